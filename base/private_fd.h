@@ -1,0 +1,56 @@
+// The library's own descriptors. They are CLOEXEC, sit near the top of
+// RLIMIT_NOFILE, and take at most an eighth of it, so that the application
+// keeps getting the numbers that it would get without us.
+
+#ifndef SMCSOCK_BASE_PRIVATE_FD_H_
+#define SMCSOCK_BASE_PRIVATE_FD_H_
+
+#include <cstdint>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "base/mutex.h"
+
+namespace smcsock {
+
+class PrivateFd {
+ public:
+  PrivateFd() = default;
+  PrivateFd(PrivateFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  PrivateFd& operator=(PrivateFd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~PrivateFd() { Reset(); }
+
+  // Calls `open`, which returns a new descriptor or a negative number, and
+  // moves the result high. Invalid if either step fails.
+  [[nodiscard]] static PrivateFd Open(absl::FunctionRef<int64_t()> open);
+
+  explicit operator bool() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+  void Reset();
+  // Gives up the descriptor to a library that will close it. Call Disown just
+  // before it does.
+  [[nodiscard]] int Release() { return std::exchange(fd_, -1); }
+  static void Disown(int fd);
+
+  static bool IsPrivate(int fd);
+  // The lowest private descriptor that is at least `from`, or -1.
+  static int Next(int from);
+  // How many more may be opened.
+  static int Spare();
+
+  // Held while a new descriptor still has its low number. dup2, the closing
+  // sweeps and fork take it, so that they never meet one.
+  static Mutex& opening_mutex();
+  // In a fork child. Their owners must be abandoned, not destroyed.
+  static void CloseAllAfterFork();
+
+ private:
+  int fd_ = -1;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_BASE_PRIVATE_FD_H_

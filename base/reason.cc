@@ -1,0 +1,76 @@
+#include "base/reason.h"
+
+#include <algorithm>
+#include <array>
+
+namespace smcsock {
+namespace {
+
+struct Row {
+  Reason reason;
+  const char* name;
+  const char* text;
+};
+
+using enum Reason;
+constexpr auto kRows = std::to_array<Row>({
+    {kNone, "none", "accelerated"},
+    {kLittleTraffic, "little_traffic", "too little traffic so far"},
+    {kNegotiating, "negotiating", "the upgrade is under way"},
+    {kDisabled, "disabled", "SMCSOCK_UPGRADE is off"},
+    {kPortExcluded, "port_excluded", "the port settings leave it out"},
+    {kNoAnswer, "no_answer",
+     "the peer does not answer: it may not run smcsock"},
+    {kPeerDeclined, "peer_declined", "the peer declined"},
+    {kPeerUid, "peer_uid", "the answer came from another user than the peer's"},
+    {kPeerVersion, "peer_version", "the peer's release is incompatible"},
+    {kPeerMisbehaved, "peer_misbehaved", "the peer broke the protocol"},
+    {kPeerHandedBack, "peer_handed_back", "the peer handed it back"},
+    {kPeerGone, "peer_gone", "the peer process is gone"},
+    {kNoKey, "no_key", "the peer is remote and there is no key file"},
+    {kKeyUnsafe, "key_unsafe", "others can read or write the key file"},
+    {kKeyInvalid, "key_invalid", "the key file is unreadable or damaged"},
+    {kKeyMismatch, "key_mismatch",
+     "the peer has a wrong key, or replayed a proof"},
+    {kNoRdmaDevice, "no_rdma_device", "no RDMA device reaches the peer"},
+    {kNoRdmaLibrary, "no_rdma_library",
+     "libibverbs, librdmacm or libsodium is missing"},
+    {kLockedMemory, "locked_memory", "out of locked memory: raise ulimit -l"},
+    {kLinkFailed, "link_failed", "its link failed"},
+    {kRingBudget, "ring_budget", "SMCSOCK_RING_BUDGET is used up"},
+    {kNoDescriptors, "no_descriptors", "out of descriptors: raise ulimit -n"},
+    {kNoMemory, "no_memory", "out of memory"},
+    {kNoThread, "no_thread", "the process cannot start a thread"},
+    {kKernel, "kernel", "the kernel refuses a call that smcsock needs"},
+    {kShared, "shared", "another process uses the socket too"},
+    {kPassed, "passed", "the socket was passed to another process"},
+    {kExec, "exec", "another program inherits the socket"},
+    {kStdio, "stdio", "stdio may use the socket"},
+    {kRareCall, "rare_call", "the program uses splice or another rare call"},
+    {kUrgentData, "urgent_data", "the program sent urgent data"},
+    {kSocketOption, "socket_option", "a socket option needs the kernel"},
+    {kIoUring, "io_uring", "the process uses io_uring or kernel AIO"},
+    {kSandbox, "sandbox", "the process changed its user, namespace or sandbox"},
+    {kStalled, "stalled", "the reader stopped reading"},
+    {kResizing, "resizing", "changing to a larger ring"},
+    {kIdle, "idle", "idle, and its ring was needed elsewhere"},
+    {kShutdown, "shutdown", "the connection is shut down or closing"},
+    {kForeignIo, "foreign_io", "something uses the socket without libc"},
+    {kRequested, "requested", "the program asked for TCP"},
+    {kUnseen, "unseen", "inherited, or opened without libc"},
+});
+static_assert(kRows.size() == kReasonCount);
+
+Row Find(Reason reason) {
+  const auto* row = std::ranges::find(kRows, reason, &Row::reason);
+  return row != kRows.end()
+             ? *row
+             : Row{reason, "unknown", "a reason from a later release"};
+}
+
+}  // namespace
+
+const char* ReasonName(Reason reason) { return Find(reason).name; }
+const char* ReasonText(Reason reason) { return Find(reason).text; }
+
+}  // namespace smcsock

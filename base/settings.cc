@@ -1,0 +1,239 @@
+#include "base/settings.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <charconv>
+#include <initializer_list>
+#include <optional>
+#include <utility>
+
+#include "base/log.h"
+
+namespace smcsock {
+namespace {
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kBlank = " \t\r\n\"'";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
+}
+
+bool Is(std::string_view text, std::string_view word) {
+  return text.size() == word.size() &&
+         strncasecmp(text.data(), word.data(), word.size()) == 0;
+}
+
+template <typename T>
+bool ParseWord(std::string_view text, T& out,
+               std::initializer_list<std::pair<std::string_view, T>> words) {
+  for (const auto& [word, value] : words) {
+    if (!Is(text, word)) continue;
+    out = value;
+    return true;
+  }
+  return false;
+}
+
+bool ParseSwitch(std::string_view text, bool& out) {
+  return ParseWord(text, out,
+                   {{"on", true},
+                    {"1", true},
+                    {"yes", true},
+                    {"true", true},
+                    {"off", false},
+                    {"0", false},
+                    {"no", false},
+                    {"false", false}});
+}
+
+// Takes a number off the front of `text`.
+std::optional<uint64_t> TakeNumber(std::string_view& text) {
+  uint64_t value = 0;
+  const auto [end, error] =
+      std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc()) return std::nullopt;
+  text = Trim(text.substr(end - text.data()));
+  return value;
+}
+
+std::optional<size_t> ParseSize(std::string_view text, size_t least,
+                                size_t most) {
+  const std::optional<uint64_t> number = TakeNumber(text);
+  int shift = 0;
+  if (!number ||
+      !ParseWord(text, shift,
+                 {{"", 0},
+                  {"b", 0},
+                  {"k", 10},
+                  {"kb", 10},
+                  {"ki", 10},
+                  {"kib", 10},
+                  {"m", 20},
+                  {"mb", 20},
+                  {"mi", 20},
+                  {"mib", 20},
+                  {"g", 30},
+                  {"gb", 30},
+                  {"gi", 30},
+                  {"gib", 30}}) ||
+      *number > most >> shift || *number << shift < least) {
+    return std::nullopt;
+  }
+  return *number << shift;
+}
+
+bool ParsePorts(std::string_view text, PortList& out) {
+  PortList list;
+  while (!text.empty()) {
+    const std::optional<uint64_t> first = TakeNumber(text);
+    std::optional<uint64_t> last = first;
+    if (text.starts_with('-')) {
+      text = Trim(text.substr(1));
+      last = TakeNumber(text);
+    }
+    if (!first || !last || *first == 0 || *first > *last ||
+        *last > UINT16_MAX || list.size == list.ranges.size()) {
+      return false;
+    }
+    list.ranges[list.size++] = {static_cast<uint16_t>(*first),
+                                static_cast<uint16_t>(*last)};
+    if (text.starts_with(',')) text = Trim(text.substr(1));
+  }
+  out = list;
+  return true;
+}
+
+constexpr const char* kPortValues =
+    "up to 64 ports or ranges, such as 6379,8000-8099";
+
+constexpr auto kTable = std::to_array<SettingInfo>({
+    {"SMCSOCK_UPGRADE", "auto, eager or off", "auto",
+     "When a connection leaves TCP: after a little traffic (auto), as soon as "
+     "it is open (eager), or never (off).",
+     [](std::string_view text, Settings& s) {
+       return ParseWord(text, s.upgrade,
+                        {{"auto", UpgradePolicy::kAuto},
+                         {"eager", UpgradePolicy::kEager},
+                         {"off", UpgradePolicy::kOff}});
+     }},
+    {"SMCSOCK_RING_SIZE", "auto, or a size from 16KiB to 16MiB", "auto",
+     "The size of each ring that this process writes to, rounded up to a power "
+     "of two. With auto, rings start small and grow with the traffic.",
+     [](std::string_view text, Settings& s) {
+       if (ParseWord(text, s.ring_size, {{"auto", size_t{0}}})) return true;
+       const auto size = ParseSize(text, kMinRingSize, kMaxRingSize);
+       if (size) s.ring_size = std::bit_ceil(*size);
+       return size.has_value();
+     }},
+    {"SMCSOCK_RING_BUDGET", "a size from 0 to 1024GiB", "256MiB",
+     "The most ring memory that one process allocates. Past it, connections "
+     "stay on TCP.",
+     [](std::string_view text, Settings& s) {
+       const auto size = ParseSize(text, 0, size_t{1} << 40);
+       if (size) s.ring_budget = *size;
+       return size.has_value();
+     }},
+    {"SMCSOCK_PORTS", kPortValues, "all",
+     "Accelerate only connections that have one of these ports at either end.",
+     [](std::string_view text, Settings& s) {
+       return ParsePorts(Is(text, "all") ? "" : text, s.ports);
+     }},
+    {"SMCSOCK_EXCLUDE_PORTS", kPortValues, "none",
+     "Leave on TCP the connections that have one of these ports at either end.",
+     [](std::string_view text, Settings& s) {
+       return ParsePorts(Is(text, "none") ? "" : text, s.exclude_ports);
+     }},
+    {"SMCSOCK_KEY_FILE", "a path shorter than 4096 bytes",
+     "~/.config/smcsock/key, else /etc/smcsock/key",
+     "The key that hosts prove to each other before they use RDMA.",
+     [](std::string_view text, Settings& s) {
+       if (text.size() >= s.key_file.size()) return false;
+       s.key_file[text.copy(s.key_file.data(), text.size())] = '\0';
+       return true;
+     }},
+    {"SMCSOCK_LOG", "off, error, info or debug", "off",
+     "What the library reports on stderr.",
+     [](std::string_view text, Settings& s) {
+       bool on = false;
+       if (ParseSwitch(text, on)) text = on ? "info" : "off";
+       return ParseWord(text, s.log,
+                        {{"off", LogLevel::kOff},
+                         {"error", LogLevel::kError},
+                         {"info", LogLevel::kInfo},
+                         {"debug", LogLevel::kDebug}});
+     }},
+    {"SMCSOCK_SUMMARY", "on or off", "off",
+     "At exit, say on stderr what was accelerated, and why the rest was not.",
+     [](std::string_view text, Settings& s) {
+       return ParseSwitch(text, s.summary);
+     }},
+    {"SMCSOCK_MAP_RINGS", "on or off", "on",
+     "For testing. With off, connections on one host take the slower path that "
+     "RDMA takes, without writing to the peer's ring in place.",
+     [](std::string_view text, Settings& s) {
+       return ParseSwitch(text, s.map_rings);
+     }},
+});
+
+constinit Settings current;
+
+}  // namespace
+
+bool PortList::Contains(uint16_t port) const {
+  return std::any_of(ranges.begin(), ranges.begin() + size, [port](Range r) {
+    return r.first <= port && port <= r.last;
+  });
+}
+
+bool Settings::AllowsPorts(uint16_t local, uint16_t peer) const {
+  return (ports.size == 0 || ports.Contains(local) || ports.Contains(peer)) &&
+         !exclude_ports.Contains(local) && !exclude_ports.Contains(peer);
+}
+
+std::span<const SettingInfo> SettingsTable() { return kTable; }
+
+void ParseSettings(const char* const* environment, Settings& settings) {
+  constexpr int kShown = 80;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    constexpr std::string_view kPrefix = "SMCSOCK_";
+    if (strncasecmp(*environment, kPrefix.data(), kPrefix.size()) != 0)
+      continue;
+    const std::string_view entry = *environment;
+    const std::string_view name = entry.substr(0, entry.find('='));
+    const std::string_view value =
+        Trim(entry.substr(std::min(name.size() + 1, entry.size())));
+    const auto* info = std::ranges::find_if(
+        kTable, [name](const SettingInfo& row) { return Is(name, row.name); });
+    if (info == kTable.end()) {
+      PrintLine("%.*s is not a setting; `smcctl settings` lists them",
+                std::min(static_cast<int>(name.size()), kShown), name.data());
+    } else if (!value.empty() && !info->parse(value, settings)) {
+      PrintLine("%s=%.*s is ignored: it takes %s; using %s", info->name,
+                std::min(static_cast<int>(value.size()), kShown), value.data(),
+                info->values, info->default_text);
+    }
+  }
+}
+
+Settings& MutableSettingsForTest() {
+  settings();
+  return current;
+}
+
+const Settings& settings() {
+  // No lock: a fork or a signal must never find one held. The preload reads
+  // the settings before there is a second thread. `environ` is null only while
+  // libc itself is starting.
+  static constinit std::atomic<bool> parsed{false};
+  if (!parsed.load(std::memory_order_acquire) && environ != nullptr &&
+      !parsed.exchange(true)) [[unlikely]] {
+    ParseSettings(environ, current);
+  }
+  return current;
+}
+
+}  // namespace smcsock

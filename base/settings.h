@@ -1,0 +1,67 @@
+// The SMCSOCK_* environment variables: one table gives parsing and help.
+
+#ifndef SMCSOCK_BASE_SETTINGS_H_
+#define SMCSOCK_BASE_SETTINGS_H_
+
+#include <array>
+#include <climits>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace smcsock {
+
+enum class UpgradePolicy : uint8_t { kAuto, kEager, kOff };
+enum class LogLevel : uint8_t { kOff, kError, kInfo, kDebug };
+
+inline constexpr size_t kMinRingSize = size_t{16} << 10;
+inline constexpr size_t kMaxRingSize = size_t{16} << 20;
+
+struct PortList {
+  struct Range {
+    uint16_t first, last;
+  };
+  bool Contains(uint16_t port) const;
+
+  std::array<Range, 64> ranges{};
+  size_t size = 0;
+};
+
+struct Settings {
+  // Whether a connection between these two ports may be upgraded.
+  bool AllowsPorts(uint16_t local, uint16_t peer) const;
+
+  UpgradePolicy upgrade = UpgradePolicy::kAuto;
+  LogLevel log = LogLevel::kOff;
+  size_t ring_size = 0;  // A power of two; 0 adapts to the traffic.
+  size_t ring_budget = size_t{256} << 20;
+  PortList ports;
+  PortList exclude_ports;
+  std::array<char, PATH_MAX> key_file{};  // Empty for the default.
+  bool summary = false;
+  bool map_rings = true;
+};
+
+struct SettingInfo {
+  const char* name;
+  const char* values;  // What it takes, in words that also serve the error.
+  const char* default_text;
+  const char* help;
+  // Leaves `settings` alone and returns false if `text` is bad.
+  bool (*parse)(std::string_view text, Settings& settings);
+};
+
+std::span<const SettingInfo> SettingsTable();
+
+// Reads a null-terminated environment. Prints one line for each bad value or
+// unknown SMCSOCK_ name, and keeps the default. Never allocates.
+void ParseSettings(const char* const* environment, Settings& settings);
+
+// This process's settings, read on first use.
+const Settings& settings();
+Settings& MutableSettingsForTest();
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_BASE_SETTINGS_H_

@@ -1,0 +1,142 @@
+// What a process publishes for smcctl, in a memfd that the same user or root
+// opens through /proc/PID/fd. The process never waits for a reader, so values
+// may be torn or stale; and a reader must not trust any of them.
+//
+// The file is a Header, then blocks of kBlockSize bytes. It only grows. A
+// process has none until it has had a TCP connection. Addresses are left out,
+// because they would cost each connection system calls: a reader finds them
+// from the descriptor, in /proc/PID/fd and /proc/PID/net/tcp.
+
+#ifndef SMCSOCK_SMC_STATE_LAYOUT_H_
+#define SMCSOCK_SMC_STATE_LAYOUT_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace smcsock::state {
+
+inline constexpr const char* kMemfdName = "smcsock-state";
+inline constexpr uint64_t kMagic = 0x6b636f73636d73;  // "smcsock"
+// Raised when a field moves or changes meaning; not when a reserved one is
+// used.
+inline constexpr uint32_t kVersion = 1;
+inline constexpr size_t kHeaderSize = 4096;
+inline constexpr size_t kBlockSize = 256;
+inline constexpr size_t kMaxReasons = 128;
+inline constexpr size_t kMaxLinks = 2;
+
+enum class Mode : uint8_t { kTcp, kShm, kRdma };
+enum class Role : uint8_t { kClient, kServer };
+// The first byte of every block.
+enum class Kind : uint8_t { kFree, kConnection, kGroup, kLink };
+
+struct Traffic {
+  uint64_t tcp_bytes;  // Only what the application moved; no re-sent bytes.
+  uint64_t shm_bytes;
+  uint64_t rdma_bytes;
+};
+
+struct Header {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t reserved;
+  uint64_t ring_bytes;  // Allocated now.
+  uint64_t ring_budget;
+  uint64_t connections_opened;
+  uint64_t connections_accelerated;  // Upgraded at least once.
+  uint64_t upgrades;
+  uint64_t resets;  // Because bytes could not be delivered.
+  // Of connections and links that are gone: add the live blocks for a total.
+  Traffic sent;
+  Traffic received;
+  uint64_t ring_full_stalls;
+  uint64_t wakeups;
+  uint64_t posts;
+  uint64_t work_requests;
+  uint64_t send_completions;
+  uint64_t receive_completions;
+  // Indexed by Reason.
+  std::array<uint64_t, kMaxReasons> hand_backs;
+  // Connections that ended without ever being upgraded.
+  std::array<uint64_t, kMaxReasons> fallbacks;
+};
+
+// The sending and receiving threads each write their own cache line.
+struct alignas(64) Direction {
+  Traffic traffic;
+  uint64_t ring_full_stalls;  // Sending only.
+  uint32_t ring_size;         // 0 on TCP.
+  uint32_t ring_used;         // As this end last saw it.
+};
+
+struct Connection {
+  Kind kind;
+  Mode mode;
+  uint8_t reason;  // A Reason; meaningful on TCP.
+  uint8_t link_number;
+  int32_t fd;         // One of its descriptors.
+  uint64_t serial;    // Unique in the process; tells a reused block apart.
+  uint32_t group_id;  // 0 on TCP.
+  uint32_t upgrades;
+  uint32_t hand_backs;
+  Direction sent;
+  Direction received;
+};
+
+struct Group {
+  Kind kind;
+  Mode mode;  // kShm or kRdma: the provider is "shm" or "verbs".
+  Role role;
+  uint32_t id;  // From 1; unique in the process.
+  uint32_t connections;
+  int32_t peer_pid;                      // 0 if remote or hidden.
+  std::array<uint8_t, 16> peer_address;  // IPv6 or v4-mapped.
+};
+
+struct Link {
+  Kind kind;
+  uint8_t number;
+  uint8_t qp_state;  // A wr::QpState.
+  uint8_t port;
+  uint32_t group_id;
+  std::array<char, 64> device;  // Padded with zeros.
+  std::array<uint8_t, 16> gid;
+  std::array<uint8_t, 16> peer_gid;
+  uint32_t qpn;
+  uint32_t peer_qpn;
+  uint32_t psn;  // The initial ones, as exchanged.
+  uint32_t peer_psn;
+  uint32_t mtu;  // In bytes.
+  uint32_t connections;
+  // The rest of the remembered attributes.
+  uint32_t access;
+  uint32_t max_send_wr;
+  uint32_t max_recv_wr;
+  uint32_t max_inline_data;
+  uint16_t pkey_index;
+  uint8_t max_rd_atomic;
+  uint8_t max_dest_rd_atomic;
+  uint8_t min_rnr_timer;
+  uint8_t timeout;
+  uint8_t retry_cnt;
+  uint8_t rnr_retry;
+  // Its pool.
+  uint32_t rings_in_use;
+  uint32_t rings_free;
+  uint64_t ring_bytes;
+  // Written on the data path.
+  alignas(64) uint64_t posts;
+  uint64_t work_requests;
+  uint64_t send_completions;
+  uint64_t receive_completions;
+  uint64_t wakeups;  // Events taken from the completion channel.
+};
+
+static_assert(sizeof(Header) <= kHeaderSize);
+static_assert(sizeof(Connection) <= kBlockSize && sizeof(Group) <= kBlockSize &&
+              sizeof(Link) <= kBlockSize);
+
+}  // namespace smcsock::state
+
+#endif  // SMCSOCK_SMC_STATE_LAYOUT_H_
