@@ -1,0 +1,19 @@
+py_library(
+    name = "support",
+    srcs = [
+        "artifacts.py",
+        "netns.py",
+        "processes.py",
+    ],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+)
+
+py_test(
+    name = "support_test",
+    size = "small",
+    srcs = ["support_test.py"],
+    deps = [":support"],
+)

@@ -1,0 +1,51 @@
+"""Finds what Bazel built: in a test's runfiles, or else under the checkout's bazel-bin."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import subprocess
+from pathlib import Path
+
+# Not resolved: under Bazel this is the runfiles tree, whose links lead back to the checkout.
+ROOT = Path(__file__).absolute().parents[2]
+
+
+def built(package: str, name: str) -> Path:
+    """The output of the target //package:name."""
+    for tree in (ROOT, ROOT / "bazel-bin"):
+        if (path := tree / package / name).is_file():
+            return path.resolve()
+    raise FileNotFoundError(f"//{package}:{name} is not built, or is not in this test's data")
+
+
+def preload() -> Path:
+    return built("preload", "libsmcsock-preload.so")
+
+
+def smcctl() -> Path:
+    return built("tools", "smcctl")
+
+
+@functools.cache
+def _sanitizer_runtimes(library: Path) -> list[str]:
+    needed = subprocess.check_output(["ldd", library], text=True)
+    return re.findall(r"/\S+/lib[at]san\.so\S*", needed)
+
+
+def plain_env() -> dict[str, str]:
+    """This process's environment, with no preload and none of the library's settings."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name != "LD_PRELOAD" and not name.startswith("SMCSOCK_")
+    }
+
+
+def preload_env(library: Path | None = None, **settings: str) -> dict[str, str]:
+    """An environment that preloads the library, as in preload_env(SMCSOCK_UPGRADE="eager")."""
+    library = library or preload()
+    # A sanitizer's runtime refuses to start unless it comes first.
+    chain = " ".join([*_sanitizer_runtimes(library), str(library)])
+    return {**plain_env(), "LD_PRELOAD": chain, **settings}
