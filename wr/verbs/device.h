@@ -1,0 +1,31 @@
+// The verbs provider: RoCE and InfiniBand adapters, through libibverbs.
+
+#ifndef SMCSOCK_WR_VERBS_DEVICE_H_
+#define SMCSOCK_WR_VERBS_DEVICE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "wr/provider.h"
+
+namespace smcsock::wr {
+
+// Loads libibverbs and its drivers, once. Returns whether that worked. Call it
+// inside a Section, like everything that follows.
+[[nodiscard]] bool LoadVerbs();
+
+// First that port, with that source GID. Then the host's other ports of the
+// same link layer, even those that are down now, each with a GID of the same
+// kind. Empty if the first cannot be opened. Each device has a context, and so
+// asynchronous events, of its own, at the price of two private descriptors.
+std::vector<std::shared_ptr<Device>> OpenVerbsDevices(
+    const std::string& device_name, uint8_t port, const Gid& source_gid);
+
+// In a fork child, which must abandon the parent's devices, not destroy them.
+void ForgetVerbsAfterFork();
+
+}  // namespace smcsock::wr
+
+#endif  // SMCSOCK_WR_VERBS_DEVICE_H_

@@ -1,0 +1,38 @@
+// The host's RDMA ports, as sysfs describes them. Loads no library.
+
+#ifndef SMCSOCK_WR_VERBS_INVENTORY_H_
+#define SMCSOCK_WR_VERBS_INVENTORY_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "wr/types.h"
+
+namespace smcsock::wr {
+
+enum class GidType : uint8_t { kInfiniBand, kRoceV1, kRoceV2 };
+
+struct GidEntry {
+  uint32_t index = 0;
+  Gid gid{};
+  GidType type = GidType::kInfiniBand;
+  std::string netdev;  // Empty on InfiniBand.
+};
+
+struct PortEntry {
+  std::string device;
+  uint8_t port = 0;
+  std::string state;           // "ACTIVE", "DOWN", "INIT" and so on.
+  std::string link_layer;      // "Ethernet" or "InfiniBand".
+  std::vector<GidEntry> gids;  // Those in use, by index.
+};
+
+// Sorted by device and port. iWARP devices are left out: their queue pairs
+// cannot be connected by number.
+std::vector<PortEntry> ListRdmaPorts(
+    const std::string& root = "/sys/class/infiniband");
+
+}  // namespace smcsock::wr
+
+#endif  // SMCSOCK_WR_VERBS_INVENTORY_H_
