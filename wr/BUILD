@@ -18,3 +18,11 @@ cc_library(
     visibility = [":users"],
     deps = ["//base:private_fd"],
 )
+
+cc_library(
+    name = "qp_transitions",
+    srcs = ["qp_transitions.cc"],
+    hdrs = ["qp_transitions.h"],
+    visibility = ["//wr:__subpackages__"],
+    deps = [":provider"],
+)

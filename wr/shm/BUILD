@@ -1,0 +1,67 @@
+cc_library(
+    name = "shm",
+    srcs = ["device.cc"],
+    hdrs = ["device.h"],
+    visibility = ["//wr:users"],
+    deps = [
+        ":doorbell",
+        ":layout",
+        ":queues",
+        ":registry",
+        "//base:mapping",
+        "//base:sys",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "doorbell",
+    srcs = ["doorbell.cc"],
+    hdrs = ["doorbell.h"],
+    deps = [
+        "//base:private_fd",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "layout",
+    hdrs = ["layout.h"],
+    deps = [
+        "//base:mapping",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "queues",
+    srcs = ["queues.cc"],
+    hdrs = [
+        "fifo.h",
+        "queues.h",
+    ],
+    deps = [
+        ":doorbell",
+        ":layout",
+        ":registry",
+        "//base:mapping",
+        "//base:mutex",
+        "//base:sys",
+        "//wr:provider",
+        "//wr:qp_transitions",
+    ],
+)
+
+cc_library(
+    name = "registry",
+    srcs = ["registry.cc"],
+    hdrs = ["registry.h"],
+    deps = [
+        ":layout",
+        "//base:mapping",
+        "//base:mutex",
+        "//base:private_fd",
+        "//base:sys",
+        "//wr:provider",
+    ],
+)

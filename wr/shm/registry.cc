@@ -1,0 +1,137 @@
+#include "wr/shm/registry.h"
+
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "base/sys.h"
+
+namespace smcsock::wr::shm {
+namespace {
+
+constexpr size_t kMaxRegions = 70000;
+constexpr size_t kMaxQueues = 64;
+
+static_assert(sizeof(GrantBody) <= sizeof(Grant::data));
+
+}  // namespace
+
+Registry::Registry() : last_key_(static_cast<uint32_t>(sys::Random64())) {}
+
+uint32_t Registry::AddLocal(std::span<std::byte> bytes, uint32_t access) {
+  const Lock lock(mutex_);
+  do {
+    ++last_key_;
+  } while (last_key_ == 0 || local_.contains(Lkey{last_key_}));
+  const Lkey lkey{last_key_};
+  local_[lkey] = {.lkey = lkey, .access = access, .bytes = bytes};
+  return last_key_;
+}
+
+void Registry::RemoveLocal(Lkey lkey) {
+  const Lock lock(mutex_);
+  local_.erase(lkey);
+  removals_ += 1;
+}
+
+std::optional<LocalRegion> Registry::FindLocal(Lkey lkey) {
+  const Lock lock(mutex_);
+  const auto found = local_.find(lkey);
+  if (found == local_.end()) return std::nullopt;
+  return found->second;
+}
+
+void Registry::Announce(const GrantBody& body, PrivateFd fd) {
+  Grant grant{.fd = std::move(fd)};
+  std::memcpy(grant.data.data(), &body, sizeof body);
+  const Lock lock(mutex_);
+  outgoing_.push_back(std::move(grant));
+}
+
+std::optional<Grant> Registry::TakeGrant() {
+  const Lock lock(mutex_);
+  if (outgoing_.empty()) return std::nullopt;
+  Grant grant = std::move(outgoing_.front());
+  outgoing_.pop_front();
+  return grant;
+}
+
+int Registry::Admit(const Grant& grant) {
+  GrantBody body;
+  std::memcpy(static_cast<void*>(&body), grant.data.data(), sizeof body);
+  if (body.version != GrantBody::kLayoutVersion) return EPROTO;
+  switch (body.kind) {
+    case GrantBody::Kind::kRegion:
+      if (body.size == 0 || body.size > kMaxRegionSize) return EPROTO;
+      return Insert(regions_, kMaxRegions, body, grant.fd, body.size);
+    case GrantBody::Kind::kQueue:
+      if (!std::has_single_bit(body.size) || body.size > kMaxQueueDepth) {
+        return EPROTO;
+      }
+      return Insert(queues_, kMaxQueues, body, grant.fd, QueueSize(body.size));
+    case GrantBody::Kind::kRegionGone:
+      Erase(regions_, body.key);
+      return 0;
+    case GrantBody::Kind::kQueueGone:
+      Erase(queues_, body.key);
+      return 0;
+  }
+  return EPROTO;
+}
+
+int Registry::Insert(Table& table, size_t limit, const GrantBody& body,
+                     const PrivateFd& fd, size_t size) {
+  // A descriptor is lost on the way when we have no room for it.
+  if (!fd) return EMFILE;
+  errno = 0;
+  Mapping mapping = Mapping::Untrusted(fd.get(), size);
+  if (!mapping) return errno == ENOMEM ? ENOMEM : EPROTO;
+  const auto entry = std::make_shared<const Admitted>(
+      Admitted{.grant = body, .mapping = std::move(mapping)});
+  const Lock lock(mutex_);
+  const bool inserted =
+      table.size() < limit && table.try_emplace(body.key, entry).second;
+  return inserted ? 0 : EPROTO;
+}
+
+// An unknown key is no error: its grant may have been refused.
+void Registry::Erase(Table& table, uint32_t key) {
+  Table::node_type unmapped_after_unlocking;
+  const Lock lock(mutex_);
+  unmapped_after_unlocking = table.extract(key);
+}
+
+std::shared_ptr<const Admitted> Registry::Find(const Table& table,
+                                               uint32_t key) {
+  const Lock lock(mutex_);
+  const auto found = table.find(key);
+  return found == table.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<std::byte> Registry::FindRemote(uint64_t address, Rkey rkey,
+                                                size_t size) {
+  const auto key = static_cast<uint32_t>(rkey);
+  auto region = Find(regions_, key);
+  if (!region) return nullptr;
+  const uint64_t offset = address - RegionAddress(key);
+  const std::span<std::byte> bytes = region->mapping.bytes();
+  if (offset > bytes.size() || size > bytes.size() - offset) return nullptr;
+  return {std::move(region), bytes.data() + offset};
+}
+
+std::shared_ptr<const Admitted> Registry::FindQueue(Qpn qpn) {
+  return Find(queues_, static_cast<uint32_t>(qpn));
+}
+
+bool LkeyChecker::LookUp(const Sge& sge) {
+  if (sge.length == 0) return true;
+  const uint64_t removals = registry_.removals();
+  const std::optional<LocalRegion> region = registry_.FindLocal(sge.lkey);
+  if (!region || (region->access & access_) != access_) return false;
+  removals_ = removals;
+  last_ = *region;
+  return last_.Holds(sge);
+}
+
+}  // namespace smcsock::wr::shm

@@ -1,0 +1,105 @@
+// What an shm protection domain knows: its own regions, what the peer has
+// granted, and the grants that wait to go out. Thread-safe.
+
+#ifndef SMCSOCK_WR_SHM_REGISTRY_H_
+#define SMCSOCK_WR_SHM_REGISTRY_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "base/mapping.h"
+#include "base/mutex.h"
+#include "base/private_fd.h"
+#include "wr/provider.h"
+#include "wr/shm/layout.h"
+
+namespace smcsock::wr::shm {
+
+struct LocalRegion {
+  bool Holds(const Sge& sge) const {
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(sge.address) -
+                             reinterpret_cast<uintptr_t>(bytes.data());
+    return sge.lkey == lkey && offset <= bytes.size() &&
+           sge.length <= bytes.size() - offset;
+  }
+
+  Lkey lkey{};
+  uint32_t access = 0;
+  std::span<std::byte> bytes;
+};
+
+// A region or queue of the peer's.
+struct Admitted {
+  GrantBody grant;
+  Mapping mapping;
+};
+
+class Registry {
+ public:
+  Registry();
+
+  // Returns the region's key, which is both its lkey and its rkey.
+  uint32_t AddLocal(std::span<std::byte> bytes, uint32_t access);
+  void RemoveLocal(Lkey lkey);
+  std::optional<LocalRegion> FindLocal(Lkey lkey);
+  // What FindLocal returned stays true for as long as this does not change.
+  uint64_t removals() const { return removals_; }
+
+  void Announce(const GrantBody& body, PrivateFd fd = {});
+  std::optional<Grant> TakeGrant();
+
+  [[nodiscard]] int Admit(const Grant& grant);
+  std::shared_ptr<std::byte> FindRemote(uint64_t address, Rkey rkey,
+                                        size_t size);
+  std::shared_ptr<const Admitted> FindQueue(Qpn qpn);
+
+ private:
+  // Ordered, because the peer picks the keys and could make hashes collide.
+  using Table = std::map<uint32_t, std::shared_ptr<const Admitted>>;
+
+  int Insert(Table& table, size_t limit, const GrantBody& body,
+             const PrivateFd& fd, size_t size);
+  void Erase(Table& table, uint32_t key);
+  std::shared_ptr<const Admitted> Find(const Table& table, uint32_t key);
+
+  // Read for every message, so it is kept clear of the lock.
+  alignas(kCacheLine) Relaxed<uint64_t> removals_;
+  alignas(kCacheLine) Mutex mutex_;
+  uint32_t last_key_;
+  std::map<Lkey, LocalRegion> local_;
+  std::list<Grant> outgoing_;
+  Table regions_;
+  Table queues_;
+};
+
+// Checks lkeys without a lock for as long as they name the same region.
+class LkeyChecker {
+ public:
+  LkeyChecker(Registry& registry, uint32_t access)
+      : registry_(registry), access_(access) {}
+
+  bool Allows(const Sge& sge) {
+    if (removals_ == registry_.removals() && last_.Holds(sge)) [[likely]] {
+      return true;
+    }
+    return LookUp(sge);
+  }
+
+ private:
+  bool LookUp(const Sge& sge);
+
+  Registry& registry_;
+  const uint32_t access_;
+  uint64_t removals_ = 0;
+  LocalRegion last_;
+};
+
+}  // namespace smcsock::wr::shm
+
+#endif  // SMCSOCK_WR_SHM_REGISTRY_H_
