@@ -1,0 +1,231 @@
+load("//tools/bazel:fuzz.bzl", "smcsock_fuzzer")
+
+cc_library(
+    name = "remote",
+    srcs = [
+        "attempt_base.cc",
+        "attempt_base.h",
+        "offer.cc",
+        "probe.cc",
+        "remote.cc",
+    ],
+    hdrs = ["remote.h"],
+    visibility = [
+        "//smc:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":cm_endpoint",
+        ":cm_library",
+        ":control_socket",
+        ":handshake",
+        ":mac",
+        ":peer_history",
+        ":prospects",
+        "//base:clock",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:section",
+        "//base:settings",
+        "//base:sys",
+        "//smc/key:key_file",
+        "//smc/rendezvous",
+        "//smc/rendezvous:four_tuple",
+        "//wr/verbs",
+    ],
+)
+
+cc_library(
+    name = "cm_endpoint",
+    srcs = ["cm_endpoint.cc"],
+    hdrs = ["cm_endpoint.h"],
+    deps = [
+        ":cm_library",
+        "//base:bytes",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:section",
+        "//base:sys",
+        "//smc/rendezvous:four_tuple",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "cm_library",
+    srcs = ["cm_library.cc"],
+    hdrs = ["cm_library.h"],
+    deps = [
+        ":symbol",
+        "//base:mutex",
+        "//base:private_fd",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "control_socket",
+    srcs = ["control_socket.cc"],
+    hdrs = ["control_socket.h"],
+    deps = [
+        "//base:bytes",
+        "//base:private_fd",
+        "//base:sys",
+        "//linkgroup:control_channel",
+        "//smc/rendezvous:four_tuple",
+    ],
+)
+
+cc_library(
+    name = "handshake",
+    srcs = ["handshake.cc"],
+    hdrs = ["handshake.h"],
+    deps = [
+        ":control_socket",
+        ":mac",
+        ":signed_channel",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:sys",
+        "//linkgroup:control_channel",
+        "//smc/key:key_file",
+        "//smc/rendezvous:four_tuple",
+    ],
+)
+
+cc_test(
+    name = "handshake_test",
+    size = "small",
+    srcs = ["handshake_test.cc"],
+    deps = [
+        ":handshake",
+        ":test_wire",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "key_cache",
+    srcs = ["key_cache.cc"],
+    hdrs = ["key_cache.h"],
+    deps = [
+        "//base:clock",
+        "//base:reason",
+        "//base:settings",
+        "//base:sys",
+        "//smc/key:key_file",
+    ],
+)
+
+cc_test(
+    name = "key_cache_test",
+    size = "small",
+    srcs = ["key_cache_test.cc"],
+    deps = [
+        ":key_cache",
+        "//base:settings",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "mac",
+    srcs = ["mac.cc"],
+    hdrs = ["mac.h"],
+    deps = [
+        ":symbol",
+        "//base:bytes",
+        "//smc/key:key_file",
+    ],
+)
+
+cc_library(
+    name = "peer_history",
+    srcs = ["peer_history.cc"],
+    hdrs = ["peer_history.h"],
+    deps = [
+        "//base:clock",
+        "//base:reason",
+        "//smc/rendezvous:four_tuple",
+    ],
+)
+
+cc_test(
+    name = "peer_history_test",
+    size = "small",
+    srcs = ["peer_history_test.cc"],
+    deps = [
+        ":peer_history",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "prospects",
+    srcs = ["prospects.cc"],
+    hdrs = ["prospects.h"],
+    deps = [
+        ":key_cache",
+        ":peer_history",
+        "//base:clock",
+        "//base:mutex",
+        "//base:reason",
+        "//base:section",
+        "//base:sys",
+        "//smc/key:key_file",
+        "//smc/rendezvous:four_tuple",
+    ],
+)
+
+cc_library(
+    name = "signed_channel",
+    srcs = ["signed_channel.cc"],
+    hdrs = ["signed_channel.h"],
+    deps = [
+        ":control_socket",
+        ":mac",
+        "//base:bytes",
+        "//base:private_fd",
+        "//base:sys",
+        "//linkgroup:control_channel",
+        "//smc/key:key_file",
+    ],
+)
+
+cc_test(
+    name = "signed_channel_test",
+    size = "small",
+    srcs = ["signed_channel_test.cc"],
+    deps = [
+        ":signed_channel",
+        ":test_wire",
+        "//base:sys",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "symbol",
+    hdrs = ["symbol.h"],
+)
+
+cc_library(
+    name = "test_wire",
+    testonly = True,
+    hdrs = ["test_wire.h"],
+    deps = [
+        ":control_socket",
+        "//base:bytes",
+        "//base:private_fd",
+    ],
+)
+
+smcsock_fuzzer(
+    name = "control_fuzzer",
+    srcs = ["control_fuzzer.cc"],
+    deps = [
+        ":handshake",
+        ":signed_channel",
+        ":test_wire",
+    ],
+)

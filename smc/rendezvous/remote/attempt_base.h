@@ -1,0 +1,74 @@
+// What an offer and a probe have in common.
+
+#ifndef SMCSOCK_SMC_RENDEZVOUS_REMOTE_ATTEMPT_BASE_H_
+#define SMCSOCK_SMC_RENDEZVOUS_REMOTE_ATTEMPT_BASE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "base/clock.h"
+#include "base/private_fd.h"
+#include "base/reason.h"
+#include "smc/key/key_file.h"
+#include "smc/rendezvous/four_tuple.h"
+#include "smc/rendezvous/remote/cm_endpoint.h"
+#include "smc/rendezvous/remote/handshake.h"
+#include "smc/rendezvous/remote/peer_history.h"
+#include "smc/rendezvous/rendezvous.h"
+
+namespace smcsock::remote {
+
+// Loads all three libraries. False if one is missing.
+[[nodiscard]] bool LoadLibraries();
+
+class AttemptBase : public Attempt {
+ public:
+  static Started Start(std::unique_ptr<AttemptBase> attempt);
+
+  int fd() const final { return epoll_.get(); }
+  bool over() const final { return over_; }
+  Reason reason() const final { return reason_; }
+
+ protected:
+  // The probe asks with port 0. The offer answers with its control port.
+  static constexpr size_t kPortAt = 4;
+
+  AttemptBase(const FourTuple& tuple, Role role) : tuple_(tuple), role_(role) {}
+
+  // Makes cm_ listen or ask.
+  virtual Reason Begin() = 0;
+
+  // The private data that names this connection.
+  Note MakeNote(uint16_t port) const;
+  bool Watch(int fd, uint32_t events);
+  void Unwatch(int fd);
+  Handshake Greet(PrivateFd socket) const;
+  // Ends the attempt with a meeting, unless the device cannot be opened.
+  std::optional<Meeting> Meet(
+      std::unique_ptr<linkgroup::ControlChannel> channel);
+  void End(Reason reason);
+  void Remember(Setback setback) const;
+  // Whether it was given the time to succeed, and did not.
+  bool TimedOut() const;
+
+  const FourTuple tuple_;
+  CmEndpoint cm_;
+  Reason reason_ = Reason::kNoAnswer;
+
+ private:
+  const Endpoint& peer() const {
+    return role_ == Role::kOpener ? tuple_.acceptor : tuple_.opener;
+  }
+  Reason Prepare();
+
+  const Role role_;
+  key::Key key_{};
+  PrivateFd epoll_;
+  Nanos started_ = Now();
+  bool over_ = false;
+};
+
+}  // namespace smcsock::remote
+
+#endif  // SMCSOCK_SMC_RENDEZVOUS_REMOTE_ATTEMPT_BASE_H_

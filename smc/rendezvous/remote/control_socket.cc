@@ -1,0 +1,98 @@
+#include "smc/rendezvous/remote/control_socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <optional>
+
+#include "base/sys.h"
+
+namespace smcsock::remote {
+namespace {
+
+constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+// The channel's end is taken for the peer's death, so it must sit out any
+// outage that the application's own connections would: by default they give up
+// after about 15 minutes.
+constexpr int kGiveUpMilliseconds = 15 * 60 * 1000;
+constexpr int kKeepaliveSeconds = 30;
+
+// Accepted sockets inherit the options.
+PrivateFd BoundSocket(Endpoint local) {
+  local.port = 0;
+  sockaddr_storage address{};
+  const socklen_t size = local.ToSockaddr(address);
+  PrivateFd socket = PrivateFd::Open([&] {
+    return sys::Call(SYS_socket, address.ss_family, SOCK_STREAM | kFlags, 0);
+  });
+  const int fd = socket.get();
+  if (!socket || sys::Call(SYS_bind, fd, &address, size) < 0) return {};
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  sys::SetIntOption(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, kKeepaliveSeconds);
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, kKeepaliveSeconds);
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, kGiveUpMilliseconds);
+  return socket;
+}
+
+IoResult Transfer(int64_t call, int socket, Bytes bytes, size_t& done) {
+  while (done < bytes.size()) {
+    const int64_t moved =
+        sys::Call(call, socket, &bytes[done], bytes.size() - done,
+                  MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (moved == -EAGAIN) return IoResult::kWouldBlock;
+    if (moved <= 0) return IoResult::kClosed;
+    done += moved;
+  }
+  return IoResult::kDone;
+}
+
+}  // namespace
+
+Listener Listen(Endpoint local) {
+  constexpr int kBacklog = 8;
+  PrivateFd socket = BoundSocket(local);
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  if (!socket || sys::Call(SYS_listen, socket.get(), kBacklog) < 0 ||
+      sys::Call(SYS_getsockname, socket.get(), &address, &size) < 0) {
+    return {};
+  }
+  return {std::move(socket), Endpoint::From(address).value_or(local).port};
+}
+
+PrivateFd StartConnecting(Endpoint local, const Endpoint& peer) {
+  PrivateFd socket = BoundSocket(local);
+  if (!socket) return {};
+  sockaddr_storage address{};
+  const socklen_t size = peer.ToSockaddr(address);
+  // A socket that failed at once reports a hang-up, like one that fails later.
+  sys::Call(SYS_connect, socket.get(), &address, size);
+  return socket;
+}
+
+Accepted AcceptFrom(int listener, const Endpoint& peer) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  int64_t result = 0;
+  PrivateFd socket = PrivateFd::Open([&] {
+    return result = sys::Call(SYS_accept4, listener, &address, &size, kFlags);
+  });
+  if (result < 0) return {.stuck = result == -EMFILE || result == -ENFILE};
+  const std::optional<Endpoint> caller = Endpoint::From(address);
+  if (!caller || caller->address != peer.address) return {};
+  return {std::move(socket)};
+}
+
+IoResult ReadRest(int socket, MutableBytes bytes, size_t& done) {
+  return Transfer(SYS_recvfrom, socket, bytes, done);
+}
+
+IoResult WriteRest(int socket, Bytes bytes, size_t& done) {
+  return Transfer(SYS_sendto, socket, bytes, done);
+}
+
+}  // namespace smcsock::remote

@@ -1,0 +1,29 @@
+// What this process knows of its chances of meeting a peer: whether it has the
+// key, a device and the libraries, and how earlier attempts went. Any thread
+// may call these.
+
+#ifndef SMCSOCK_SMC_RENDEZVOUS_REMOTE_PROSPECTS_H_
+#define SMCSOCK_SMC_RENDEZVOUS_REMOTE_PROSPECTS_H_
+
+#include "base/reason.h"
+#include "smc/key/key_file.h"
+#include "smc/rendezvous/four_tuple.h"
+#include "smc/rendezvous/remote/peer_history.h"
+
+namespace smcsock::remote::prospects {
+
+// Gives kNone and the key, or what this host lacks. Looks at the file system at
+// most once a second.
+[[nodiscard]] Reason CheckHost(key::Key& key);
+[[nodiscard]] Reason CheckPeer(const Endpoint& peer);
+// Looks now, and keeps a good key whatever becomes of the file.
+void FreezeKey();
+
+void NoteMissingLibrary();
+void NoteSetback(const Endpoint& peer, Setback setback, Reason reason);
+void NoteMeeting(const Endpoint& peer);
+void ResetAfterFork();
+
+}  // namespace smcsock::remote::prospects
+
+#endif  // SMCSOCK_SMC_RENDEZVOUS_REMOTE_PROSPECTS_H_
