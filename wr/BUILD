@@ -26,3 +26,15 @@ cc_library(
     visibility = ["//wr:__subpackages__"],
     deps = [":provider"],
 )
+
+cc_library(
+    name = "drain",
+    srcs = ["drain.cc"],
+    hdrs = ["drain.h"],
+    visibility = [":users"],
+    deps = [
+        ":provider",
+        "//base:clock",
+        "//base:sys",
+    ],
+)

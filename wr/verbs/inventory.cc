@@ -3,9 +3,11 @@
 #include <arpa/inet.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <netinet/ether.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cstddef>
 #include <string_view>
@@ -66,6 +68,13 @@ uint32_t LeadingNumber(std::string_view text) {
   return number;
 }
 
+Mac ReadMac(const std::string& root, const std::string& netdev) {
+  ether_addr address{};
+  ether_aton_r(FirstLine(root + "/../net/" + netdev + "/address").c_str(),
+               &address);
+  return std::bit_cast<Mac>(address);
+}
+
 std::vector<GidEntry> ReadGids(const std::string& port, bool ethernet) {
   const auto attribute = [&port](const char* folder, const std::string& index) {
     return FirstLine(port + folder + index);
@@ -104,6 +113,7 @@ PortEntry ReadPort(const std::string& root, const std::string& device,
                  .link_layer = FirstLine(path + "/link_layer")};
   port.state.erase(0, port.state.find(' ') + 1);  // From "4: ACTIVE".
   port.gids = ReadGids(path, port.link_layer == "Ethernet");
+  for (GidEntry& gid : port.gids) gid.mac = ReadMac(root, gid.netdev);
   return port;
 }
 

@@ -18,6 +18,7 @@ struct GidEntry {
   Gid gid{};
   GidType type = GidType::kInfiniBand;
   std::string netdev;  // Empty on InfiniBand.
+  Mac mac{};           // The netdev's.
 };
 
 struct PortEntry {

@@ -1,0 +1,87 @@
+#include "wr/verbs/library.h"
+
+#include <dlfcn.h>
+#include <sys/resource.h>
+
+#include <cstdint>
+
+#include "base/mutex.h"
+#include "base/sys.h"
+
+namespace smcsock::wr::verbs {
+namespace {
+
+enum class State : uint8_t { kUntried, kLoaded, kUnusable };
+
+// Held around whatever takes the library's process-wide lock.
+constinit Mutex mutex;
+constinit State state = State::kUntried;
+constinit Functions functions{};
+
+template <typename Function>
+bool Find(void* handle, const char* name, const char* version,
+          Function& function) {
+  function = reinterpret_cast<Function>(dlvsym(handle, name, version));
+  return function != nullptr;
+}
+
+bool Load() {
+  void* handle = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) return false;
+  bool found = true;
+#define SMCSOCK_FIND(name, version) \
+  found &= Find(handle, #name, version, functions.name);
+  SMCSOCK_VERBS_FUNCTIONS(SMCSOCK_FIND)
+#undef SMCSOCK_FIND
+  if (!found) return false;
+  // Before Linux 5.12, a fork could move the drivers' pinned queues from under
+  // the adapter. This fails only if the application used verbs first.
+  functions.ibv_fork_init();
+  // Listing loads the drivers, which may be out of reach after a chroot.
+  if (ibv_device** list = functions.ibv_get_device_list(nullptr)) {
+    functions.ibv_free_device_list(list);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool LoadLibrary() {
+  const ForeignCall call;
+  const Lock lock(mutex);
+  if (state == State::kUntried) {
+    state = Load() ? State::kLoaded : State::kUnusable;
+  }
+  return state == State::kLoaded;
+}
+
+const Functions& lib() { return functions; }
+
+void ResetLibraryAfterFork() {
+  // A thread that was in the library may have left its lock held for good.
+  if (!mutex.try_lock()) state = State::kUnusable;
+  mutex.ResetAfterFork();
+}
+
+void WithDevice(const std::string& name,
+                absl::FunctionRef<void(ibv_device*)> use) {
+  const Lock lock(mutex);
+  ibv_device** list = functions.ibv_get_device_list(nullptr);
+  if (list == nullptr) return;
+  for (ibv_device** device = list; *device != nullptr; ++device) {
+    if (name == (*device)->name) use(*device);
+  }
+  functions.ibv_free_device_list(list);
+}
+
+int CreationError() {
+  const int error = errno;
+  if (error == ENFILE) return EMFILE;
+  if (error != ENOMEM) return error == 0 ? EIO : error;
+  // The kernel says ENOMEM when pinning would pass the limit.
+  rlimit limit{};
+  sys::Call(SYS_prlimit64, 0, RLIMIT_MEMLOCK, nullptr, &limit);
+  return limit.rlim_cur == RLIM_INFINITY ? ENOMEM : EPERM;
+}
+
+}  // namespace smcsock::wr::verbs
