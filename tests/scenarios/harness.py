@@ -108,6 +108,16 @@ def lasts(seconds: float) -> Iterator[None]:
         raise Failure(f"took {elapsed:.3f} s, wanted {seconds} s")
 
 
+@contextmanager
+def variant(name: object) -> Iterator[None]:
+    """Says in a failure which of several variants the block was trying."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"[{name}]")
+        raise
+
+
 def eventually(probe: Callable[[], object], wanted: object) -> None:
     deadline = time.monotonic() + PATIENCE
     while (actual := probe()) != wanted and time.monotonic() < deadline:
@@ -154,6 +164,7 @@ class End:
 
     sock: socket.socket
     listener: socket.socket
+    others: list[End]  # In a peer of connect_many().
 
     def __init__(self) -> None:
         positions = mmap.mmap(-1, 16)
@@ -297,10 +308,11 @@ class Program:
 
     started: list[Program] = []
 
-    def __init__(self, command: list[str], plain: bool = False) -> None:
+    def __init__(self, command: list[str], plain: bool = False, **settings: str) -> None:
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self.process = subprocess.Popen(command, stdin=theirs, env=environment(plain))
+            env = environment(plain) | settings
+            self.process = subprocess.Popen(command, stdin=theirs, env=env)
         Program.started.append(self)
 
     def start_burst(self) -> None:
@@ -333,8 +345,8 @@ class Program:
 class Peer(Program):
     """A Python process that holds an End. Any End method called on the Peer runs there."""
 
-    def __init__(self, plain: bool = False) -> None:
-        super().__init__([*PYTHON, "import harness; harness.run_peer()"], plain)
+    def __init__(self, plain: bool = False, **settings: str) -> None:
+        super().__init__([*PYTHON, "import harness; harness.run_peer()"], plain, **settings)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return partial(self.call, getattr(End, name))
@@ -518,6 +530,58 @@ def connect(
     if not plain:
         warm_up(end, peer)
     return end, peer
+
+
+def connect_many(count: int) -> tuple[list[End], Peer]:
+    """Warmed-up connections to one new process, where they are the `others` of its End."""
+    first, peer = End(), Peer()
+    ends = [End() for _ in range(count)]
+    with peer.doing(dial_others, first.listen(), count):
+        for end in ends:
+            end.accept(first.listener)
+
+    def round_trips() -> None:
+        with peer.doing(ask_others, BURST):
+            for end in ends:
+                end.answer(BURST, MESSAGE)
+
+    accelerated(round_trips, 2 * BURST * MESSAGE)
+    return ends, peer
+
+
+def dial_others(first: End, port: int, count: int) -> None:
+    first.others = [End() for _ in range(count)]
+    for end in first.others:
+        end.dial(port)
+
+
+def ask_others(first: End, count: int, size: int = MESSAGE) -> None:
+    for end in first.others:
+        end.ask(count, size)
+
+
+def join_peers(server: Peer, client: Peer) -> None:
+    client.dial(server.listen())
+    server.accept()
+
+
+def accelerated_between(asker: Peer, answerer: Peer) -> None:
+    def round_trips() -> None:
+        with answerer.doing(End.answer, BURST, MESSAGE):
+            asker.ask(BURST, MESSAGE)
+
+    accelerated(round_trips, 2 * BURST * MESSAGE)
+
+
+def stays_on_tcp(asker: End | Peer, answerer: Peer) -> None:
+    """Talks for long enough to invite an upgrade, which must not happen."""
+    for _ in range(10):
+        before = loopback_bytes()
+        with answerer.doing(End.answer, BURST, MESSAGE):
+            asker.ask(BURST, MESSAGE)
+        if loopback_bytes() - before < 2 * BURST * MESSAGE:
+            raise Failure("the payload is not on lo")
+        time.sleep(SOON)
 
 
 def connect_helper(program: str, scenario: str) -> tuple[End, Helper]:

@@ -29,9 +29,13 @@ struct scenario {
   void (*run)(void);
 };
 
-static inline void fail(const char* condition, const char* file, int line) {
-  fprintf(stderr, "%s is false, errno %d (%s:%d)\n", condition, errno,
-          basename(file), line);
+// Says in a failure which of several variants was being tried.
+static const char* context = "";
+
+__attribute__((noreturn)) static inline void fail(const char* condition,
+                                                  const char* file, int line) {
+  fprintf(stderr, "%s%s%s is false, errno %d (%s:%d)\n", context,
+          *context ? ": " : "", condition, errno, basename(file), line);
   _exit(1);
 }
 

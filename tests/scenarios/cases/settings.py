@@ -1,0 +1,101 @@
+"""When the library upgrades, and what it says. Kernel TCP has no answer to these."""
+
+import subprocess
+import time
+
+from harness import (
+    PYTHON, SLOWDOWN, End, Failure, Peer, accelerated_between, case, environment, equal, join_peers,
+    loopback_bytes, needs_library, stays_on_tcp, variant,
+)  # fmt: skip
+
+
+def pair(server=None, client=None):
+    needs_library()
+    peers = Peer(**server or {}), Peer(**client or {})
+    join_peers(*peers)
+    return peers
+
+
+def leaves_tcp(asker, answerer, size):
+    """Whether one exchange stays off lo. A late ACK does not count against it."""
+    before = loopback_bytes()
+    with answerer.doing(End.answer, 1, size):
+        asker.ask(1, size)
+    return loopback_bytes() - before < 100
+
+
+@case
+def eager():
+    """With SMCSOCK_UPGRADE=eager, the very first bytes of a connection can be accelerated."""
+    settings = {"SMCSOCK_UPGRADE": "eager"}
+    for pause in (0.1, 0.5, 2, 5):
+        server, client = pair(settings, settings)
+        time.sleep(pause)
+        # Either end may learn of its rings only in its first call.
+        if any(leaves_tcp(client, server, 10) for _ in range(2)):
+            return
+    raise Failure("the first two messages went over TCP")
+
+
+@case
+def off():
+    """With SMCSOCK_UPGRADE=off at either end, the connection stays on TCP."""
+    never, eagerly = {"SMCSOCK_UPGRADE": "off"}, {"SMCSOCK_UPGRADE": "eager"}
+    stays_on_tcp(*pair(never, eagerly))
+    stays_on_tcp(*pair(eagerly, never))
+
+
+@case
+def eager_meets_auto():
+    """Ends with different policies agree."""
+    accelerated_between(*pair(server={"SMCSOCK_UPGRADE": "eager"}))
+    accelerated_between(*pair(client={"SMCSOCK_UPGRADE": "eager"}))
+
+
+@case
+def slow_steady_traffic():
+    """Ten small messages a second are accelerated within a second."""
+    server, client = pair()
+    # Counted in messages, so that a loaded machine gets more time and not less.
+    for _ in range(11 * SLOWDOWN):
+        if leaves_tcp(client, server, 10):
+            return
+        time.sleep(0.1)
+    raise Failure("not accelerated after a second")
+
+
+@case
+def ring_sizes():
+    """The smallest and the largest ring carry a stream, also when the two ends differ."""
+    server, client = pair({"SMCSOCK_RING_SIZE": "16KiB"}, {"SMCSOCK_RING_SIZE": "16MiB"})
+    accelerated_between(server, client)
+    with server.doing(End.answer, 2, 5_000_000):
+        client.ask(2, 5_000_000)
+    total = client.fill()
+    client.close()
+    equal(server.drain(), total)
+
+
+def stderr_of_conversation(**settings):
+    needs_library()
+    env = {k: v for k, v in environment(plain=False).items() if not k.startswith("SMCSOCK_")}
+    script = "import peers; peers.same_process()"
+    done = subprocess.run([*PYTHON, script], env=env | settings, capture_output=True, text=True)
+    equal((done.returncode, done.stdout), (0, ""))
+    return done.stderr.splitlines()
+
+
+@case
+def silent():
+    """The library prints nothing unless it is asked to."""
+    equal(stderr_of_conversation(), [])
+    assert stderr_of_conversation(SMCSOCK_LOG="debug"), "SMCSOCK_LOG=debug printed nothing"
+
+
+@case
+def bad_values():
+    """A bad value gets one line that names it, and the default is used."""
+    for name, value in (("SMCSOCK_UPGRADE", "sometimes"), ("SMCSOCK_RING_BUDGET", "-1")):
+        with variant(name):
+            lines = stderr_of_conversation(**{name: value})
+            equal([f"{name}={value}" in line for line in lines], [True])

@@ -1,0 +1,136 @@
+"""Traffic that is not a quick exchange of messages."""
+
+import os
+import socket
+import time
+
+from harness import (
+    KB, MB, PATIENCE, SOON, STALL, End, Peer, accelerated, case, connect, equal, hand_back,
+    still_accelerated, variant,
+)  # fmt: skip
+
+
+def send_in_blocks(end, total, block):
+    for _ in range(total // block):
+        end.send(block)
+
+
+def expect_slowly(end, total, block, pause):
+    for _ in range(total // block):
+        end.expect(block)
+        time.sleep(pause)
+
+
+@case
+def one_way():
+    """A stream is accelerated though its reader never writes, whichever end opened it."""
+    for client in (False, True):
+        with variant(f"client={client}"):
+            end, peer = End(), Peer()
+            acceptor, opener = (peer, end) if client else (end, peer)
+            opener.dial(acceptor.listen())
+            acceptor.accept()
+
+            def stream():
+                with peer.doing(End.expect, 2 * MB):
+                    send_in_blocks(end, 2 * MB, 64 * KB)
+
+            accelerated(stream, 2 * MB, within=PATIENCE)
+
+
+@case
+def one_way_slow_reader():
+    """A writer that never lets the buffers run empty is accelerated, and keeps to the pace."""
+    end, peer = End(), Peer()
+    peer.dial(end.listen())
+    end.accept()
+    peer.start(drain_slowly)
+    accelerated(lambda: send_in_blocks(end, 8 * MB, 64 * KB), 8 * MB, within=PATIENCE)
+    total = end.positions()[0]
+    end.close()
+    equal(peer.finish(), total)
+
+
+def drain_slowly(end):
+    while data := end.sock.recv(32 * KB):
+        end.check(data)
+        time.sleep(0.0005)
+    return end.positions()[1]
+
+
+@case
+def one_huge_write():
+    """A single write is accelerated on its way, and does not have to end first."""
+    end, peer = End(), Peer()
+    peer.dial(end.listen())
+    end.accept()
+    peer.start(End.send, 256 * MB)
+    left = 256
+
+    def read_some():
+        nonlocal left
+        assert left > 0, "the whole write went over TCP"
+        expect_slowly(end, 8 * MB, MB, 0.002)
+        left -= 8
+
+    accelerated(read_some, 8 * MB, within=PATIENCE)
+    expect_slowly(end, left * MB, MB, 0)
+    peer.finish()
+
+
+@case
+def reader_pauses():
+    """A reader that stops now and then gets every byte, and is accelerated again afterwards."""
+    end, peer = connect()
+    with peer.doing(send_in_blocks, 24 * MB, 256 * KB):
+        expect_slowly(end, 24 * MB, 8 * MB, STALL)
+    accelerated(lambda: talk(end, peer), 100 * KB, within=PATIENCE)
+
+
+def talk(end, peer):
+    with peer.doing(End.answer, 5, 10 * KB):
+        end.ask(5, 10 * KB)
+
+
+@case
+def single_bytes():
+    """Thousands of one-byte writes before the first read all arrive, with no EAGAIN."""
+    end, peer = connect()
+    for _ in range(5000):
+        end.send(1, socket.MSG_DONTWAIT)
+    peer.call(expect_slowly, 5000, 1, 0)
+    still_accelerated(end, peer)
+
+
+@case
+def waitall_across_hand_back():
+    """MSG_WAITALL, with or without MSG_PEEK, gathers bytes that came by different paths."""
+    for flags in (0, socket.MSG_PEEK):
+        with variant(flags):
+            end, peer = connect()
+            with peer.doing(send_around_hand_back):
+                data = end.sock.recv(3000, socket.MSG_WAITALL | flags)
+            end.check(data, 3000, peeked=bool(flags))
+            end.expect(3000 if flags else 0)
+
+
+def send_around_hand_back(end):
+    end.send(1000)
+    time.sleep(SOON)
+    end.send(1000)
+    hand_back()
+    end.send(1000)
+
+
+@case
+def large_sendfile():
+    """sendfile of more than any buffer holds is accelerated, and stops at the end of the file."""
+    end, peer = connect()
+    file = os.memfd_create("payload")
+
+    def send_file():
+        os.pwrite(file, end.take(8 * MB + 1), 0)
+        with peer.doing(End.expect, 8 * MB + 1):
+            equal(os.sendfile(end.fileno(), file, 0, 100 * MB), 8 * MB + 1)
+
+    accelerated(send_file, 8 * MB, within=PATIENCE)
