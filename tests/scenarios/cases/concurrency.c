@@ -1,16 +1,9 @@
 // Threads that are inside the library at the same time, or never leave it.
-#include <dlfcn.h>
 #include <stdatomic.h>
 
 #include "waits.h"
 
 static atomic_bool stopping;
-
-// Has the library, if it is here, put every connection back on TCP for now.
-static void hand_back(void) {
-  int (*fault)(const char*) = dlsym(RTLD_DEFAULT, "smcsock_fault");
-  CHECK(!fault || fault("hand-back") == 0);
-}
 
 static void* keep_talking(void* loop) {
   while (!stopping) burst(*(struct loop*)loop);

@@ -2,6 +2,7 @@
 // run as `PROGRAM SCENARIO`.
 #pragma once
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -158,6 +159,12 @@ static inline void put_and_await(struct loop loop, const char* data, int size) {
                                   unread < size && now() < limit;)
     usleep(100);
   CHECK(unread == size);
+}
+
+// Has the library, if it is here, put every connection back on TCP for now.
+static inline void hand_back(void) {
+  int (*fault)(const char*) = dlsym(RTLD_DEFAULT, "smcsock_fault");
+  CHECK(!fault || fault("hand-back") == 0);
 }
 
 static inline int watch(int fd, uint32_t events, uint64_t data) {

@@ -1,0 +1,285 @@
+"""The same random calls on two connections: one without the library, one with it.
+
+Only what TCP promises is compared. Delivery may take a moment, so a call that depends on it comes
+after both worlds show every byte that was sent. How much a full socket holds is not compared, nor
+how much survives a reset, and the library may report an edge too many but never one too few.
+"""
+
+import os
+import random
+import select
+import time
+from collections import Counter
+from contextlib import suppress
+
+import calls
+from harness import (
+    BURST, CHECKING, KB, MB, MESSAGE, PATIENCE, End, Failure, Peer, accelerated_between, case,
+    join_peers, libc, loopback_bytes, note, parameter,
+)  # fmt: skip
+
+
+class Episode:
+    """The life of one connection in each world. Sides are 0 and 1."""
+
+    def __init__(self, seed, worlds, backlog, tally):
+        self.random = random.Random(seed)
+        self.kernel, self.library = self.worlds = worlds
+        self.backlog = backlog  # The most unread bytes that TCP is sure to deliver.
+        self.tally = tally
+        self.history = []
+        self.unread = [0, 0]
+        self.shut = [False, False]
+        self.edge_due = [False, False]
+
+    def run(self):
+        server = self.random.randrange(2)
+        for world in self.worlds:
+            join_peers(world[server], world[1 - server])
+        for side in range(2):
+            self.both(side, calls.start)
+        if self.random.random() < 0.85:
+            accelerated_between(*self.library)
+        steps, weights = zip(*STEPS.items())
+        for step in self.random.choices(steps, weights, k=self.random.randrange(80)):
+            step(self, self.random.randrange(2))
+            self.tally["steps"] += 1
+        self.end(self.random.randrange(2))
+
+    # Comparing
+
+    def each(self, side, function, *args):
+        self.history.append(f"{side}.{function.__name__}{args}")
+        return [world[side].call(calls.outcome, function, *args) for world in self.worlds]
+
+    def agree(self, kernel, library):
+        if kernel != library:
+            raise Failure(f"TCP gave {kernel}, the library {library}")
+        return kernel
+
+    def both(self, side, function, *args):
+        return self.agree(*self.each(side, function, *args))
+
+    def settle(self, side):
+        """Waits until everything sent to this side has arrived, and both worlds look alike."""
+        self.history.append(f"{side}.settle")
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            kernel, library = [world[side].call(calls.observe) for world in self.worlds]
+            arrived = kernel[0], bool(kernel[1] & select.POLLRDHUP)
+            if kernel == library and arrived == (self.unread[side], self.shut[1 - side]):
+                return
+            if time.monotonic() > deadline:
+                self.agree(kernel, library)
+                raise Failure(f"TCP shows {kernel}, which this test does not expect")
+            time.sleep(0.002)
+
+    def size(self, most):
+        return self.random.randint(1, min(most, self.random.choice((8, 600, 5000, 40_000, most))))
+
+    def perhaps_in_child(self, *call):
+        return (calls.in_child, *call) if self.random.random() < 0.02 else call
+
+    # Steps
+
+    def send(self, side):
+        if (room := self.backlog - self.unread[1 - side]) <= 0:
+            return
+        how = self.random.choices(list(calls.SENDERS), (20, 20, 20, 20, 10, 1))[0]
+        call = self.perhaps_in_child(calls.send, how, self.size(room))
+        self.history.append(f"{side}.send{call[-2:]}{' in a child' * (len(call) > 3)}")
+        kernel = self.kernel[side].call(calls.outcome, *call)
+        before = loopback_bytes()
+        count = self.agree(kernel, self.library[side].call(calls.outcome, *call))
+        if isinstance(count, int):
+            self.tally["sends"] += 1
+            self.tally["ring sends"] += loopback_bytes() - before < count
+            self.unread[1 - side] += count
+            self.edge_due[1 - side] = True
+
+    def receive(self, side):
+        self.settle(side)
+        how, size = self.random.choice(list(calls.RECEIVERS)), self.size(self.backlog)
+        ready = self.shut[1 - side] or self.unread[side] >= (size if how == "waitall" else 1)
+        blocking = ready and self.random.random() < 0.5
+        count = self.both(side, *self.perhaps_in_child(calls.receive, how, size, blocking))
+        if isinstance(count, int) and how != "peek":
+            self.unread[side] -= count
+
+    def catch_up(self, side):
+        self.both(side, End.expect, self.unread[side])
+        self.unread[side] = 0
+
+    def wake(self, side):
+        """Sends to a side that is waiting, perhaps just after a hand-back."""
+        if self.shut[1 - side]:
+            return
+        self.catch_up(side)
+        how, delay = self.random.choice(list(calls.WAITS)), self.random.choice((0, 0, 0.003))
+        disturb = self.random.random() < 0.1
+        self.history.append(f"{side}.wake{how, delay, disturb}")
+        results = []
+        for world in self.worlds:
+            world[side].start(calls.wait, how)
+            time.sleep(delay)
+            if disturb:
+                world[1 - side].call(calls.fault, "hand-back")
+            world[1 - side].send(100)
+            results.append(world[side].finish())
+        self.agree(*results)
+        self.unread[side], self.edge_due[side] = 100, True
+
+    def stream(self, side):
+        if self.shut[side]:
+            return
+        size, unread = self.size(2 * MB), self.unread[1 - side]
+        self.history.append(f"{side}.stream({size})")
+        for world in self.worlds:
+            with world[1 - side].doing(End.expect, unread + size):
+                world[side].send(size)
+        self.unread[1 - side] = 0
+
+    def fill(self, side):
+        """What a non-blocking writer got rid of arrives, whatever happens next."""
+        if self.shut[side]:
+            return
+        disturb = self.random.choice((None, side, 1 - side))
+        self.history.append(f"{side}.fill({disturb})")
+        for world in self.worlds:
+            total = world[side].fill()
+            if disturb is not None:
+                world[disturb].call(calls.fault, "hand-back")
+            world[1 - side].expect(self.unread[1 - side] + total)
+        self.unread[1 - side] = 0
+
+    def talk(self, side):
+        """Enough traffic to earn another upgrade."""
+        if any(self.shut):
+            return
+        for each in range(2):
+            self.catch_up(each)
+        self.history.append(f"{side}.talk")
+        for world in self.worlds:
+            with world[1 - side].doing(End.answer, 2 * BURST, MESSAGE):
+                world[side].ask(2 * BURST, MESSAGE)
+
+    def edge(self, side):
+        self.settle(side)
+        kernel, library = self.each(side, calls.events, "edge")
+        if kernel and self.edge_due[side]:
+            self.agree(kernel, library or self.library[side].call(calls.events, "edge", PATIENCE))
+        self.edge_due[side] = False
+
+    def oneshot(self, side):
+        self.settle(side)
+        self.both(side, calls.events, "oneshot")
+
+    def rearm(self, side):
+        name = self.random.choice(("edge", "oneshot"))
+        self.both(side, calls.rearm, name)
+        self.edge_due[side] |= name == "edge"
+
+    def pause(self, _):
+        seconds = self.random.choice((0.001, 0.001, 0.01, 0.01, 0.1, 0.15))
+        self.history.append(f"pause({seconds})")
+        time.sleep(seconds)
+
+    def fault(self, side):
+        self.both(side, calls.fault, self.random.choices(("hand-back", "qp-error"), (4, 1))[0])
+
+    def renumber(self, side):
+        self.both(side, calls.renumber, self.random.choices(("dup", "scm_rights"), (3, 1))[0])
+        self.edge_due[side] = True
+
+    def fork(self, side):
+        if self.random.random() < 0.7:
+            self.both(side, calls.in_child, calls.nothing)
+        else:
+            self.both(side, calls.leave, True)
+
+    def resize(self, side):
+        self.both(side, calls.set_send_buffer, self.random.choice((100 * KB, 200 * KB)))
+
+    def shutdown(self, side):
+        self.settle(side)
+        self.both(side, End.shutdown)
+        self.edge_due[1 - side] |= not self.shut[side]
+        self.shut[side] = True
+        # Whether a second shutdown succeeds depends on the last ACK.
+        for each in range(2):
+            self.settle(each)
+
+    def end(self, side):
+        other = 1 - side
+        if self.random.random() < 0.6:
+            self.catch_up(side)
+        for each in range(2):
+            self.settle(each)
+        call = self.random.choice(((End.close,), (End.close,), (End.abort,), (calls.leave, False)))
+        reset = call == (End.abort,) or self.unread[side] > 0
+        self.both(side, *call)
+        self.both(other, calls.await_event, 0 if reset else select.POLLRDHUP)
+        kernel, library = self.each(other, calls.drain)
+        self.agree(kernel[reset:], library[reset:])
+        if library[1] == "EOF":
+            self.agree(kernel, library)
+        for _ in range(2):
+            self.both(other, calls.send, "send", 1)
+            self.both(other, calls.await_event, 0)
+        self.both(other, calls.take_error)
+        for each in range(2):
+            self.both(each, calls.finish)
+
+
+STEPS = {
+    Episode.send: 30,
+    Episode.receive: 25,
+    Episode.settle: 5,
+    Episode.wake: 6,
+    Episode.edge: 6,
+    Episode.oneshot: 4,
+    Episode.rearm: 4,
+    Episode.talk: 4,
+    Episode.stream: 2,
+    Episode.fill: 0.5,
+    Episode.pause: 2,
+    Episode.fault: 1.5,
+    Episode.renumber: 1,
+    Episode.fork: 1,
+    Episode.resize: 0.3,
+    Episode.shutdown: 0.7,
+}
+
+
+def enlarge_receive_buffers():
+    """Returns how many unread bytes a socket can now be trusted to hold."""
+    try:
+        with open("/proc/sys/net/ipv4/tcp_rmem", "w") as setting:
+            setting.write(f"4096 {4 * MB} {8 * MB}")
+    except OSError:  # The setting belongs to the namespace, but may be read-only.
+        return 16 * KB
+    return 300 * KB
+
+
+@case
+def random_calls():
+    """Bytes, errors and readiness are those of kernel TCP, and rings carry much of the traffic."""
+    pr_set_child_subreaper = 36
+    libc.prctl(pr_set_child_subreaper, 1)  # Adopts the children of ends that exit.
+    backlog, tally = enlarge_receive_buffers(), Counter()
+    worlds = [Peer(plain=True), Peer(plain=True)], [Peer(), Peer()]
+    seed, deadline = parameter("seed"), time.monotonic() + parameter("seconds")
+    while time.monotonic() < deadline or tally["episodes"] < 10:
+        episode = Episode(seed + tally["episodes"], worlds, backlog, tally)
+        try:
+            episode.run()
+        except Exception as error:
+            print(*episode.history, sep="\n", flush=True)
+            error.add_note(f"[repeat with --seed {seed + tally['episodes']}]")
+            raise
+        tally["episodes"] += 1
+        with suppress(ChildProcessError):
+            while (status := os.waitpid(-1, os.WNOHANG))[0]:
+                assert status[1] == 0, f"an end exited with wait status {status[1]}"
+    note(f"seed {seed}: " + ", ".join(f"{count} {name}" for name, count in tally.items()))
+    assert not CHECKING or tally["ring sends"] > tally["sends"] / 5, f"rings were idle: {tally}"
