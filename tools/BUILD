@@ -1,0 +1,7 @@
+cc_binary(
+    name = "smcctl",
+    # Each Abseil library that is loaded adds to the start of `smcctl run`.
+    linkopts = ["-Wl,--as-needed"],
+    visibility = ["//visibility:public"],
+    deps = ["//tools/cli:main"],
+)

@@ -1,0 +1,239 @@
+load("//tools/bazel:fuzz.bzl", "smcsock_fuzzer")
+
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    visibility = ["//tools:__pkg__"],
+    deps = [
+        ":commands",
+        ":probe",
+        ":terminal",
+        "//base:settings",
+        "//base:version",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "checks",
+    srcs = ["checks.cc"],
+    hdrs = ["checks.h"],
+    deps = [
+        ":environment",
+        ":file",
+        ":library",
+        ":names",
+        ":probe",
+        "//smc/key:key_file",
+        "//wr/verbs:inventory",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "commands",
+    srcs = [
+        "connections.cc",
+        "devices.cc",
+        "doctor.cc",
+        "keygen.cc",
+        "linkgroups.cc",
+        "run.cc",
+        "settings.cc",
+        "stats.cc",
+        "top.cc",
+    ],
+    hdrs = ["commands.h"],
+    deps = [
+        ":checks",
+        ":counters",
+        ":environment",
+        ":json",
+        ":library",
+        ":listing",
+        ":names",
+        ":program",
+        ":prometheus",
+        ":rates",
+        ":snapshot",
+        ":terminal",
+        "//base:clock",
+        "//base:reason",
+        "//smc/key:key_file",
+        "//wr:provider",
+        "//wr/verbs:inventory",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "counters",
+    srcs = ["counters.cc"],
+    hdrs = ["counters.h"],
+    deps = [
+        ":snapshot",
+        "//base:reason",
+        "//smc/state:layout",
+    ],
+)
+
+cc_library(
+    name = "environment",
+    srcs = ["environment.cc"],
+    hdrs = ["environment.h"],
+    deps = [
+        ":file",
+        "//base:settings",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = ["file.h"],
+    deps = ["@absl"],
+)
+
+cc_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    deps = [
+        ":checks",
+        ":counters",
+        ":environment",
+        ":names",
+        ":rates",
+        ":snapshot",
+        "//base:reason",
+        "//wr/verbs:inventory",
+    ],
+)
+
+cc_library(
+    name = "library",
+    srcs = ["library.cc"],
+    hdrs = ["library.h"],
+    deps = [
+        ":file",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "listing",
+    srcs = ["listing.cc"],
+    hdrs = ["listing.h"],
+    deps = [
+        ":names",
+        ":snapshot",
+        ":terminal",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "names",
+    srcs = ["names.cc"],
+    hdrs = ["names.h"],
+    deps = [
+        ":tcp_table",
+        "//smc/state:layout",
+        "//wr:provider",
+        "//wr/verbs:inventory",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "probe",
+    srcs = ["probe.cc"],
+    hdrs = ["probe.h"],
+    deps = [
+        ":file",
+        ":library",
+        ":snapshot",
+        "//base:clock",
+        "//base:reason",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "program",
+    srcs = ["program.cc"],
+    hdrs = ["program.h"],
+    deps = [
+        ":file",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "prometheus",
+    srcs = ["prometheus.cc"],
+    hdrs = ["prometheus.h"],
+    deps = [
+        ":counters",
+        ":names",
+        ":snapshot",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "rates",
+    srcs = ["rates.cc"],
+    hdrs = ["rates.h"],
+    deps = [
+        ":counters",
+        ":snapshot",
+    ],
+)
+
+cc_library(
+    name = "snapshot",
+    srcs = ["snapshot.cc"],
+    hdrs = ["snapshot.h"],
+    deps = [
+        ":file",
+        ":state_file",
+        ":tcp_table",
+        "//base:reason",
+        "//smc/state:layout",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "state_file",
+    srcs = ["state_file.cc"],
+    hdrs = ["state_file.h"],
+    deps = ["//smc/state:layout"],
+)
+
+smcsock_fuzzer(
+    name = "state_file_fuzzer",
+    srcs = ["state_file_fuzzer.cc"],
+    deps = [
+        ":names",
+        ":prometheus",
+        ":state_file",
+        ":terminal",
+    ],
+)
+
+cc_library(
+    name = "tcp_table",
+    srcs = ["tcp_table.cc"],
+    hdrs = ["tcp_table.h"],
+    deps = ["@absl"],
+)
+
+cc_library(
+    name = "terminal",
+    srcs = ["terminal.cc"],
+    hdrs = ["terminal.h"],
+    deps = ["@absl"],
+)

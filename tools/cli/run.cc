@@ -1,0 +1,46 @@
+// smcctl run
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/library.h"
+#include "tools/cli/program.h"
+#include "tools/cli/terminal.h"
+
+namespace smcsock::cli {
+
+int Run(const Options& options) {
+  // As env and nice have them.
+  constexpr int kOwnFailure = 125;
+  constexpr int kCannotRun = 126;
+  constexpr int kNotFound = 127;
+
+  const absl::StatusOr<std::string> library = FindPreload();
+  const absl::Status status =
+      library.ok() ? AddToPreload(*library) : library.status();
+  if (!status.ok()) {
+    Warn(std::string(status.message()));
+    return kOwnFailure;
+  }
+  const std::string& name = options.program.front();
+  if (const std::string obstacle = Obstacle(name); !obstacle.empty()) {
+    Warn("warning: " + obstacle);
+  }
+
+  std::vector<char*> arguments;
+  arguments.reserve(options.program.size() + 1);
+  for (const std::string& word : options.program) {
+    arguments.push_back(const_cast<char*>(word.c_str()));
+  }
+  arguments.push_back(nullptr);
+  execvp(name.c_str(), arguments.data());
+  const int error = errno;
+  Warn(absl::StrCat("cannot run ", name, ": ", std::strerror(error)));
+  return error == ENOENT ? kNotFound : kCannotRun;
+}
+
+}  // namespace smcsock::cli

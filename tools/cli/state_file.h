@@ -1,0 +1,39 @@
+// Decodes what a process publishes. The bytes are untrusted.
+
+#ifndef SMCSOCK_TOOLS_CLI_STATE_FILE_H_
+#define SMCSOCK_TOOLS_CLI_STATE_FILE_H_
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "smc/state/layout.h"
+
+namespace smcsock::cli {
+
+// Room for half a million connections. A larger file is not read.
+inline constexpr size_t kMaxStateSize = size_t{128} << 20;
+
+struct LinkGroup {
+  state::Group group;
+  std::vector<state::Link> links;  // By number.
+};
+
+struct ProcessState {
+  // The header, with the counts of the live blocks added.
+  state::Header totals{};
+  // Modes are in range, and no ring is more than full.
+  std::vector<state::Connection> connections;
+  std::vector<LinkGroup> groups;  // By id.
+};
+
+// Null if the header is not this release's. Blocks that make no sense are left
+// out: the process may be rewriting them.
+std::optional<ProcessState> ParseState(std::string_view bytes);
+
+void Add(state::Traffic& sum, const state::Traffic& more);
+
+}  // namespace smcsock::cli
+
+#endif  // SMCSOCK_TOOLS_CLI_STATE_FILE_H_
