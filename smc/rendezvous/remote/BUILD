@@ -229,3 +229,22 @@ smcsock_fuzzer(
         ":test_wire",
     ],
 )
+
+# Static, so that the lab can copy it into a guest.
+cc_test(
+    name = "remote_test",
+    size = "small",
+    srcs = ["remote_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":cm_endpoint",
+        ":control_socket",
+        ":handshake",
+        ":remote",
+        ":test_wire",
+        "//base:settings",
+        "//base:sys",
+        "//smc/key:key_file",
+        "@gtest",
+    ],
+)

@@ -1,0 +1,55 @@
+"""What a link group holds, and gives back."""
+
+import json
+from collections import Counter
+
+from tests.lab.guests import Job
+from tests.lab.hosts import Host, case, check, eventually
+from tests.lab.streams import Stream
+
+CONNECTIONS = 200
+
+
+def rdma_objects(host: Host) -> Counter[str]:
+    """As the kernel counts them, for the whole guest."""
+    counts: Counter[str] = Counter()
+    for device in json.loads(host.guest.run(["rdma", "-j", "resource"])):
+        counts.update({kind: device[kind] for kind in ("qp", "cq", "mr", "pd", "cm_id")})
+    return counts
+
+
+def descriptors(host: Host, job: Job) -> list[str]:
+    """What each one above stderr refers to."""
+    table = host.shell(f"ls -l /proc/{job.pid}/fd")
+    rows = [line.split(maxsplit=10)[8:] for line in table.splitlines()[1:]]
+    return sorted(target for number, _, target in rows if int(number) > 2)
+
+
+@case()
+def many_connections(a: Host, b: Host) -> None:
+    """200 connections share one link group, and closing them returns every QP, region and fd."""
+    before = {host: rdma_objects(host) for host in (a, b)}
+    stream = Stream(a, b, CONNECTIONS)
+
+    def all_in_one_group() -> None:
+        for host in a, b:
+            sizes = [group["connections"] for group in host.link_groups()]
+            reasons = Counter(each.get("reason") for each in host.connections())
+            check(sizes == [CONNECTIONS], f"groups of {sizes} connections; on TCP: {reasons}")
+
+    eventually(all_in_one_group, 180)
+    stream.await_two_links()
+    check((rdma_objects(a) - before[a])["qp"] == 2, "queue pairs grow with connections")
+    stream.finish()
+
+    def all_returned() -> None:
+        for host, job in (a, stream.server), (b, stream.client):
+            check(not (left := rdma_objects(host) - before[host]), f"left in the kernel: {left}")
+            # What smcctl reads stays, and so does the context that librdmacm keeps of a device.
+            kept = ["/memfd:smcsock-state", "/dev/infiniband/uverbs", "anon_inode:[infinibandevent]"]
+            kept += ["socket:"] if host is a else []  # The program's own listener.
+            held = descriptors(host, job)
+            extra = [each for each in held if not each.startswith(tuple(kept))]
+            check(not extra and len(held) <= len(kept), f"descriptors left: {held}")
+
+    eventually(all_returned, 120)

@@ -1,0 +1,107 @@
+"""When RDMA cannot be used, the streams arrive over TCP and smcctl gives the reason.
+
+A replayed proof is refused in units.rendezvous.
+"""
+
+import time
+from functools import partial
+
+from tests.lab.hosts import (
+    KEY,
+    SMCCTL,
+    USER,
+    Host,
+    accelerated,
+    case,
+    check,
+    eventually,
+    rdma_bytes,
+)
+from tests.lab.streams import Stream
+from tests.support.processes import Command
+
+OTHER_KEY = "/tmp/other-key"
+with_other_key = partial(accelerated, SMCSOCK_KEY_FILE=OTHER_KEY)
+
+
+def stays_on_tcp(stream: Stream, reasons: dict[Host, str]) -> None:
+    def explained() -> None:
+        for host, wanted in reasons.items():
+            given = [each.get("reason_code") for each in host.connections()]
+            check(given == [wanted], f"host {host.guest.name} says {given}, not {wanted}")
+
+    eventually(explained)
+    stream.await_progress()
+    check(rdma_bytes(stream.a.connections() + stream.b.connections()) == 0, "RDMA was used")
+    stream.finish()
+
+
+@case(quick=True)
+def no_key(a: Host, b: Host) -> None:
+    """The client has no key file."""
+    stream = Stream(a, b, on_b=partial(accelerated, SMCSOCK_KEY_FILE="/tmp/missing"))
+    stays_on_tcp(stream, {a: "no_answer", b: "no_key"})
+
+
+@case(quick=True)
+def wrong_key(a: Host, b: Host) -> None:
+    """The two ends have different keys."""
+    b.shell(
+        f"rm -f {OTHER_KEY}; SMCSOCK_KEY_FILE={OTHER_KEY} {SMCCTL} keygen; chown {USER} {OTHER_KEY}"
+    )
+    stays_on_tcp(Stream(a, b, on_b=with_other_key), {a: "key_mismatch", b: "key_mismatch"})
+
+
+@case()
+def readable_key(a: Host, b: Host) -> None:
+    """The server has the right key, in a file that others can read."""
+    a.shell(f"install -m 644 {KEY} {OTHER_KEY}")
+    stays_on_tcp(Stream(a, b, on_a=with_other_key), {a: "key_unsafe"})
+
+
+@case(quick=True)
+def plain_client(a: Host, b: Host) -> None:
+    """The client does not run smcsock."""
+    stays_on_tcp(Stream(a, b, on_b=lambda command: command), {a: "no_answer"})
+
+
+@case()
+def plain_server(a: Host, b: Host) -> None:
+    """The server does not run smcsock."""
+    stays_on_tcp(Stream(a, b, on_a=lambda command: command), {b: "no_answer"})
+
+
+@case()
+def no_device(a: Host, b: Host) -> None:
+    """The client's host has no RDMA device. The server gives up, and does not keep asking."""
+    with b.changed(
+        "for i in 0 1; do rdma link delete rxe$i; done",
+        "for i in 0 1; do rdma link add rxe$i type rxe netdev eth$i; done",
+    ):
+
+        def packets_sent() -> int:
+            return int(a.shell("cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts"))
+
+        before = packets_sent()
+        stream = Stream(a, b)
+        time.sleep(20)
+        stays_on_tcp(stream, {a: "no_answer", b: "no_rdma_device"})
+        check(0 < (asked := packets_sent() - before) <= 10, f"it asked {asked} times")
+
+
+@case()
+def no_library(a: Host, b: Host) -> None:
+    """librdmacm cannot be loaded."""
+
+    def hiding(command: Command) -> Command:
+        script = 'mount --bind /dev/null /usr/lib/*/librdmacm.so.1 && exec "$@"'
+        return ["unshare", "--mount", "sh", "-c", script, "sh", *accelerated(command)]
+
+    stays_on_tcp(Stream(a, b, on_b=hiding), {b: "no_rdma_library"})
+
+
+@case()
+def no_locked_memory(a: Host, b: Host) -> None:
+    """The client may lock too little memory for a ring."""
+    stream = Stream(a, b, on_b=partial(accelerated, locked=8 << 10))
+    stays_on_tcp(stream, {b: "locked_memory"})

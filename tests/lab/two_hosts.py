@@ -1,0 +1,180 @@
+"""Runs scenario cases with their peer on another host. Both halves run in the guests.
+
+    two_hosts.py serve ADDRESS PORT
+    two_hosts.py run OWN_ADDRESS PEER_ADDRESS CASE...
+
+The first starts peers on request. Orders travel by UDP, which the library leaves alone. Both fork
+instead of starting Python again, which is slow under emulation.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import os
+import pickle
+import signal
+import socket
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import harness
+
+# Where peers with and without the library are served.
+PORT, PLAIN_PORT = 7000, 7001
+CASE_SECONDS = 120
+
+
+def serve(address: str, port: int) -> None:
+    orders = socket.socket(type=socket.SOCK_DGRAM)
+    orders.bind((address, port))
+    print("serving", flush=True)
+    while True:
+        order, sender = orders.recvfrom(1024)
+        if order == b"start":
+            harness.Child(become_peer, address, sender)
+        else:
+            function, arguments = pickle.loads(order)
+            orders.sendto(pickle.dumps(function(*arguments)), sender)
+
+
+def become_peer(address: str, sender: tuple[str, int]) -> None:
+    control = socket.socket(type=socket.SOCK_DGRAM)
+    control.bind((address, 0))
+    control.connect(sender)
+    os.dup2(control.fileno(), 0)
+    control.send(str(os.getpid()).encode())
+    control.close()
+    with suppress(SystemExit):
+        harness.run_peer()
+    harness.libc.exit(0)
+
+
+class RemotePeer(harness.Peer):
+    """A Peer whose process is on the other host."""
+
+    host = ""
+    alive: list[RemotePeer] = []
+
+    def __init__(self, plain: bool = False) -> None:
+        self.server = (self.host, PLAIN_PORT if plain else PORT)
+        self.control = socket.socket(type=socket.SOCK_DGRAM)
+        self.control.sendto(b"start", self.server)
+        pid, address = self.control.recvfrom(64)
+        self.control.connect(address)
+        self.pid = int(pid)
+        self.alive.append(self)
+
+    def as_parent(self, function: Any, *arguments: int) -> Any:
+        with socket.socket(type=socket.SOCK_DGRAM) as orders:
+            orders.sendto(pickle.dumps((function, arguments)), self.server)
+            return pickle.loads(orders.recv(1024))
+
+    def wait(self, status: int = 0) -> None:
+        self.alive.remove(self)
+        self.control.send(b"")  # Reads as the end of its orders.
+        harness.equal(os.waitstatus_to_exitcode(self.as_parent(os.waitpid, self.pid, 0)[1]), status)
+
+    def kill(self) -> None:
+        self.as_parent(os.kill, self.pid, signal.SIGKILL)
+        self.wait(-signal.SIGKILL)
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.as_parent(os.kill, self.pid, signal.SIGSTOP)
+        self.as_parent(os.waitpid, self.pid, os.WUNTRACED)
+        yield
+        self.as_parent(os.kill, self.pid, signal.SIGCONT)
+
+
+def adapt_harness(own: str, other: str) -> None:
+    """Must precede importing the cases, which copy these names."""
+    connect_locally = harness.connect
+    ends: list[harness.End] = []
+
+    def connect(*, client: bool = False, **options: Any) -> tuple[harness.End, harness.Peer]:
+        address = other if client else own
+        return connect_locally(client=client, listen_on=address, dial_to=address, **options)
+
+    class CountedEnd(harness.End):
+        def __init__(self) -> None:
+            super().__init__()
+            ends.append(self)
+
+    def tcp_bytes() -> int:
+        """Stands in for lo's counter: tcpi_bytes_acked and tcpi_bytes_received of our ends."""
+        total = 0
+        for end in ends:
+            with suppress(OSError, AttributeError):  # It is closed, or not yet open.
+                info = end.sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
+                total += sum(struct.unpack_from("QQ", info, 120))
+        return total
+
+    RemotePeer.host = other
+    vars(harness).update(
+        End=CountedEnd,
+        Peer=RemotePeer,
+        connect=connect,
+        loopback_bytes=tcp_bytes,
+        use_ethernet_mtu=lambda: None,
+    )
+
+
+def setuid() -> None:
+    """Stands in for chroot_and_setuid, which needs both ends to see one folder."""
+    end, peer = harness.connect()
+    end.send(10_000)
+    peer.send(10_000)
+    peer.call(drop_root)
+    peer.answer(1, 10_000)
+    end.expect(20_000)
+    harness.burst(end, peer)
+
+
+def drop_root(_: harness.End) -> None:
+    os.setuid(12345)
+
+
+def run_case(name: str) -> None:
+    os.setpgrp()
+    faulthandler.register(signal.SIGALRM, chain=True)
+    signal.alarm(CASE_SECONDS)
+    harness.CASES[name]()
+    for peer in list(RemotePeer.alive):
+        peer.wait()
+
+
+def run(names: list[str]) -> int:
+    failures = 0
+    for name in names:
+        child = harness.Child(run_case, name)
+        try:
+            child.join()
+            print(f"ok   {name}", flush=True)
+        except harness.Failure:
+            print(f"FAIL {name}", flush=True)
+            failures += 1
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+    return failures
+
+
+def main(verb: str, own: str, other: str, *names: str) -> int:
+    if verb == "run":
+        adapt_harness(own, other)
+        harness.CASES["processes.setuid"] = setuid
+    cases = Path(harness.__file__).with_name("cases")
+    sys.path.insert(0, str(cases))
+    for source in cases.glob("*.py"):
+        importlib.import_module(source.stem)
+    if verb == "serve":
+        serve(own, int(other))
+    return run(list(names))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
