@@ -38,3 +38,34 @@ cc_library(
         "//base:sys",
     ],
 )
+
+cc_library(
+    name = "test_end",
+    testonly = True,
+    srcs = ["test_end.cc"],
+    hdrs = ["test_end.h"],
+    visibility = ["//wr:__subpackages__"],
+    deps = [
+        ":provider",
+        "//base:clock",
+        "//base:sys",
+    ],
+)
+
+cc_test(
+    name = "conformance_test",
+    size = "small",
+    srcs = ["conformance_test.cc"],
+    linkstatic = True,
+    visibility = [":users"],
+    deps = [
+        ":drain",
+        ":provider",
+        ":test_end",
+        "//base:mapping",
+        "//base:private_fd",
+        "//wr/shm",
+        "//wr/verbs:test_device",
+        "@gtest",
+    ],
+)

@@ -55,11 +55,12 @@ class CompletionQueue {
   // are dropped.
   virtual size_t Poll(std::span<Completion> out) = 0;
   // False only if Poll would find nothing. Needs no serialising and writes
-  // nothing, so that several threads can spin on it.
+  // nothing, so that several threads can spin on it. Always true on verbs.
   virtual bool MayHaveWork() const = 0;
 
   // Asks for one event on the channel: for the next completion, or only for
-  // the next solicited or failed one. Poll again afterwards.
+  // the next solicited or failed one. Poll again afterwards. Soft-RoCE leaves
+  // out the failed ones, so on verbs ask for every completion.
   [[nodiscard]] virtual int Arm(bool solicited_only) = 0;
   // Non-blocking, and readable while an event waits.
   virtual int channel_fd() const = 0;
@@ -159,6 +160,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
+  // Brings the LID and MTU in info() up to date, as does a kPortUp event.
   virtual bool PortActive() = 0;
   virtual Created<ProtectionDomain> AllocatePd() = 0;
   virtual Created<CompletionQueue> CreateCq(uint32_t entries) = 0;

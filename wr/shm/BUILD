@@ -65,3 +65,16 @@ cc_library(
         "//wr:provider",
     ],
 )
+
+cc_test(
+    name = "device_test",
+    size = "small",
+    srcs = ["device_test.cc"],
+    deps = [
+        ":layout",
+        ":shm",
+        "//base:mapping",
+        "//wr:test_end",
+        "@gtest",
+    ],
+)

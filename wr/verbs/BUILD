@@ -88,3 +88,41 @@ cc_library(
     hdrs = ["translate.h"],
     deps = ["//wr:provider"],
 )
+
+cc_library(
+    name = "test_device",
+    testonly = True,
+    hdrs = ["test_device.h"],
+    visibility = ["//wr:users"],
+    deps = [
+        ":inventory",
+        ":verbs",
+        "//wr:provider",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "device_test",
+    size = "small",
+    srcs = ["device_test.cc"],
+    linkstatic = True,
+    visibility = ["//wr:users"],
+    deps = [
+        ":test_device",
+        "//base:sys",
+        "//wr:test_end",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "port_choice_test",
+    size = "small",
+    srcs = ["port_choice_test.cc"],
+    deps = [
+        ":inventory",
+        ":port_choice",
+        "@gtest",
+    ],
+)

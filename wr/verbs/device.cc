@@ -161,8 +161,13 @@ std::vector<std::shared_ptr<Device>> OpenVerbsDevices(
   std::vector<std::shared_ptr<Device>> devices;
   if (!LoadVerbs()) return devices;
   const verbs::ForeignCall call;
-  for (const verbs::PortChoice& choice :
-       verbs::ChoosePorts(ListRdmaPorts(), device_name, port, source_gid)) {
+  std::vector<verbs::PortChoice> choices;
+  for (const uint32_t max_gap : {kQuickGidGap, UINT32_MAX}) {
+    choices = verbs::ChoosePorts(ListRdmaPorts(kRdmaSysfs, max_gap),
+                                 device_name, port, source_gid);
+    if (!choices.empty()) break;
+  }
+  for (const verbs::PortChoice& choice : choices) {
     if (std::unique_ptr<verbs::Port> opened = verbs::Port::Open(choice)) {
       devices.push_back(std::make_shared<verbs::VerbsDevice>(
           choice.device, std::move(opened)));

@@ -75,24 +75,28 @@ Mac ReadMac(const std::string& root, const std::string& netdev) {
   return std::bit_cast<Mac>(address);
 }
 
-std::vector<GidEntry> ReadGids(const std::string& port, bool ethernet) {
+std::vector<GidEntry> ReadGids(const std::string& port, bool ethernet,
+                               uint32_t max_gap) {
   const auto attribute = [&port](const char* folder, const std::string& index) {
     return FirstLine(port + folder + index);
   };
   std::vector<GidEntry> gids;
-  for (const std::string& index : Children(port + "/gids")) {
-    GidEntry entry{.index = LeadingNumber(index)};
+  for (uint32_t number = 0, gap = 0; gap < max_gap; ++number) {
+    const std::string index = std::to_string(number);
+    GidEntry entry{.index = number};
     if (inet_pton(AF_INET6, attribute("/gids/", index).c_str(),
                   entry.gid.data()) != 1) {
-      continue;
+      break;  // The table's end.
     }
     // An unused InfiniBand entry has the subnet prefix and no GUID.
     constexpr Gid kUnused{};
     const size_t from = ethernet ? 0 : kUnused.size() / 2;
     if (std::equal(entry.gid.begin() + from, entry.gid.end(),
                    kUnused.begin())) {
+      ++gap;
       continue;
     }
+    gap = 0;
     if (ethernet) {
       entry.type = attribute("/gid_attrs/types/", index) == "RoCE v2"
                        ? GidType::kRoceV2
@@ -105,14 +109,14 @@ std::vector<GidEntry> ReadGids(const std::string& port, bool ethernet) {
 }
 
 PortEntry ReadPort(const std::string& root, const std::string& device,
-                   const std::string& number) {
+                   const std::string& number, uint32_t max_gap) {
   const std::string path = root + "/" + device + "/ports/" + number;
   PortEntry port{.device = device,
                  .port = static_cast<uint8_t>(LeadingNumber(number)),
                  .state = FirstLine(path + "/state"),
                  .link_layer = FirstLine(path + "/link_layer")};
   port.state.erase(0, port.state.find(' ') + 1);  // From "4: ACTIVE".
-  port.gids = ReadGids(path, port.link_layer == "Ethernet");
+  port.gids = ReadGids(path, port.link_layer == "Ethernet", max_gap);
   for (GidEntry& gid : port.gids) gid.mac = ReadMac(root, gid.netdev);
   return port;
 }
@@ -128,12 +132,13 @@ std::vector<std::string> PortNumbers(const std::string& root,
 
 }  // namespace
 
-std::vector<PortEntry> ListRdmaPorts(const std::string& root) {
+std::vector<PortEntry> ListRdmaPorts(const std::string& root,
+                                     uint32_t max_gap) {
   std::vector<PortEntry> ports;
   for (const std::string& device : Children(root)) {
     if (!IsChannelAdapter(root, device)) continue;
     for (const std::string& number : PortNumbers(root, device)) {
-      ports.push_back(ReadPort(root, device, number));
+      ports.push_back(ReadPort(root, device, number, max_gap));
     }
   }
   return ports;

@@ -11,6 +11,10 @@
 
 namespace smcsock::wr {
 
+inline constexpr const char* kRdmaSysfs = "/sys/class/infiniband";
+// A `max_gap` that misses a GID only after many addresses have been removed.
+inline constexpr uint32_t kQuickGidGap = 16;
+
 enum class GidType : uint8_t { kInfiniBand, kRoceV1, kRoceV2 };
 
 struct GidEntry {
@@ -30,9 +34,11 @@ struct PortEntry {
 };
 
 // Sorted by device and port. iWARP devices are left out: their queue pairs
-// cannot be connected by number.
-std::vector<PortEntry> ListRdmaPorts(
-    const std::string& root = "/sys/class/infiniband");
+// cannot be connected by number. A GID table may have a thousand entries, a
+// file each, but fills from the front: reading stops at `max_gap` unused ones
+// in a row.
+std::vector<PortEntry> ListRdmaPorts(const std::string& root = kRdmaSysfs,
+                                     uint32_t max_gap = UINT32_MAX);
 
 }  // namespace smcsock::wr
 

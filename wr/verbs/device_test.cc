@@ -1,0 +1,90 @@
+// What only the verbs provider does. Needs a device, like the conformance
+// suite.
+
+#include <linux/capability.h>
+#include <sys/resource.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <optional>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/sys.h"
+#include "gtest/gtest.h"
+#include "wr/test_end.h"
+#include "wr/verbs/test_device.h"
+
+namespace smcsock::wr {
+namespace {
+
+class Verbs : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!device_) SkipForLackOfVerbs();
+  }
+
+  static std::optional<AsyncEvent> AwaitEvent(Device& device) {
+    const Nanos deadline = Now() + kTestPatience;
+    std::optional<AsyncEvent> event;
+    while (!(event = device.TakeEvent()) && Now() < deadline) {
+      sys::SleepFor(kMillisecond);
+    }
+    return event;
+  }
+
+  std::shared_ptr<Device> device_ = OpenVerbsDeviceForTest();
+};
+
+TEST(VerbsLibrary, StaysLoadedAfterAQuietFork) {
+  EXPECT_TRUE(LoadVerbs());
+  ForgetVerbsAfterFork();
+  EXPECT_TRUE(LoadVerbs());
+  EXPECT_TRUE(OpenVerbsDevices("no-such-device", 1, Gid{}).empty());
+}
+
+TEST_F(Verbs, TheLimitOnLockedMemoryIsEperm) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> capabilities{};
+  ASSERT_EQ(sys::Call(SYS_capget, &header, capabilities.data()), 0);
+  capabilities[0].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
+  ASSERT_EQ(sys::Call(SYS_capset, &header, capabilities.data()), 0);
+  rlimit before{};
+  getrlimit(RLIMIT_MEMLOCK, &before);
+  const rlimit low{.rlim_cur = kTestRegionSize, .rlim_max = before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &low), 0);
+  const absl::Cleanup restore = [&] { setrlimit(RLIMIT_MEMLOCK, &before); };
+
+  const auto pd = Must(device_->AllocatePd());
+  EXPECT_EQ(pd->AllocateRegion(2 * kTestRegionSize, kLocalWrite).error, EPERM);
+}
+
+TEST_F(Verbs, AnOverrunIsReportedToItsOwnDeviceOnly) {
+  TestEnd a(device_);
+  const TestEnd b(OpenVerbsDeviceForTest());
+  a.qp.reset();
+  a.cq = Must(device_->CreateCq(1));
+  a.qp = Must(a.pd->CreateQp(*a.cq, {.max_send_wr = 1, .max_recv_wr = 1024}));
+  Connect(a, b);
+  a.PostReceives(1024);
+  a.MoveTo(QpState::kErr);
+  std::optional<AsyncEvent> event = AwaitEvent(*device_);
+  // An adapter may report the queue pair first.
+  if (event && event->kind == AsyncEvent::Kind::kQpFatal) {
+    event = AwaitEvent(*device_);
+  }
+  ASSERT_TRUE(event);
+  EXPECT_EQ(event->kind, AsyncEvent::Kind::kCqOverrun);
+  EXPECT_EQ(event->cq, a.cq.get());
+  EXPECT_FALSE(b.device->TakeEvent());
+}
+
+TEST_F(Verbs, NothingIsMappedOrGranted) {
+  const TestEnd end(device_);
+  EXPECT_FALSE(end.pd->TakeGrant());
+  EXPECT_FALSE(
+      end.pd->MapRemote(end.shared->remote_address(), end.shared->rkey(), 1));
+}
+
+}  // namespace
+}  // namespace smcsock::wr
