@@ -115,6 +115,7 @@ cc_library(
     name = "library",
     srcs = ["library.cc"],
     hdrs = ["library.h"],
+    visibility = ["//tools/bench:__pkg__"],
     deps = [
         ":file",
         "@absl",
@@ -196,6 +197,7 @@ cc_library(
     name = "snapshot",
     srcs = ["snapshot.cc"],
     hdrs = ["snapshot.h"],
+    visibility = ["//tools/bench:__pkg__"],
     deps = [
         ":file",
         ":state_file",
@@ -235,5 +237,6 @@ cc_library(
     name = "terminal",
     srcs = ["terminal.cc"],
     hdrs = ["terminal.h"],
+    visibility = ["//tools/bench:__pkg__"],
     deps = ["@absl"],
 )
