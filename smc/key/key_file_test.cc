@@ -82,7 +82,7 @@ TEST(ParseTest, NamesTheDamage) {
            {good.substr(0, good.size() - 1), "64 digits"},
            {good + "0", "64 digits"},
            {good.substr(0, good.size() - 1) + "g", "hexadecimal"},
-           {good + "\n" + good, "more text"},
+           {good + "\nand more", "more text"},
            {good + std::string(kMaxFileSize, '\n'), "too large"},
        }) {
     const Loaded loaded = Parse(text);

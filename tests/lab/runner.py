@@ -56,7 +56,7 @@ def select_cases(globs: list[str], quick: bool) -> list[str]:
 
 def build() -> None:
     targets = [f"//{package}:{name}" for package, name in PROGRAMS]
-    if subprocess.run(["bazel", "build", "--show_result=0", *targets], cwd=artifacts.ROOT).returncode:
+    if subprocess.call(["bazel", "build", "--show_result=0", *targets], cwd=artifacts.ROOT):
         sys.exit("the build failed")
 
 

@@ -8,6 +8,8 @@ from tests.lab.hosts import Host, case, check, eventually
 from tests.lab.streams import Stream
 
 CONNECTIONS = 200
+# What smcctl reads stays open, and so does the context that librdmacm keeps of a device.
+KEPT = ["/memfd:smcsock-state", "/dev/infiniband/uverbs", "anon_inode:[infinibandevent]"]
 
 
 def rdma_objects(host: Host) -> Counter[str]:
@@ -45,9 +47,7 @@ def many_connections(a: Host, b: Host) -> None:
     def all_returned() -> None:
         for host, job in (a, stream.server), (b, stream.client):
             check(not (left := rdma_objects(host) - before[host]), f"left in the kernel: {left}")
-            # What smcctl reads stays, and so does the context that librdmacm keeps of a device.
-            kept = ["/memfd:smcsock-state", "/dev/infiniband/uverbs", "anon_inode:[infinibandevent]"]
-            kept += ["socket:"] if host is a else []  # The program's own listener.
+            kept = [*KEPT, "socket:"] if host is a else KEPT  # The server's own listener.
             held = descriptors(host, job)
             extra = [each for each in held if not each.startswith(tuple(kept))]
             check(not extra and len(held) <= len(kept), f"descriptors left: {held}")
