@@ -22,7 +22,9 @@ class Fifo {
   uint32_t pushed() const { return pushed_; }
   T& operator[](uint32_t index) { return items_[(popped_ + index) & mask_]; }
 
-  void Push(const T& item) { items_[pushed_++ & mask_] = item; }
+  // The caller fills it in place: a copy of what was just built field by field
+  // would wait for those stores to reach the cache.
+  T& Push() { return items_[pushed_++ & mask_]; }
   // Valid until the next Push.
   const T& Pop() { return items_[popped_++ & mask_]; }
   void Clear() { pushed_ = popped_ = 0; }

@@ -281,12 +281,12 @@ bool ShmQp::FindPeer() {
 }
 
 void ShmQp::CompleteSend(const SendWr& wr, Status status) {
-  send_completions_.Push({.completion = {.wr_id = wr.wr_id,
-                                         .qpn = qpn_,
-                                         .byte_length = wr.sge.length,
-                                         .status = status,
-                                         .opcode = wr.opcode},
-                          .retires = sends_posted_});
+  send_completions_.Push() = {.completion = {.wr_id = wr.wr_id,
+                                             .qpn = qpn_,
+                                             .byte_length = wr.sge.length,
+                                             .status = status,
+                                             .opcode = wr.opcode},
+                              .retires = sends_posted_};
   const bool failure = status != Status::kSuccess;
   if (failure) Fail(/*take_arrived=*/true);
   Notify(failure);
@@ -299,8 +299,10 @@ int ShmQp::PostRecv(const RecvWr* wr, const RecvWr** bad_wr) {
   }
   for (; wr != nullptr && receives_.size() < capacity_.max_recv_wr;
        wr = wr->next) {
-    receives_.Push(
-        {.wr_id = wr->wr_id, .sge = wr->sge, .status = Status::kFlushed});
+    Receive& receive = receives_.Push();
+    receive.wr_id = wr->wr_id;
+    receive.sge = wr->sge;
+    receive.status = Status::kFlushed;
   }
   inbox_.queue.header().posted.store(receives_.pushed(),
                                      std::memory_order_release);
