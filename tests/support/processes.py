@@ -54,8 +54,9 @@ class Process:
         self.command = [str(word) for word in command]
         self._stdout = tempfile.TemporaryFile("a+b")
         self._stderr = tempfile.TemporaryFile("a+b")
-        defaults = {"stdin": subprocess.DEVNULL, "stdout": self._stdout, "stderr": self._stderr}
-        self.popen = subprocess.Popen(self.command, start_new_session=True, **defaults | options)
+        files = {"stdin": subprocess.DEVNULL, "stdout": self._stdout, "stderr": self._stderr}
+        options = files | options
+        self.popen = subprocess.Popen(self.command, start_new_session=True, **options)
         self.pid = self.popen.pid
 
     def __enter__(self) -> Process:

@@ -1,0 +1,21 @@
+"""A server that has dropped root is accelerated for a client that is still root."""
+
+import unittest
+
+from tests.programs import memcached, nginx
+from tests.programs.stage import Stage, perform_accelerated
+from tests.support import netns
+
+
+@unittest.skipUnless(netns.has_second_uid(), "needs a second uid: run it as root")
+class DroppedRootTest(unittest.TestCase):
+    def test_forked_workers(self):
+        perform_accelerated(nginx.under_wrk, lambda: Stage(True, True))
+
+    def test_before_listening(self):
+        perform_accelerated(memcached.set_and_get, lambda: Stage(True, True))
+
+
+if __name__ == "__main__":
+    netns.enter()
+    unittest.main()
