@@ -1,8 +1,23 @@
 package(default_visibility = ["//:__subpackages__"])
 
+exports_files([
+    "reason.cc",
+    "version.h",
+])
+
 cc_library(
     name = "bytes",
     hdrs = ["bytes.h"],
+)
+
+cc_test(
+    name = "bytes_test",
+    size = "small",
+    srcs = ["bytes_test.cc"],
+    deps = [
+        ":bytes",
+        "@gtest",
+    ],
 )
 
 cc_library(
@@ -20,10 +35,30 @@ cc_library(
     ],
 )
 
+cc_test(
+    name = "mapping_test",
+    size = "small",
+    srcs = ["mapping_test.cc"],
+    deps = [
+        ":mapping",
+        "@gtest",
+    ],
+)
+
 cc_library(
     name = "mutex",
     hdrs = ["mutex.h"],
     deps = [":sys"],
+)
+
+cc_test(
+    name = "mutex_test",
+    size = "small",
+    srcs = ["mutex_test.cc"],
+    deps = [
+        ":mutex",
+        "@gtest",
+    ],
 )
 
 cc_library(
@@ -33,6 +68,16 @@ cc_library(
     deps = [
         ":mutex",
         ":sys",
+    ],
+)
+
+cc_test(
+    name = "private_fd_test",
+    size = "small",
+    srcs = ["private_fd_test.cc"],
+    deps = [
+        ":private_fd",
+        "@gtest",
     ],
 )
 
@@ -52,6 +97,16 @@ cc_library(
     ],
 )
 
+cc_test(
+    name = "section_test",
+    size = "small",
+    srcs = ["section_test.cc"],
+    deps = [
+        ":section",
+        "@gtest",
+    ],
+)
+
 cc_library(
     name = "settings",
     srcs = [
@@ -65,11 +120,31 @@ cc_library(
     deps = [":sys"],
 )
 
+cc_test(
+    name = "settings_test",
+    size = "small",
+    srcs = ["settings_test.cc"],
+    deps = [
+        ":settings",
+        "@gtest",
+    ],
+)
+
 cc_library(
     name = "sys",
     srcs = ["sys.cc"],
     hdrs = ["sys.h"],
     deps = [":clock"],
+)
+
+cc_test(
+    name = "sys_test",
+    size = "small",
+    srcs = ["sys_test.cc"],
+    deps = [
+        ":sys",
+        "@gtest",
+    ],
 )
 
 cc_library(
