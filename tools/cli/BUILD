@@ -6,10 +6,12 @@ cc_library(
     visibility = ["//tools:__pkg__"],
     deps = [
         ":commands",
+        ":library",
         ":probe",
         ":terminal",
         "//base:settings",
         "//base:version",
+        "//tools/bench",
         "@absl",
     ],
 )
@@ -208,6 +210,20 @@ cc_library(
     ],
 )
 
+cc_test(
+    name = "snapshot_test",
+    size = "small",
+    srcs = ["snapshot_test.cc"],
+    deps = [
+        ":counters",
+        ":file",
+        ":names",
+        ":rates",
+        ":snapshot",
+        "@gtest",
+    ],
+)
+
 cc_library(
     name = "state_file",
     srcs = ["state_file.cc"],
@@ -239,4 +255,14 @@ cc_library(
     hdrs = ["terminal.h"],
     visibility = ["//tools/bench:__pkg__"],
     deps = ["@absl"],
+)
+
+cc_test(
+    name = "terminal_test",
+    size = "small",
+    srcs = ["terminal_test.cc"],
+    deps = [
+        ":terminal",
+        "@gtest",
+    ],
 )

@@ -18,7 +18,9 @@
 #include "absl/strings/strip.h"
 #include "base/settings.h"
 #include "base/version.h"
+#include "tools/bench/bench.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/library.h"
 #include "tools/cli/probe.h"
 #include "tools/cli/terminal.h"
 
@@ -210,6 +212,9 @@ CommandLine::CommandLine() {
       ->type_name("");
   command->add_flag("-f,--force", options_.force, "Replace an existing key");
 
+  // Only for the help: Dispatch() routes it.
+  Add("bench", "Measure smcsock beside TCP", nullptr);
+
   app_.footer("`smcctl COMMAND --help` describes a command.");
   for (CLI::App* each : app_.get_subcommands({})) each->footer("");
 }
@@ -235,7 +240,8 @@ void CommandLine::Parse(int argc, char** argv) {
     throw CLI::ValidationError(absl::StrCat("\"", name, "\" is not a command"));
   }
   app_.parse(name == "run" ? SplitOffProgram(argc, argv) : argc, argv);
-  if (app_.get_subcommands().empty()) throw CLI::RequiredError("A command");
+  if (name.starts_with('-'))
+    throw CLI::ValidationError("A command must come first");
   if (*run_ && options_.program.empty()) {
     throw CLI::RequiredError("A program to run");
   }
@@ -246,11 +252,6 @@ int CommandLine::Execute(int argc, char** argv) {
     Warn("A command is required");
     std::fputs(app_.help().c_str(), stderr);
     return kUsageError;
-  }
-  std::string help = "--help";
-  if (std::strcmp(argv[1], "help") == 0) {  // As `smcctl help run`.
-    argv[1] = help.data();
-    if (argc > 2) std::swap(argv[1], argv[2]);
   }
   try {
     Parse(argc, argv);
@@ -266,16 +267,27 @@ int CommandLine::Execute(int argc, char** argv) {
   return handlers_[app_.get_subcommands().front()->get_name()](options_);
 }
 
+int Dispatch(int argc, char** argv) {
+  std::string help = "--help";
+  if (argc > 1 && std::strcmp(argv[1], "help") == 0) {  // `smcctl help run`
+    argv[1] = help.data();
+    if (argc > 2) std::swap(argv[1], argv[2]);
+  }
+  const std::string name = argc > 1 ? argv[1] : "";
+  if (name == kProbeCommand) return ProbeMain();
+  if (name != "bench") return CommandLine().Execute(argc, argv);
+  const absl::StatusOr<std::string> library = FindPreload();
+  if (!library.ok()) return Fail(std::string(library.status().message()));
+  return bench::Main(argc - 1, argv + 1, *library);
+}
+
 }  // namespace
 }  // namespace smcsock::cli
 
 int main(int argc, char** argv) {
   namespace cli = smcsock::cli;
   std::setlocale(LC_CTYPE, "");
-  if (argc == 2 && std::strcmp(argv[1], cli::kProbeCommand) == 0) {
-    return cli::ProbeMain();
-  }
-  const int status = cli::CommandLine().Execute(argc, argv);
+  const int status = cli::Dispatch(argc, argv);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     return cli::Fail("cannot write to standard output");
   }

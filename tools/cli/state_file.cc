@@ -8,6 +8,9 @@
 namespace smcsock::cli {
 namespace {
 
+// Generous: links that failed may linger beside their replacements.
+constexpr size_t kMostLinks = 8 * state::kMaxLinks;
+
 template <typename T>
 T Load(std::string_view bytes) {
   T value;
@@ -64,7 +67,12 @@ std::optional<ProcessState> ParseState(std::string_view bytes) {
     } else if (kind == state::Kind::kLink) {
       const auto link = Load<state::Link>(bytes);
       AddLink(link, out.totals);
-      groups[link.group_id].links.push_back(link);
+      auto& links = groups[link.group_id].links;
+      if (links.size() < kMostLinks) {
+        links.insert(std::ranges::upper_bound(links, link.number, {},
+                                              &state::Link::number),
+                     link);
+      }
     }
   }
 
@@ -74,7 +82,6 @@ std::optional<ProcessState> ParseState(std::string_view bytes) {
         entry.group.mode != state::Mode::kRdma) {
       continue;
     }
-    std::ranges::sort(entry.links, {}, &state::Link::number);
     out.groups.push_back(std::move(entry));
   }
   return out;
