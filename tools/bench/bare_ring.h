@@ -66,6 +66,7 @@ class CursorRing {
   void Write(std::span<const std::byte> message) {
     const uint64_t end = writer_.position + message.size();
     while (end - writer_.other > kCapacity) Look(consumed_, writer_);
+    asm volatile("prefetchw %0" : : "m"(bytes_[(end + kAhead) % kCapacity]));
     Copy(&bytes_[writer_.position % kCapacity], message.data(), message.size());
     produced_.store(writer_.position = end, std::memory_order_release);
   }
@@ -73,12 +74,16 @@ class CursorRing {
   void Read(std::span<std::byte> message) {
     const uint64_t end = reader_.position + message.size();
     while (reader_.other < end) Look(produced_, reader_);
+    if (reader_.other - end > kAhead) {
+      __builtin_prefetch(&bytes_[(end + kAhead) % kCapacity]);
+    }
     Copy(message.data(), &bytes_[reader_.position % kCapacity], message.size());
     consumed_.store(reader_.position = end, std::memory_order_release);
   }
 
  private:
   static constexpr size_t kCapacity = size_t{1} << 20;
+  static constexpr size_t kAhead = 512;  // Prefetching pays for small messages.
   static constexpr int kPauses = 32;
   struct End {
     uint64_t position;
