@@ -1,5 +1,7 @@
 load("@bazel_tools//tools/python:toolchain.bzl", "py_runtime_pair")
 
+exports_files(["deps.bzl"])
+
 py_runtime(
     name = "python3",
     interpreter_path = "/usr/bin/python3",

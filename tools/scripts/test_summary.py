@@ -41,7 +41,9 @@ def _unittest(log: str) -> Tally | None:
         return None
     counts = {name: int(n) for name, n in re.findall(r"[(,] ?(\w+)=(\d+)", endings[-1][2])}
     failed = counts.get("failures", 0) + counts.get("errors", 0)
-    skipped = [f"{m[1]}: {m[2]}" for m in _find(r"^(\S+) .*\.\.\. skipped ['\"](.*)['\"]$", log)]
+    # A docstring puts the verdict on a second line.
+    skips = _find(r"^ *(\w+) \(\S+\)(?:.*|\n.*) \.\.\. skipped ['\"](.*)['\"]$", log)
+    skipped = [f"{skip[1]}: {skip[2]}" for skip in skips]
     skipped += ["a case that gave no name"] * (counts.get("skipped", 0) - len(skipped))
     # Subtests can fail more often than there are tests.
     return Tally(max(int(endings[-1][1]) - failed - len(skipped), 0), failed, skipped)
