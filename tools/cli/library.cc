@@ -31,7 +31,7 @@ absl::StatusOr<std::string> FindPreload() {
        {prefix / "lib/smcsock", prefix / "lib/x86_64-linux-gnu/smcsock",
         prefix / "preload",
         std::filesystem::path(self.string() + ".runfiles/smcsock/preload")}) {
-    const std::string path = directory / kName;
+    std::string path = directory / kName;
     if (access(path.c_str(), R_OK) == 0) return path;
   }
   return absl::NotFoundError(absl::StrCat("cannot find ", kName, " in ",

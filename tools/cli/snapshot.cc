@@ -96,7 +96,7 @@ class Scanner {
 
 // That of a live thread: the first may have left by pthread_exit.
 std::optional<std::string> Scanner::FindDirectory(int pid) {
-  const std::string process = absl::StrCat("/proc/", pid);
+  std::string process = absl::StrCat("/proc/", pid);
   if (!ReadLink(process + "/exe").empty()) return process;
   bool denied = false;
   const std::vector<int> threads = ListNumbers(process + "/task");
