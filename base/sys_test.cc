@@ -34,8 +34,8 @@ TEST(Sys, AsksAboutASocket) {
 }
 
 TEST(Sys, CancellingABlockedCallRunsDestructors) {
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-  GTEST_SKIP() << "the sanitizers cannot follow an asynchronous cancellation";
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "ASan reports the frames that a cancellation has unwound";
 #endif
   const auto body = [](void* flag) -> void* {
     struct Guard {
