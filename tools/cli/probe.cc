@@ -73,9 +73,13 @@ std::string WhyNotAccelerated(int port) {
 std::string Converse(const sockaddr_in& address) {
   constexpr int kRoundsPerLook = 50;
   const File client(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // With the interface down, connect may get no answer at all.
+  const timeval limit{.tv_sec = kPatience / kSecond};
+  setsockopt(client.fd(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
   if (connect(client.fd(), reinterpret_cast<const sockaddr*>(&address),
               sizeof address) != 0) {
-    return Failed("connect to 127.0.0.1");
+    if (errno == EINPROGRESS) errno = ETIMEDOUT;
+    return Failed("connect to 127.0.0.1") + ". Is the interface lo up?";
   }
   uint32_t next = 0;
   for (const Nanos deadline = Now() + kPatience;;) {
