@@ -4,6 +4,7 @@ py_library(
         "artifacts.py",
         "netns.py",
         "processes.py",
+        "summary.py",
     ],
     visibility = [
         "//tests:__subpackages__",

@@ -1,0 +1,44 @@
+"""Databases and caches."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from tests.compat.case import Case
+from tests.programs import memcached, postgres, redis
+from tests.programs.stage import HOST, Stage, check_equal
+
+
+def replica(stage: Stage, diskless: str) -> int:
+    common = ["--enable-debug-command", "yes", "--rdbcompression", "no"]
+    sync = ["--repl-diskless-sync", diskless, "--repl-diskless-sync-delay", "0"]
+    primary, copy = redis.Redis(stage, *common, *sync), redis.Redis(stage, *common)
+    primary.ask("debug", "populate", 50_000, "seed", 1000)
+    copy.ask("replicaof", HOST, primary.port)
+    copy.wait_for_info("replication", "master_link_status", "up")
+    stage.run(primary.benchmark(redis.REQUESTS, "-t", "set", "-d", "1000"))
+    offset = primary.info("replication", "master_repl_offset")
+    copy.process.wait_for(
+        lambda: int(copy.info("replication", "slave_repl_offset")) >= int(offset), "replication"
+    )
+    check_equal(primary.info("stats", "sync_full"), "1", "full syncs")
+    check_equal(primary.info("stats", "sync_partial_ok"), "0", "reconnections")
+    check_equal(copy.ask("debug", "digest"), primary.ask("debug", "digest"), "the replica's data")
+    return primary.traffic()
+
+
+CASES = [
+    Case("redis", "Redis", "50 clients, and `BGSAVE` under load", redis.bgsave_under_load, True),
+    Case(
+        "redis-io-threads",
+        "Redis",
+        "The same with I/O threads",
+        lambda stage: redis.bgsave_under_load(stage, "--io-threads", "2"),
+        True,
+    ),
+    Case("redis-replica", "Redis", "A replica's full sync", partial(replica, diskless="no"), True),
+    Case("redis-diskless", "Redis", "A diskless full sync", partial(replica, diskless="yes"), True),
+    Case("postgres-pgbench", "PostgreSQL", "pgbench", postgres.pgbench, True),
+    Case("postgres-copy", "PostgreSQL", "`COPY` in, to a program and out", postgres.copy, True),
+    Case("memcached", "memcached", "8 clients and the crawler", memcached.set_and_get, True),
+]

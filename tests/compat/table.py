@@ -1,0 +1,39 @@
+"""The table in docs/compatibility.md."""
+
+from __future__ import annotations
+
+import math
+
+from tests.compat.case import Case
+from tests.programs.stage import Outcome
+from tests.support import artifacts, summary
+
+PAGE = artifacts.ROOT / "docs" / "compatibility.md"
+_BEGIN = "<!-- Written by tests/compat/run --write-docs. -->\n"
+_END = "<!-- End of the table. -->\n"
+# Above this, what is left is the start of each connection, and needs no explanation.
+_NEARLY_ALL = 0.9
+
+
+def share(outcome: Outcome) -> str:
+    return f"{math.floor(100 * outcome.share_off_tcp)}%"
+
+
+def why(outcome: Outcome) -> str:
+    """The reasons that the processes gave for using TCP."""
+    if outcome.share_off_tcp >= _NEARLY_ALL:
+        return ""
+    return "; ".join(summary.parse(outcome.stderr).reasons)
+
+
+def write(rows: list[tuple[Case, Outcome]]) -> None:
+    cells = [("Program", "Work", "Accelerated", "Off TCP", "Why the rest used TCP")]
+    cells.append(("---", "---", "---", "--:", "---"))
+    for case, outcome in rows:
+        verdict = (
+            "yes" if outcome.accelerated else "partly" if outcome.share_off_tcp > 0.05 else "no"
+        )
+        cells.append((case.program, case.work, verdict, share(outcome), why(outcome)))
+    before, rest = PAGE.read_text().split(_BEGIN)
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in cells)
+    PAGE.write_text(before + _BEGIN + lines + rest[rest.index(_END) :])

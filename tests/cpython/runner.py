@@ -1,0 +1,130 @@
+"""Runs CPython's socket suites plain and preloaded, and compares the result of each test."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from tests.support import artifacts, processes, summary
+
+# Never the whole of test_socket: its VSOCK and host name tests reach outside the namespace.
+_TCP_CLASSES = """
+    BasicTCPTest BasicTCPTest2 BufferIOTest ContextManagersTest FileObjectClassTestCase
+    InterruptedSendTimeoutTest LineBufferedFileObjectClassTestCase NetworkConnectionAttributesTest
+    NetworkConnectionBehaviourTest NetworkConnectionNoServer NonBlockingTCPTests
+    RecvmsgIntoTCPTest RecvmsgTCPTest SendfileUsingSendTest SendfileUsingSendfileTest
+    SendmsgTCPTest SmallBufferedFileObjectClassTestCase TCPCloserTest TCPTimeoutTest
+    UnbufferedFileObjectClassTestCase UnicodeReadFileObjectClassTestCase
+    UnicodeReadWriteFileObjectClassTestCase UnicodeWriteFileObjectClassTestCase
+    CreateServerFunctionalTest
+""".split()
+
+# Each suite, with its arguments.
+SUITES: dict[str, list[str]] = {
+    "test_socket": [f"--match={name}" for name in _TCP_CLASSES],
+    "test_asyncio": [],
+    "test_ssl": [],
+    "test_selectors": [],
+    "test_epoll": [],
+    "test_poll": [],
+    "test_httplib": [],
+    "test_httpservers": [],
+    "test_ftplib": [],
+    # It skips itself without this, though it uses only loopback.
+    "test_socketserver": ["--use=network"],
+    "test_xmlrpc": [],
+}
+_TIMEOUT = 900
+
+
+@dataclass(frozen=True)
+class Run:
+    results: dict[str, str]
+    details: dict[str, str]
+    lo_bytes: int
+    output: str
+
+
+def run_suite(suite: str, mode: str) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)  # The CGI tests run their scripts as nobody.
+        report = Path(folder, "report.xml")
+        arguments = [f"--timeout={_TIMEOUT}", f"--junit-xml={report}", *SUITES[suite], suite]
+        command = [sys.executable, "-BPm", "tests.cpython.suite", mode, folder, *arguments]
+        with processes.Process(command) as process:
+            output = process.finish(_TIMEOUT + processes.PATIENCE) + process.stderr
+        results, details = {}, {}
+        for test in ElementTree.parse(report).iter("testcase") if report.exists() else ():
+            name = test.get("name", "")
+            marks = [mark for mark in test if mark.tag in ("skipped", "failure", "error")]
+            results[name] = marks[0].tag if marks else "passed"
+            details[name] = "".join(mark.text or "" for mark in marks)
+        return Run(results, details, int(Path(folder, "lo_bytes").read_text()), output)
+
+
+def differences(plain: Run, preloaded: Run) -> list[str]:
+    for run in (plain, preloaded):
+        if "passed" not in run.results.values():
+            return [f"no test passed:\n{run.output[-5000:]}"]
+    return [
+        f"{name}: {before} plain, {after} preloaded\n"
+        + (preloaded.details.get(name, "") or plain.details.get(name, ""))
+        for name in sorted(plain.results.keys() | preloaded.results.keys())
+        if (before := plain.results.get(name)) != (after := preloaded.results.get(name))
+    ]
+
+
+def compare(suites: list[str]) -> list[bool]:
+    """Prints and returns a verdict for each suite, and one for the traffic of a whole run."""
+    verdicts, outputs, lo_plain, lo_preloaded = [], "", 0, 0
+    for suite in suites:
+        plain, preloaded = run_suite(suite, "plain"), run_suite(suite, "preloaded")
+        found = differences(plain, preloaded)
+        verdicts.append(not found)
+        results = list(preloaded.results.values())
+        counts = ", ".join(f"{results.count(result)} {result}" for result in sorted(set(results)))
+        print(f"{'FAIL' if found else 'ok  '} {suite:20} {counts}")
+        print(*found, f"     {describe(summary.parse(preloaded.output))}", sep="\n", flush=True)
+        outputs += preloaded.output
+        lo_plain += plain.lo_bytes
+        lo_preloaded += preloaded.lo_bytes
+
+    if suites == list(SUITES):
+        total = summary.parse(outputs)
+        # The library's own count, and the kernel's, which also sees re-sent bytes.
+        verdicts.append(total.ring_bytes > total.tcp_bytes and lo_preloaded < lo_plain / 2)
+        print(f"{'ok  ' if verdicts[-1] else 'FAIL'} most of the payload leaves TCP")
+        print(f"     {describe(total)}")
+        print(f"     lo carried {lo_plain:,} bytes plain, and {lo_preloaded:,} preloaded")
+    return verdicts
+
+
+def describe(seen: summary.Summary) -> str:
+    payload = seen.ring_bytes + seen.tcp_bytes
+    return (
+        f"{seen.accelerated} of {seen.connections} connection ends upgraded; "
+        f"{seen.ring_bytes / max(payload, 1):.0%} of {payload:,} payload bytes in rings"
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tests/cpython/run", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"by default all: {' '.join(SUITES)}")
+    suites = parser.parse_args().suites or list(SUITES)
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"not one of the suites: {' '.join(sorted(unknown))}")
+    try:
+        artifacts.preload()
+    except FileNotFoundError as error:
+        parser.error(str(error))
+    verdicts = compare(suites)
+    print(f"{verdicts.count(True)} passed, {verdicts.count(False)} failed")
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
