@@ -151,3 +151,25 @@ cc_library(
     name = "version",
     hdrs = ["version.h"],
 )
+
+cc_library(
+    name = "allocator",
+    hdrs = ["allocator.h"],
+    deps = [
+        ":mapping",
+        ":mutex",
+    ],
+)
+
+# Only for a shared library that keeps operator new to itself.
+cc_library(
+    name = "own_allocator",
+    srcs = ["allocator.cc"],
+    linkstatic = True,
+    deps = [
+        ":allocator",
+        ":section",
+        ":sys",
+    ],
+    alwayslink = True,
+)

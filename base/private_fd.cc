@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/single_threaded.h>
 
 #include <algorithm>
 #include <array>
@@ -84,6 +85,14 @@ int PrivateFd::Next(int from) {
 }
 
 int PrivateFd::Spare() { return Limit() / kShare - count; }
+
+void PrivateFd::GrowTable() {
+  if (__libc_single_threaded == 0) return;
+  const int64_t source = sys::Call(SYS_eventfd2, 0, O_CLOEXEC);
+  sys::Call(SYS_close,
+            sys::Call(SYS_fcntl, source, F_DUPFD_CLOEXEC, Limit() - 1));
+  sys::Call(SYS_close, source);
+}
 
 Mutex& PrivateFd::opening_mutex() { return mutex; }
 

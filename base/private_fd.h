@@ -40,6 +40,9 @@ class PrivateFd {
   static int Next(int from);
   // How many more may be opened.
   static int Spare();
+  // Has the kernel make room for them. That is quick only while the process has
+  // one thread, and otherwise does nothing.
+  static void GrowTable();
 
   // Held while a new descriptor still has its low number. dup2, the closing
   // sweeps and fork take it, so that they never meet one.

@@ -58,6 +58,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kForeignIo, "foreign_io", "something uses the socket without libc"},
     {kRequested, "requested", "the program asked for TCP"},
     {kUnseen, "unseen", "inherited, or opened without libc"},
+    {kNameTaken, "name_taken", "another process holds its rendezvous name"},
 });
 static_assert(kRows.size() == kReasonCount);
 

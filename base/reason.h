@@ -51,8 +51,10 @@ enum class Reason : uint8_t {
   kForeignIo,
   kRequested,
   kUnseen,
+  kNameTaken,
 };
-inline constexpr size_t kReasonCount = static_cast<size_t>(Reason::kUnseen) + 1;
+inline constexpr size_t kReasonCount =
+    static_cast<size_t>(Reason::kNameTaken) + 1;
 
 // A stable identifier, such as "no_answer".
 const char* ReasonName(Reason reason);

@@ -46,6 +46,21 @@ void Section::Deliver() {
   sys::Call(SYS_rt_sigprocmask, SIG_UNBLOCK, &held, nullptr, sizeof held);
 }
 
+Section::InterruptedBy::InterruptedBy(const void* frame)
+    : postponed_(thread_state.postponed),
+      held_signals_(thread_state.held_signals),
+      frame_(thread_state.handler_frame) {
+  thread_state.postponed = false;
+  thread_state.held_signals = 0;
+  thread_state.handler_frame = frame;
+}
+
+Section::InterruptedBy::~InterruptedBy() {
+  thread_state.postponed = postponed_;
+  thread_state.held_signals = held_signals_;
+  thread_state.handler_frame = frame_;
+}
+
 bool Section::InHandler() {
   if (thread_state.handler_frame == nullptr) return false;
   // A handler that left by longjmp never cleared its mark. The stack grows

@@ -32,12 +32,18 @@ extern constinit thread_local ThreadState thread_state
 
 class Section {
  public:
-  Section() {
+  Section() { Enter(); }
+  // Runs postponed handlers, which may unwind by pthread_exit.
+  ~Section() noexcept(false) { Leave(); }
+  Section(const Section&) = delete;
+  Section& operator=(const Section&) = delete;
+
+  // For a Section that spans two functions, as around fork.
+  static void Enter() {
     ++thread_state.depth;
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
-  // Runs postponed handlers, which may unwind by pthread_exit.
-  ~Section() noexcept(false) {
+  static void Leave() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     const int depth = --thread_state.depth;
     std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -45,8 +51,6 @@ class Section {
       Deliver();
     }
   }
-  Section(const Section&) = delete;
-  Section& operator=(const Section&) = delete;
 
   // Whether this thread is running library code. Libraries that we call (such
   // as libibverbs) reach the wrappers this way, and are passed through.
@@ -64,6 +68,22 @@ class Section {
   // For a signal handler that found itself Inside().
   static void Postpone(int number, siginfo_t* info, void* context,
                        bool restarts);
+
+  // Lives while one of the application's handlers runs. The interrupted code
+  // may have been about to deliver postponed signals, which stay its own
+  // affair.
+  class InterruptedBy {
+   public:
+    explicit InterruptedBy(const void* frame);
+    ~InterruptedBy();
+    InterruptedBy(const InterruptedBy&) = delete;
+    InterruptedBy& operator=(const InterruptedBy&) = delete;
+
+   private:
+    bool postponed_;
+    uint64_t held_signals_;
+    const void* frame_;
+  };
 
   // Whether the caller runs in one of the application's signal handlers.
   static bool InHandler();

@@ -69,3 +69,16 @@ cc_test(
         "@gtest",
     ],
 )
+
+cc_library(
+    name = "messenger",
+    srcs = ["messenger.cc"],
+    hdrs = ["messenger.h"],
+    visibility = [":users"],
+    deps = [
+        ":provider",
+        "//base:bytes",
+        "//base:mapping",
+        "//base:sys",
+    ],
+)
