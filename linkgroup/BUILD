@@ -15,3 +15,75 @@ cc_library(
         "//base:private_fd",
     ],
 )
+
+cc_library(
+    name = "link",
+    srcs = ["link.cc"],
+    hdrs = ["link.h"],
+    visibility = [":users"],
+    deps = [
+        "//base:bytes",
+        "//base:mapping",
+        "//base:mutex",
+        "//base:sys",
+        "//wr:messenger",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "link_group",
+    srcs = ["link_group.cc"],
+    hdrs = ["link_group.h"],
+    visibility = [":users"],
+    deps = [
+        ":control_channel",
+        ":link",
+        ":llc",
+        ":outbox",
+        ":ring_pool",
+        "//base:clock",
+        "//base:reason",
+        "//base:settings",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "llc",
+    srcs = ["llc.cc"],
+    hdrs = ["llc.h"],
+    visibility = [":users"],
+    deps = [
+        "//base:bytes",
+        "//wr:messenger",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "outbox",
+    srcs = ["outbox.cc"],
+    hdrs = ["outbox.h"],
+    visibility = [":users"],
+    deps = [
+        ":control_channel",
+        "//base:bytes",
+        "//base:mutex",
+        "//base:private_fd",
+    ],
+)
+
+cc_library(
+    name = "ring_pool",
+    srcs = ["ring_pool.cc"],
+    hdrs = ["ring_pool.h"],
+    visibility = [":users"],
+    deps = [
+        ":link",
+        "//base:mapping",
+        "//base:reason",
+        "//base:settings",
+        "//wr:provider",
+    ],
+)

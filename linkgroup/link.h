@@ -1,0 +1,167 @@
+// One link: a queue pair and its CQ, shared by the threads of a process.
+// Whoever polls it dispatches for everyone.
+
+#ifndef SMCSOCK_LINKGROUP_LINK_H_
+#define SMCSOCK_LINKGROUP_LINK_H_
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "base/bytes.h"
+#include "base/mapping.h"
+#include "base/mutex.h"
+#include "wr/messenger.h"
+#include "wr/provider.h"
+
+namespace smcsock::linkgroup {
+
+// Names a connection to its link. Never 0, and not reused soon.
+enum class Token : uint32_t {};
+
+// Where a CDC message has its type, length and token.
+inline constexpr uint8_t kCdcType = 0xfe;
+inline constexpr size_t kCdcTokenOffset = 4;
+
+// A connection, as its link sees it. Both calls come under the link's lock.
+class Subscriber {
+ public:
+  virtual void OnCdc(Bytes message) = 0;
+  // Something may have changed without a CDC: look at the ring's header, and
+  // at the link's room and health.
+  virtual void OnScan() = 0;
+
+ protected:
+  ~Subscriber() = default;
+};
+
+// A device and a group's protection domain on it.
+struct Domain {
+  std::shared_ptr<wr::Device> device;
+  std::unique_ptr<wr::ProtectionDomain> pd;
+};
+
+class Link {
+ public:
+  // `mapped`: whether connections write straight into the peer's rings.
+  Link(uint8_t number, bool mapped, std::shared_ptr<Domain> domain,
+       std::unique_ptr<wr::Messenger> messenger);
+
+  uint8_t number() const { return number_; }
+  bool mapped() const { return mapped_; }
+  const std::shared_ptr<Domain>& domain() const { return domain_; }
+  // Confirmed by both ends, and not failed since.
+  bool active() const { return confirmed_ && !failed_; }
+  bool failed() const { return failed_; }
+
+  // For any thread.
+
+  // Takes no lock, and dispatches nothing.
+  bool MayHaveWork() const { return cq_->MayHaveWork(); }
+  // Dispatches what has arrived. Returns whether anything had.
+  bool Poll() { return MayHaveWork() && PollLocking(); }
+  // Like Poll, and also waits out a dispatch that another thread has begun.
+  bool PollLocking();
+
+  // Whether a write would be taken. OnScan tells when that changes to true.
+  bool HasRoom() const { return has_room_; }
+  // Posts `writes` and then `cdc`. Out of credit, it posts the writes that
+  // `instead` returns and has the peer scan its rings. Returns the count that
+  // Completed must reach, or null if the send queue is full and nothing went.
+  std::optional<uint64_t> Send(
+      std::span<const wr::RdmaWrite> writes, wr::Message& cdc, bool solicited,
+      absl::FunctionRef<std::span<const wr::RdmaWrite>()> instead);
+  // Whether the first `count` work requests have succeeded. If not, arranges
+  // for a completion that will tell.
+  bool Completed(uint64_t count);
+
+  // After AddSleeper and Arm, and until RemoveSleeper, an arrival makes
+  // channel_fd() readable. Arm also polls; the other two take no lock.
+  void AddSleeper() { ++sleepers_; }
+  void Arm();
+  void RemoveSleeper() { --sleepers_; }
+  int channel_fd() const { return cq_->channel_fd(); }
+  // Call when channel_fd() was readable.
+  void TakeEvents();
+
+  // For the progress thread.
+
+  [[nodiscard]] std::optional<Token> Subscribe(Subscriber* subscriber);
+  void Unsubscribe(Token token);
+  size_t subscribers() const { return slots_.size() - free_slots_.size(); }
+
+  [[nodiscard]] bool ReadyToReceive(const wr::QpIdentity& peer);
+  [[nodiscard]] bool ReadyToSend();
+  void Confirm() { confirmed_ = true; }
+  void Fail();
+  // False if it must wait for credit or room.
+  [[nodiscard]] bool SendLlc(wr::Message message);
+  std::optional<wr::Message> TakeLlc();
+  // Whether the peer is owed a scan, which only polling will bring about.
+  bool OwesScan() const { return owes_scan_; }
+
+  struct Snapshot {
+    wr::QpIdentity local;
+    wr::QpIdentity peer;
+    wr::QpAttr attr;
+    wr::QpCapacity capacity;
+    wr::Messenger::Counters counters;
+    uint64_t wakeups;
+  };
+  Snapshot Inspect();
+  bool Owns(const wr::CompletionQueue* cq) const { return cq == cq_; }
+
+  // Fault injection: while set, completions stay in the CQ.
+  void WithholdCompletionsForTest(bool withhold);
+
+ private:
+  using Priority = wr::Messenger::Priority;
+  struct Slot {
+    Subscriber* subscriber = nullptr;
+    Token token{};
+  };
+
+  bool PollLocked();
+  void Dispatch(Bytes message);
+  // Sends what is owed, and tells subscribers of changes in room and health.
+  void Tidy();
+  bool CanSend(Priority priority) const {
+    return messenger_->HasCredit(priority) && messenger_->HasRoom(priority);
+  }
+  void SendBareCdc(bool scan, uint8_t flags);
+  void ArmLocked();
+  // After a failure, a count that is never reached: the post may not have gone.
+  uint64_t Posted() const {
+    return messenger_->failed() ? UINT64_MAX : messenger_->posted();
+  }
+
+  const uint8_t number_;
+  const bool mapped_;
+  const std::shared_ptr<Domain> domain_;
+  const std::unique_ptr<wr::Messenger> messenger_;
+  wr::CompletionQueue* const cq_;
+  Relaxed<bool> confirmed_;
+  Relaxed<bool> failed_;
+  Relaxed<bool> has_room_{true};
+  Relaxed<bool> owes_scan_;  // A CDC was left out for lack of credit.
+
+  alignas(kCacheLine) Mutex mutex_;
+  std::atomic<int> sleepers_{0};
+  bool can_send_ = false;   // In RTS.
+  bool scan_sent_ = false;  // Since credit ran out.
+  bool scan_due_ = false;
+  bool withheld_ = false;
+  uint64_t wakeups_ = 0;
+  std::vector<Slot> slots_;
+  std::deque<uint16_t> free_slots_;
+  std::vector<wr::Message> llc_inbox_;  // Reserved once; never grows.
+};
+
+}  // namespace smcsock::linkgroup
+
+#endif  // SMCSOCK_LINKGROUP_LINK_H_

@@ -1,0 +1,129 @@
+// A link group: the links between two processes, their rings, and the LLC
+// flows that keep them. For the progress thread only.
+//
+// That thread does not watch the CQs, or every CDC would wake it. Instead each
+// LLC message is followed by a nudge on the control channel.
+
+#ifndef SMCSOCK_LINKGROUP_LINK_GROUP_H_
+#define SMCSOCK_LINKGROUP_LINK_GROUP_H_
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/reason.h"
+#include "linkgroup/control_channel.h"
+#include "linkgroup/link.h"
+#include "linkgroup/llc.h"
+#include "linkgroup/outbox.h"
+#include "linkgroup/ring_pool.h"
+#include "wr/provider.h"
+
+namespace smcsock::linkgroup {
+
+enum class Role : uint8_t { kClient, kServer };
+
+// Control messages whose first byte is at least this belong to the layer above.
+inline constexpr uint8_t kFirstUpperMessage = 16;
+
+class LinkGroup {
+ public:
+  // A link, with what only the progress thread knows of it.
+  struct Member {
+    Member(std::shared_ptr<Link> new_link, RingBudget& budget)
+        : link(std::move(new_link)), pool(link->domain(), budget) {}
+
+    std::shared_ptr<Link> link;
+    RingPool pool;
+    std::map<wr::Rkey, uint64_t> peer_rings;  // Their addresses.
+    std::map<wr::Rkey, std::weak_ptr<Ring>> unconfirmed;
+    std::deque<wr::Message> llc_outbox;
+    uint32_t llc_expected = 0;  // Nudged, but not yet arrived.
+    Nanos waiting_since = 0;    // For either of those; 0 if not waiting.
+    Nanos deadline = kNever;    // For being confirmed.
+    bool connected = false;     // Past INIT.
+    bool testing = false;
+  };
+
+  // `devices`: the one for the first link, then others that might serve.
+  LinkGroup(Role role, std::shared_ptr<Outbox> outbox,
+            std::vector<std::shared_ptr<wr::Device>> devices,
+            RingBudget& budget);
+
+  // First contact. Both ends create the link; the caller carries their
+  // identities across in CLC; then both connect, and CONFIRM LINK follows.
+  [[nodiscard]] Reason CreateFirstLink(bool mapped, Nanos now);
+  [[nodiscard]] bool Connect(Member& member, const wr::QpIdentity& peer);
+
+  // For a message below kFirstUpperMessage. False if the peer misbehaved.
+  [[nodiscard]] bool OnControl(ControlMessage& message, Nanos now);
+  void OnDeviceEvent(const wr::Device& device, const wr::AsyncEvent& event);
+  // Does what is due, and returns when to be called again.
+  Nanos Maintain(Nanos now);
+
+  // The active link with the fewest connections, or null.
+  Member* Pick();
+  Member* Find(uint8_t number);
+  Member* Find(const Link& link);
+
+  // A receive ring may be named to the peer once it is `confirmed`. On a link
+  // that is still being set up, CLC itself announces it.
+  RingPool::Acquired AcquireRing(Member& member, size_t size, Ring::Use use);
+  // Frees each link's free rings beyond `keep`.
+  void Trim(size_t keep);
+  // Whether the peer's ring is one that it has announced.
+  [[nodiscard]] bool KnowsPeerRing(Member& member, wr::Rkey rkey,
+                                   uint64_t address);
+  // Sends TEST LINK, which a dead link answers with a failed completion.
+  void Test(Member& member);
+  // Tells the peer, by DELETE LINK, that the group is no longer needed.
+  void Leave();
+  // Fails every link, and tells the peer.
+  void Shutdown();
+
+  Role role() const { return role_; }
+  std::list<Member>& members() { return members_; }
+  const std::vector<std::shared_ptr<wr::Device>>& devices() const {
+    return devices_;
+  }
+  // Whether it has had first contact, and whether it has lost every link since.
+  bool contacted() const { return next_number_ > 1; }
+  bool defunct() const { return shut_down_; }
+
+ private:
+  Member* CreateLink(uint8_t number, const std::shared_ptr<wr::Device>& device,
+                     Nanos now, Reason& reason);
+  std::shared_ptr<wr::Device> SpareDevice(size_t rotation);
+  bool WantsLink() const;
+  void AddLink(Nanos now);
+  void DropFailedLinks();
+  void ForwardGrants();
+  void SendLlc(Member& member, const Llc& llc);
+  void FlushLlc(Member& member);
+  void ServeLlc(Member& member, Nanos now);
+  void OnLlc(Member& member, Llc llc, Nanos now);
+  void OnConfirmLink(Member& member, const Llc& llc);
+  void OnAddLink(Member& member, Llc llc, Nanos now);
+  void OnConfirmRkey(Member& member, Llc llc);
+
+  const Role role_;
+  const std::shared_ptr<Outbox> outbox_;
+  const std::vector<std::shared_ptr<wr::Device>> devices_;
+  RingBudget& budget_;
+  std::vector<std::shared_ptr<Domain>> domains_;
+  std::list<Member> members_;
+  bool mapped_ = false;
+  bool leaving_ = false;
+  bool shut_down_ = false;
+  uint32_t next_number_ = 1;
+  uint32_t add_attempts_ = 0;
+  Nanos next_add_ = 0;
+};
+
+}  // namespace smcsock::linkgroup
+
+#endif  // SMCSOCK_LINKGROUP_LINK_GROUP_H_

@@ -1,0 +1,47 @@
+// The sending side of a control channel: any thread may send, and none blocks.
+
+#ifndef SMCSOCK_LINKGROUP_OUTBOX_H_
+#define SMCSOCK_LINKGROUP_OUTBOX_H_
+
+#include <atomic>
+#include <deque>
+#include <memory>
+
+#include "base/bytes.h"
+#include "base/mutex.h"
+#include "base/private_fd.h"
+#include "linkgroup/control_channel.h"
+
+namespace smcsock::linkgroup {
+
+class Outbox {
+ public:
+  explicit Outbox(ControlChannel* channel) : channel_(channel) {}
+
+  // Queues what the channel will not take. Then somebody must Flush.
+  void Send(Bytes message, PrivateFd fd = {});
+  // Returns whether everything is out, or never will be.
+  bool Flush();
+  // The peer let too much pile up.
+  bool overflowed() const { return overflowed_; }
+  // Before the channel is destroyed. Later messages are dropped.
+  void Close();
+
+  // How many outboxes of this process have something queued.
+  static int Backlog() { return backlog_; }
+  static void ResetAfterFork() { backlog_ = 0; }
+
+ private:
+  void SetClogged(bool clogged);
+
+  static inline constinit std::atomic<int> backlog_{0};
+  Mutex mutex_;
+  bool clogged_ = false;
+  ControlChannel* channel_;
+  std::deque<ControlMessage> queue_;
+  Relaxed<bool> overflowed_;
+};
+
+}  // namespace smcsock::linkgroup
+
+#endif  // SMCSOCK_LINKGROUP_OUTBOX_H_

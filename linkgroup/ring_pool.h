@@ -1,0 +1,91 @@
+// The registered rings of one link, and the budget that all pools share.
+
+#ifndef SMCSOCK_LINKGROUP_RING_POOL_H_
+#define SMCSOCK_LINKGROUP_RING_POOL_H_
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "base/mapping.h"
+#include "base/reason.h"
+#include "linkgroup/link.h"
+#include "wr/provider.h"
+
+namespace smcsock::linkgroup {
+
+// A ring's data follows one page of header.
+inline constexpr size_t kRingHeaderSize = kPageSize;
+
+struct RingBudget {
+  size_t limit = 0;
+  size_t pinned_limit = 0;  // For devices that lock memory.
+  std::atomic<size_t> used{0};
+  std::atomic<size_t> pinned{0};
+};
+
+class Ring {
+ public:
+  // The peer writes to a receive ring. A staging ring is the sender's own copy.
+  enum class Use : uint8_t { kReceive, kStaging };
+
+  Ring(std::shared_ptr<Domain> domain, std::unique_ptr<wr::MemoryRegion> region,
+       Use use, RingBudget& budget);
+  ~Ring();
+  Ring(const Ring&) = delete;
+  Ring& operator=(const Ring&) = delete;
+
+  const wr::MemoryRegion& region() const { return *region_; }
+  size_t size() const { return region_->bytes().size() - kRingHeaderSize; }
+  Use use() const { return use_; }
+
+  // Whether the peer has been told of it, and whether it has agreed.
+  bool announced = false;
+  bool confirmed = false;
+  // The peer may still write to it, so it is freed rather than reused.
+  bool spoiled = false;
+
+ private:
+  std::shared_ptr<Domain> domain_;
+  std::unique_ptr<wr::MemoryRegion> region_;
+  Use use_;
+  RingBudget& budget_;
+};
+
+// What a provider's errno means for a connection.
+Reason ReasonForError(int error);
+
+// For the progress thread only.
+class RingPool {
+ public:
+  RingPool(std::shared_ptr<Domain> domain, RingBudget& budget)
+      : domain_(std::move(domain)), budget_(budget) {}
+
+  struct [[nodiscard]] Acquired {
+    std::shared_ptr<Ring> ring;
+    Reason reason = Reason::kNone;
+  };
+  // A ring with a zeroed header. It is smaller than `size` when the budget runs
+  // low, so that a few bulk streams cannot crowd out everyone else.
+  Acquired Acquire(size_t size, Ring::Use use);
+  // Only once neither end will touch it again.
+  void Release(std::shared_ptr<Ring> ring);
+  // Takes out the oldest free ring if there are more than `keep`.
+  std::shared_ptr<Ring> TakeSurplus(size_t keep);
+
+  size_t in_use() const { return in_use_; }
+  size_t free() const { return free_.size(); }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  std::shared_ptr<Domain> domain_;
+  RingBudget& budget_;
+  std::vector<std::shared_ptr<Ring>> free_;
+  size_t in_use_ = 0;
+  size_t bytes_ = 0;
+};
+
+}  // namespace smcsock::linkgroup
+
+#endif  // SMCSOCK_LINKGROUP_RING_POOL_H_
