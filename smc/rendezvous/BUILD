@@ -24,3 +24,49 @@ cc_library(
         "//wr:provider",
     ],
 )
+
+cc_library(
+    name = "abstract_address",
+    hdrs = ["abstract_address.h"],
+    deps = ["//base:bytes"],
+)
+
+cc_library(
+    name = "local",
+    srcs = ["local.cc"],
+    hdrs = ["local.h"],
+    deps = [
+        ":abstract_address",
+        ":four_tuple",
+        ":rendezvous",
+        ":socket_owner",
+        ":unix_channel",
+        "//base:clock",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:sys",
+        "//wr/shm",
+    ],
+)
+
+cc_library(
+    name = "socket_owner",
+    srcs = ["socket_owner.cc"],
+    hdrs = ["socket_owner.h"],
+    deps = [
+        ":four_tuple",
+        "//base:private_fd",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "unix_channel",
+    srcs = ["unix_channel.cc"],
+    hdrs = ["unix_channel.h"],
+    deps = [
+        "//base:private_fd",
+        "//base:sys",
+        "//linkgroup:control_channel",
+    ],
+)

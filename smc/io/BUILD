@@ -1,0 +1,44 @@
+package(default_visibility = [
+    "//smc:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "buffers",
+    srcs = ["buffers.cc"],
+    hdrs = ["buffers.h"],
+    deps = [
+        "//base:bytes",
+        "//base:section",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "io",
+    srcs = [
+        "receive.cc",
+        "send.cc",
+        "zero_copy.cc",
+    ],
+    hdrs = [
+        "call.h",
+        "transfer.h",
+        "zero_copy.h",
+    ],
+    visibility = [
+        "//preload:__pkg__",
+        "//smc:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":buffers",
+        "//base:bytes",
+        "//base:clock",
+        "//base:section",
+        "//base:sys",
+        "//smc/socket",
+        "//smc/state:publisher",
+        "//smc/wait",
+    ],
+)

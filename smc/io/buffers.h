@@ -1,0 +1,105 @@
+// The application's side of a read or write: its buffers, or a file to send.
+
+#ifndef SMCSOCK_SMC_IO_BUFFERS_H_
+#define SMCSOCK_SMC_IO_BUFFERS_H_
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "base/bytes.h"
+
+namespace smcsock {
+
+// A place in an array of iovecs.
+class Buffers {
+ public:
+  Buffers(const void* data, size_t size)
+      : head_(static_cast<std::byte*>(const_cast<void*>(data)), size),
+        remaining_(size) {}
+  // The caller has checked Valid.
+  explicit Buffers(std::span<const iovec> pieces) : rest_(pieces) {
+    for (const iovec& piece : pieces) remaining_ += piece.iov_len;
+  }
+
+  // Whether the kernel would take these. If not, let it give the error.
+  static bool Valid(const void* data, size_t size) {
+    return size <= kMostPerCall && (data != nullptr || size == 0);
+  }
+  static bool Valid(const iovec* pieces, size_t count);
+
+  size_t remaining() const { return remaining_; }
+
+  void CopyIn(Bytes from) {
+    Advance(from.size(), [&](MutableBytes to) {
+      std::memcpy(to.data(), from.data(), to.size());
+      from = from.subspan(to.size());
+    });
+  }
+  // Returns the count, which for a file may be short or -errno.
+  int64_t CopyOut(MutableBytes to) {
+    const size_t size = to.size();
+    Advance(size, [&](MutableBytes from) {
+      std::memcpy(to.data(), from.data(), from.size());
+      to = to.subspan(from.size());
+    });
+    return static_cast<int64_t>(size);
+  }
+  void Skip(size_t size) {
+    Advance(size, [](MutableBytes) {});
+  }
+
+  // Up to `limit` bytes through the kernel. They advance, and return a count or
+  // -errno. `whole` says whether all that was attempted went.
+  int64_t SendTo(int fd, size_t limit, int flags, bool& whole);
+  int64_t ReceiveFrom(int fd, size_t limit, int flags);
+
+ private:
+  // Linux moves no more than this in one call.
+  static constexpr size_t kMostPerCall = 0x7ffff000;
+
+  template <typename Visitor>
+  void Advance(size_t size, Visitor visit) {
+    remaining_ -= size;
+    while (size > 0) {
+      while (head_.empty()) {
+        head_ = {static_cast<std::byte*>(rest_[0].iov_base), rest_[0].iov_len};
+        rest_ = rest_.subspan(1);
+      }
+      const size_t part = std::min(size, head_.size());
+      visit(head_.first(part));
+      head_ = head_.subspan(part);
+      size -= part;
+    }
+  }
+  int64_t Transfer(int64_t call, int fd, size_t limit, int flags, bool& whole);
+
+  MutableBytes head_;
+  std::span<const iovec> rest_;
+  size_t remaining_ = 0;
+};
+
+// What sendfile sends: part of a regular file.
+class FilePart {
+ public:
+  FilePart(int file, off_t offset, size_t size)
+      : file_(file), offset_(offset), remaining_(size) {}
+
+  size_t remaining() const { return remaining_; }
+  int64_t CopyOut(MutableBytes to);
+  int64_t SendTo(int fd, size_t limit, int flags, bool& whole);
+
+ private:
+  int file_;
+  off_t offset_;
+  size_t remaining_;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_IO_BUFFERS_H_

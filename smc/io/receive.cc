@@ -1,0 +1,232 @@
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+
+#include "base/sys.h"
+#include "smc/io/call.h"
+#include "smc/io/transfer.h"
+
+namespace smcsock {
+namespace {
+
+using Path = Lease::Path;
+
+constexpr int kResendWaitMs = 50;
+// The writer can refill one piece while we copy the next.
+constexpr size_t kRingPiece = 64 << 10;
+
+// Why a look at the lease gave no more.
+enum class Stop : uint8_t {
+  kEmpty,
+  kChanged,    // The lease must advance.
+  kTcpEnd,     // On the counted path.
+  kResending,  // Bytes that were readable are on their way through TCP.
+};
+
+Stop Drain(Call& call, Lease& lease, Buffers& buffers) {
+  size_t available = lease.Known();
+  if (available < buffers.remaining()) {
+    lease.link().Poll();
+    available = lease.Available();
+  }
+  const bool peek = (call.flags & MSG_PEEK) != 0;
+  uint64_t position = lease.consumed();
+  available = std::min({available, buffers.remaining(), lease.rx_size()});
+  while (available > 0) {
+    const size_t size = std::min(available, kRingPiece);
+    const Buffers before = buffers;
+    if ((call.flags & MSG_TRUNC) != 0) [[unlikely]] {
+      buffers.Skip(size);
+    } else {
+      const Bytes first = lease.RxSpan(position, size);
+      buffers.CopyIn(first);
+      if (first.size() < size)
+        buffers.CopyIn(lease.RxSpan(0, size - first.size()));
+    }
+    if (!peek) {
+      if (!lease.Take(size)) [[unlikely]] {
+        buffers = before;
+        return Stop::kChanged;
+      }
+      CountRingBytes(lease, call.socket.record().received, size);
+      lease.Touch();
+    }
+    position += size;
+    call.total += size;
+    available -= size;
+  }
+  return Stop::kEmpty;
+}
+
+// Sets `error` if the socket has one.
+Stop ReadCounted(Call& call, Lease& lease, Buffers& buffers, int& error) {
+  const size_t limit = lease.CountedLimit();
+  if (limit == 0) return Stop::kEmpty;
+  const int64_t count = buffers.ReceiveFrom(
+      call.fd, limit, MSG_DONTWAIT | (call.flags & (MSG_PEEK | MSG_TRUNC)));
+  if (count == 0) return Stop::kTcpEnd;
+  if (count == -EAGAIN) {
+    return lease.TakeResendWait() ? Stop::kResending : Stop::kEmpty;
+  }
+  if (count < 0) {
+    error = static_cast<int>(-count);
+    return Stop::kEmpty;
+  }
+  call.total += count;
+  if ((call.flags & MSG_PEEK) == 0) {
+    lease.OnCountedRead(count);
+    state::Bump(call.socket.record().received.traffic.tcp_bytes, count);
+  }
+  return Stop::kChanged;
+}
+
+void AwaitResend(int fd) {
+  pollfd entry{.fd = fd, .events = POLLIN};
+  sys::Call(SYS_poll, &entry, 1, kResendWaitMs);
+}
+
+bool Satisfied(const Call& call, const Buffers& buffers) {
+  return buffers.remaining() == 0 ||
+         (call.total > 0 && (call.flags & MSG_WAITALL) == 0);
+}
+
+// The part of a read that has found the ring empty or the lease changing.
+std::optional<int64_t> Persist(Call& call, Lease& lease, Buffers& buffers,
+                               Stop stop, uint32_t epoch) {
+  Socket& socket = call.socket;
+  if (stop == Stop::kResending) AwaitResend(call.fd);
+  if (stop == Stop::kTcpEnd) {
+    const Socket::Locked locked(socket);
+    lease.OnTcpEnd();
+  } else if (stop != Stop::kEmpty || !lease.steady()) {
+    socket.Advance(/*check_tcp=*/stop == Stop::kEmpty && !lease.alerted() &&
+                   sys::PollNow(call.fd, POLLIN) != 0);
+  }
+  // A peek cannot go on from where it is.
+  if (buffers.remaining() == 0 ||
+      (call.total > 0 && (call.flags & MSG_PEEK) != 0)) {
+    return call.total;
+  }
+  // A short read tells an edge-triggered caller that nothing is left, so look
+  // at the next segment of the stream too.
+  if (stop != Stop::kEmpty || lease.epoch() != epoch) return std::nullopt;
+  if (Satisfied(call, buffers)) return call.total;
+  if (!call.MayBlock()) {
+    lease.link().PollLocking();
+    if (lease.alerted() ||
+        (lease.rx_path() == Path::kRing && lease.Known() != 0)) {
+      return std::nullopt;
+    }
+    return call.Fail(EAGAIN);
+  }
+  return call.Wait(socket.rx(), lease, epoch,
+                   [&lease] { return lease.CanRead(); });
+}
+
+// Returns the call's result, or null to start over.
+std::optional<int64_t> ReceiveOnLease(Call& call, Buffers& buffers) {
+  const Section section;
+  std::shared_ptr<Lease> held;
+  Stop stop = Stop::kEmpty;
+  uint32_t epoch = 0;
+  {
+    const Lock lock(call.socket.rx().mutex);
+    Lease* lease = call.socket.lease();
+    if (lease == nullptr || lease->rx_path() == Path::kKernel ||
+        call.Closed()) {
+      return std::nullopt;
+    }
+    if (lease->rx_path() == Path::kRing) [[likely]] {
+      stop = Drain(call, *lease, buffers);
+      if (stop == Stop::kEmpty && lease->steady() && Satisfied(call, buffers))
+          [[likely]] {
+        return call.total;
+      }
+    } else if (lease->rx_path() == Path::kCounted) {
+      int error = 0;
+      stop = ReadCounted(call, *lease, buffers, error);
+      if (error != 0) return call.FailKeeping(error);
+    }
+    held = lease->shared_from_this();
+    epoch = lease->epoch();
+  }
+  return Persist(call, *held, buffers, stop, epoch);
+}
+
+}  // namespace
+
+int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
+                KernelCall kernel) {
+  constexpr int kPeekAll = MSG_PEEK | MSG_WAITALL;
+  if ((flags & (MSG_OOB | MSG_ERRQUEUE)) != 0) [[unlikely]] {
+    return kernel();
+  }
+  if ((flags & kPeekAll) == kPeekAll) [[unlikely]] {
+    const Socket::Hold hold(socket, Reason::kRareCall);
+    return kernel();
+  }
+  Call call(socket, fd, flags);
+  for (;;) {
+    if (socket.rx().gate.closed()) {
+      // An empty recv waits for input all the same.
+      if (buffers.remaining() == 0) [[unlikely]] {
+        char byte = 0;
+        return std::min<int64_t>(
+            0, Receive(socket, fd, {&byte, 1},
+                       (flags & ~MSG_WAITALL) | MSG_PEEK, kernel));
+      }
+      if (const auto result = ReceiveOnLease(call, buffers)) return *result;
+      if (call.Closed()) return call.Fail(EBADF);
+      continue;
+    }
+    socket.Claim();
+    Gate::Pass pass(socket.rx().gate);
+    if (!pass) continue;
+    const int64_t count =
+        call.total == 0
+            ? kernel()
+            : buffers.ReceiveFrom(
+                  fd, SIZE_MAX,
+                  Satisfied(call, buffers) ? flags | MSG_DONTWAIT : flags);
+    pass.Leave();
+    if (socket.generation() != call.generation) {
+      return count < 0 ? call.Fail(static_cast<int>(-count))
+                       : call.total + count;
+    }
+    const bool was_leased = socket.leased();
+    if ((flags & MSG_PEEK) == 0 || count <= 0) socket.AfterTcp(count, false);
+    if (count < 0) return call.FailKeeping(static_cast<int>(-count));
+    if (count > 0 || call.total > 0)
+      return static_cast<int64_t>(call.total) + count;
+    // The lease may just have turned this end of stream into a reset.
+    if (was_leased && (sys::PollNow(fd, 0) & POLLERR) != 0 &&
+        buffers.remaining() > 0) {
+      return kernel();
+    }
+    return buffers.remaining() > 0 ? -socket.TakeError() : 0;
+  }
+}
+
+int64_t CountUnread(Socket& socket, KernelCall kernel) {
+  socket.Claim();
+  while (socket.rx().gate.closed()) {
+    const Section section;
+    for (int look = 0; look < 2; ++look) {
+      bool resending = false;
+      {
+        const Lock lock(socket.rx().mutex);
+        Lease* lease = socket.lease();
+        if (lease == nullptr) return kernel();
+        lease->link().PollLocking();
+        if (lease->steady()) return static_cast<int64_t>(lease->Available());
+        resending = lease->TakeResendWait();
+        if (look > 0 && !resending) return lease->CountUnread(kernel());
+      }
+      if (resending) AwaitResend(socket.fd());
+      socket.Advance();
+    }
+  }
+  return kernel();
+}
+
+}  // namespace smcsock

@@ -1,0 +1,207 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+
+#include "base/sys.h"
+#include "smc/io/call.h"
+#include "smc/io/transfer.h"
+
+namespace smcsock {
+namespace {
+
+using Path = Lease::Path;
+
+// None of these asks for anything that a ring does not give.
+constexpr int kRingFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE | MSG_EOR |
+                           MSG_DONTROUTE | MSG_CONFIRM | MSG_WAITALL;
+// A longer write goes to TCP in pieces, between which it may switch to a ring.
+constexpr size_t kTcpPiece = 256 << 10;
+// The reader can start on one piece while we copy the next.
+constexpr size_t kRingPiece = 64 << 10;
+
+// Copies what fits. Returns 0, or -errno from reading a file.
+template <typename Source>
+int64_t Fill(Call& call, Lease& lease, Source& source) {
+  while (source.remaining() > 0) {
+    if (lease.Room() < source.remaining()) lease.link().Poll();
+    const size_t size =
+        std::min({lease.Room(), source.remaining(), kRingPiece});
+    if (size == 0) break;
+    const Source before = source;
+    const MutableBytes first = lease.TxSpan(lease.produced(), size);
+    int64_t copied = source.CopyOut(first);
+    if (copied <= 0) return copied;
+    if (first.size() < size && source.remaining() > 0) {
+      copied += std::max<int64_t>(
+          source.CopyOut(lease.TxSpan(0, size - first.size())), 0);
+    }
+    if (!lease.Commit(copied)) [[unlikely]] {
+      source = before;
+      break;
+    }
+    call.total += copied;
+    CountRingBytes(lease, call.socket.record().sent, copied);
+    lease.Touch();
+  }
+  return 0;
+}
+
+// Returns the call's result, or null to start over.
+template <typename Source>
+std::optional<int64_t> SendOnLease(Call& call, Source& source) {
+  const Section section;
+  Socket& socket = call.socket;
+  std::shared_ptr<Lease> held;
+  uint32_t epoch = 0;
+  bool unsettled = false;
+  {
+    const Lock lock(socket.tx().mutex);
+    Lease* lease = socket.lease();
+    if (lease == nullptr || lease->tx_path() == Path::kKernel ||
+        call.Closed()) {
+      return std::nullopt;
+    }
+    const auto disturbed = [lease] {
+      return lease->alerted() || (lease->mapped() && lease->ReaderHasCut());
+    };
+    if (lease->tx_path() == Path::kRing && !disturbed()) [[likely]] {
+      if (const int64_t error = Fill(call, *lease, source)) {
+        return call.Fail(static_cast<int>(-error));
+      }
+    }
+    // After a cut, the bytes are not sent until we have re-sent them.
+    unsettled = disturbed();
+    if (source.remaining() == 0 && !unsettled) [[likely]] {
+      return call.total;
+    }
+    held = lease->shared_from_this();
+    epoch = lease->epoch();
+  }
+
+  Lease& lease = *held;
+  if (unsettled) {
+    socket.Advance();
+    return source.remaining() == 0 ? std::optional<int64_t>(call.total)
+                                   : std::nullopt;
+  }
+  if (lease.tx_path() == Path::kRing) {
+    lease.link().PollLocking();
+    if (lease.Room() > 0) return std::nullopt;
+    state::Bump(socket.record().sent.ring_full_stalls);
+    // A small ring never pushes back where TCP would not have.
+    if (lease.CanGrow() && lease.link().HasRoom()) {
+      socket.trigger().Outgrew(lease.tx_size(),
+                               call.total + source.remaining());
+      socket.BeginHandBack(Socket::Need::kEnd, Reason::kResizing);
+      return std::nullopt;
+    }
+  }
+  if (!call.MayBlock()) return call.Fail(EAGAIN);
+  return call.Wait(socket.tx(), lease, epoch, [&lease] {
+    return lease.tx_path() == Path::kRing && lease.Writable();
+  });
+}
+
+template <typename Source>
+int64_t SendFrom(Call call, Source& source, KernelCall kernel,
+                 bool& by_kernel) {
+  Socket& socket = call.socket;
+  for (;;) {
+    if (socket.tx().gate.closed()) {
+      if (const auto result = SendOnLease(call, source)) return *result;
+      if (call.Closed()) return call.Fail(EBADF);
+      continue;
+    }
+    socket.Claim();
+    if (call.total == 0) {
+      if (const int error = socket.TakeError()) return -error;
+    }
+    Gate::Pass pass(socket.tx().gate);
+    if (!pass) continue;
+    const bool in_pieces = source.remaining() > kTcpPiece && !socket.pinned() &&
+                           socket.trigger().hopeful();
+    by_kernel = call.total == 0 && !in_pieces;
+    bool whole = false;
+    const int64_t count =
+        by_kernel
+            ? kernel()
+            : source.SendTo(call.fd, in_pieces ? kTcpPiece : SIZE_MAX,
+                            call.flags | (call.total > 0 ? MSG_NOSIGNAL : 0),
+                            whole);
+    pass.Leave();
+    if (socket.generation() == call.generation) socket.AfterTcp(count, true);
+    if (count < 0) return call.FailKeeping(static_cast<int>(-count));
+    call.total += count;
+    if (!whole || source.remaining() == 0 || call.Closed()) {
+      return static_cast<int64_t>(call.total);
+    }
+  }
+}
+
+}  // namespace
+
+int64_t Send(Socket& socket, int fd, Buffers buffers, int flags,
+             KernelCall kernel) {
+  if ((flags & ~kRingFlags) != 0) [[unlikely]] {
+    // The urgent mark would upset the count of unread bytes.
+    if ((flags & MSG_OOB) != 0) socket.Pin(Reason::kUrgentData, true);
+    const Socket::Hold hold(socket, Reason::kRareCall, Socket::Need::kEnd);
+    return kernel();
+  }
+  bool by_kernel = false;
+  return SendFrom(Call(socket, fd, flags), buffers, kernel, by_kernel);
+}
+
+int64_t SendFile(Socket& socket, int fd, int file, off_t* offset, size_t size,
+                 KernelCall kernel) {
+  bool by_kernel = false;
+  // Most calls on TCP need no look at the file.
+  if (size <= kTcpPiece || socket.pinned()) {
+    socket.Claim();
+    if (Gate::Pass pass(socket.tx().gate); pass) {
+      const int64_t count = kernel();
+      pass.Leave();
+      socket.AfterTcp(count, true);
+      return count;
+    }
+  }
+  const off_t start =
+      offset != nullptr ? *offset : sys::Call(SYS_lseek, file, 0, SEEK_CUR);
+  // An empty read checks the descriptor, its access mode and the offset.
+  char unused = 0;
+  const int64_t status = sys::Call(SYS_fcntl, file, F_GETFL);
+  if (start < 0 || status < 0 || (status & O_DIRECT) != 0 ||
+      sys::Call(SYS_pread64, file, &unused, 0, start) < 0) {
+    const Socket::Hold hold(socket, Reason::kRareCall, Socket::Need::kEnd);
+    return kernel();
+  }
+  FilePart part(file, start, std::min<size_t>(size, 0x7ffff000));
+  const int64_t count = SendFrom(Call(socket, fd, 0), part, kernel, by_kernel);
+  if (count <= 0 || by_kernel) return count;
+  if (offset != nullptr) {
+    *offset = start + count;
+  } else {
+    sys::Call(SYS_lseek, file, start + count, SEEK_SET);
+  }
+  return count;
+}
+
+int64_t CountUnconsumed(Socket& socket, KernelCall kernel) {
+  const int64_t count = kernel();
+  if (count < 0 || !socket.leased()) return count;
+  const Section section;
+  const Lock lock(socket.tx().mutex);
+  Lease* lease = socket.lease();
+  if (lease == nullptr || lease->tx_path() == Path::kKernel) return count;
+  lease->link().Poll();
+  const uint64_t consumed =
+      std::clamp(lease->mapped() ? lease->PeerConsumed() : 0,
+                 lease->acknowledged(), lease->produced());
+  return count + static_cast<int64_t>(lease->produced() - consumed);
+}
+
+}  // namespace smcsock

@@ -1,0 +1,51 @@
+#include "smc/io/zero_copy.h"
+
+#include <algorithm>
+
+#include "base/section.h"
+#include "smc/io/call.h"
+#include "smc/socket/lease.h"
+
+namespace smcsock {
+
+RingLoan Reserve(Socket& socket, size_t size) {
+  const Section section;
+  const Lock lock(socket.tx().mutex);
+  Lease* lease = socket.lease();
+  if (lease == nullptr || lease->tx_path() != Lease::Path::kRing) return {};
+  if (lease->Room() < size) lease->link().Poll();
+  return {lease->TxSpan(lease->produced(), std::min(size, lease->Room())),
+          lease->produced(), lease->shared_from_this()};
+}
+
+bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
+  const Section section;
+  {
+    const Lock lock(socket.tx().mutex);
+    Lease* lease = socket.lease();
+    if (lease == nullptr || lease != loan.lease.get() ||
+        lease->tx_path() != Lease::Path::kRing ||
+        lease->produced() != loan.position || !lease->Commit(size)) {
+      return false;
+    }
+    CountRingBytes(*lease, socket.record().sent, size);
+    lease->Touch();
+    if (!lease->mapped() || !lease->ReaderHasCut()) return true;
+  }
+  socket.Advance();
+  return true;
+}
+
+RingLoan View(Socket& socket) {
+  const Section section;
+  const Lock lock(socket.rx().mutex);
+  Lease* lease = socket.lease();
+  if (lease == nullptr || lease->rx_path() != Lease::Path::kRing) return {};
+  if (lease->Known() == 0) lease->link().Poll();
+  const Bytes bytes = lease->RxSpan(lease->consumed(), lease->Available());
+  return {{const_cast<std::byte*>(bytes.data()), bytes.size()},
+          lease->consumed(),
+          lease->shared_from_this()};
+}
+
+}  // namespace smcsock

@@ -1,0 +1,36 @@
+// Writing and reading in place. Neither waits, and each gives nothing when the
+// ring cannot serve just now; Send and Receive then do the job with a copy.
+
+#ifndef SMCSOCK_SMC_IO_ZERO_COPY_H_
+#define SMCSOCK_SMC_IO_ZERO_COPY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/bytes.h"
+#include "smc/socket/socket.h"
+
+namespace smcsock {
+
+// Part of a ring. It stays mapped, and is not reused, while this is held, even
+// after a hand-back. Release it inside a Section.
+struct RingLoan {
+  MutableBytes bytes;
+  uint64_t position = 0;
+  std::shared_ptr<Lease> lease;
+};
+
+// Up to `size` contiguous bytes of free space.
+RingLoan Reserve(Socket& socket, size_t size);
+// Publishes the first `size` of them. If it returns false, nothing was sent:
+// Send them from the loan instead.
+[[nodiscard]] bool Commit(Socket& socket, const RingLoan& loan, size_t size);
+
+// The next contiguous unread bytes. Consume them by Receive with MSG_TRUNC and
+// MSG_WAITALL, which after a hand-back discards their copies from TCP.
+RingLoan View(Socket& socket);
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_IO_ZERO_COPY_H_

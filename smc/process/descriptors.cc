@@ -1,0 +1,272 @@
+#include "smc/process/descriptors.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <optional>
+#include <vector>
+
+#include "base/allocator.h"
+#include "base/private_fd.h"
+#include "base/section.h"
+#include "base/sys.h"
+#include "smc/process/process.h"
+#include "smc/progress/acceptors.h"
+#include "smc/socket/fd_table.h"
+#include "smc/socket/ownership.h"
+#include "smc/socket/tcp.h"
+#include "smc/wait/epoll_set.h"
+
+namespace smcsock::descriptors {
+namespace {
+
+// Retired objects, under the table's lock.
+template <typename T>
+constinit std::vector<T*>* spare = nullptr;
+
+template <typename T>
+std::vector<T*>& Spares() {
+  if (spare<T> == nullptr) spare<T> = new std::vector<T*>;
+  return *spare<T>;
+}
+
+template <typename T>
+T* Track(int fd) {
+  if (!process::Tracking()) return nullptr;
+  // Whatever had the number was closed without libc.
+  if (FdTable::Get(fd) != nullptr) Close(fd, [] { return 0; });
+  if (fd >= FdTable::kSize || MemoryIsShort()) return nullptr;
+  process::Start();
+  const Section section;
+  const Lock lock(FdTable::mutex());
+  T* object = nullptr;
+  if (Spares<T>().empty()) {
+    object = new T;
+  } else {
+    object = Spares<T>().back();
+    Spares<T>().pop_back();
+  }
+  object->descriptors = 1;
+  object->Open(fd);
+  FdTable::Set(fd, object);
+  return object;
+}
+
+Socket* TrackSocket(int fd) {
+  Socket* socket = Track<Socket>(fd);
+  if (socket != nullptr && fd <= STDERR_FILENO)
+    socket->Pin(Reason::kStdio, true);
+  return socket;
+}
+
+// Under the table's lock. Returns whether `fd` was the last descriptor.
+template <typename T>
+bool Unbind(int fd, T& object) {
+  FdTable::Set(fd, nullptr);
+  if (--object.descriptors == 0) return true;
+  if (object.fd() != fd) return false;
+  int other = FdTable::Next(0);
+  while (FdTable::Get(other) != &object) other = FdTable::Next(other + 1);
+  object.MoveTo(other);
+  return false;
+}
+
+void ForgetSet(int fd, EpollSet& set) {
+  const Section section;
+  const Lock lock(FdTable::mutex());
+  if (FdTable::Get(fd) != &set || !Unbind(fd, set)) return;
+  set.Retire();
+  Spares<EpollSet>().push_back(&set);
+}
+
+// Returns whether the socket lives on under another descriptor.
+bool ForgetSocket(int fd, Socket& socket) {
+  const Section section;
+  const Lock lock(FdTable::mutex());
+  if (FdTable::Get(fd) != &socket) return false;
+  if (!Unbind(fd, socket)) return true;
+  socket.watchers().DestroyRegistrations();
+  acceptors::Unlist(socket);
+  socket.Retire();
+  Spares<Socket>().push_back(&socket);
+  return false;
+}
+
+// Everything that must come before the kernel closes `fd`, and after.
+class Closing {
+ public:
+  explicit Closing(int fd) {
+    Tracked* tracked = FdTable::Get(fd);
+    if (tracked == nullptr || process::InVforkChild()) return;
+    if (tracked->kind() == EpollSet::kKind) {
+      ForgetSet(fd, static_cast<EpollSet&>(*tracked));
+      return;
+    }
+    auto& socket = static_cast<Socket&>(*tracked);
+    bool last = false;
+    bool stays_registered = false;
+    {
+      const Section section;
+      const Lock lock(FdTable::mutex());
+      last = socket.descriptors == 1;
+      // So that no event comes of the hand-back.
+      if (last && !socket.shared()) socket.watchers().DestroyRegistrations();
+      const Lock watchers(socket.watchers().mutex());
+      const auto uses_fd = [fd](Registration& r) { return r.Uses(fd); };
+      stays_registered = !last && socket.watchers().Find(uses_fd) != nullptr;
+    }
+    // The kernel keeps that registration, under a number that we cannot name.
+    if (stays_registered) socket.Pin(Reason::kRareCall, false);
+    hold_.emplace(socket, last ? Reason::kShutdown : Reason::kRareCall,
+                  last ? socket.NeedForClose() : Socket::Need::kKernel,
+                  /*claim=*/false);
+    if (ForgetSocket(fd, socket)) {
+      survivor_ = &socket;
+    } else {
+      hold_.reset();
+    }
+  }
+  ~Closing() {
+    if (survivor_ != nullptr) survivor_->Relock();
+  }
+  Closing(const Closing&) = delete;
+  Closing& operator=(const Closing&) = delete;
+
+ private:
+  std::optional<Socket::Hold> hold_;
+  Socket* survivor_ = nullptr;
+};
+
+// A vfork child has its own descriptors but its parent's memory, so it can only
+// use the locks on the socket. The parent's progress thread still runs.
+void PinFromVforkChild(int fd, Reason reason) {
+  if (sys::SocketInode(fd) == 0) return;
+  ownership::Claim(fd, reason);
+  ownership::Pin(fd);
+}
+
+}  // namespace
+
+Socket* OnSocket(int fd) { return TrackSocket(fd); }
+
+Socket* OnAccept(int listener, int fd) {
+  if (!process::Tracking()) return nullptr;
+  if (FdTable::Get<Socket>(listener) == nullptr) {
+    if (!tcp::IsTcp(listener)) return nullptr;
+    process::NoteListener();
+    Track<Socket>(listener);
+  }
+  Socket* socket = TrackSocket(fd);
+  if (socket != nullptr) socket->OnConnected(Socket::Role::kAcceptor);
+  return socket;
+}
+
+Socket* OnReceived(int fd) {
+  if (!process::Tracking() || !tcp::IsTcp(fd)) return nullptr;
+  if (sys::GetIntOption(fd, SOL_SOCKET, SO_ACCEPTCONN) > 0) {
+    process::NoteListener();
+    Track<Socket>(fd);
+    return nullptr;
+  }
+  // We may have it already: it was sent to us by ourselves, or by our parent.
+  const uint64_t inode = sys::SocketInode(fd);
+  for (int other = FdTable::Next(0); other >= 0;
+       other = FdTable::Next(other + 1)) {
+    auto* known = FdTable::Get<Socket>(other);
+    if (other != fd && known != nullptr && known->shared() &&
+        known->inode() == inode) {
+      OnDuplicate(other, fd);
+      return FdTable::Get<Socket>(fd);
+    }
+  }
+  Socket* socket = TrackSocket(fd);
+  if (socket == nullptr) return nullptr;
+  socket->MarkShared();
+  socket->OnConnected(Socket::Role::kReceived);
+  return socket;
+}
+
+void OnEpollCreate(int fd) { Track<EpollSet>(fd); }
+
+int Close(int fd, absl::FunctionRef<int()> close) {
+  const Closing closing(fd);
+  return close();
+}
+
+void CloseRange(int first, int last) {
+  for (int fd = FdTable::Next(first); fd >= 0 && fd <= last;
+       fd = FdTable::Next(fd + 1)) {
+    Close(fd, [fd] { return static_cast<int>(sys::Call(SYS_close, fd)); });
+  }
+}
+
+void OnDuplicate(int fd, int copy) {
+  Tracked* tracked = FdTable::Get(fd);
+  if (tracked == nullptr && FdTable::Get(copy) == nullptr) return;
+  if (process::InVforkChild()) {
+    if (tracked != nullptr) PinFromVforkChild(copy, Reason::kExec);
+    return;
+  }
+  Close(copy, [] { return 0; });
+  if (tracked == nullptr) return;
+  if (copy <= STDERR_FILENO) Pin(fd, Reason::kStdio);
+  if (copy >= FdTable::kSize) return Pin(fd, Reason::kUnseen);
+  const Section section;
+  const Lock lock(FdTable::mutex());
+  if (FdTable::Get(fd) != tracked) return;
+  ++tracked->descriptors;
+  FdTable::Set(copy, tracked);
+}
+
+int Replace(int fd, int target, absl::FunctionRef<int()> duplicate) {
+  const bool occupied =
+      PrivateFd::IsPrivate(target) || FdTable::Get(target) != nullptr;
+  // A call that will fail must leave the target as it is.
+  if (fd == target || (occupied && sys::Call(SYS_fcntl, fd, F_GETFD) < 0))
+    return duplicate();
+  if (PrivateFd::IsPrivate(target) && !process::InVforkChild())
+    process::Vacate(target);
+  int result = 0;
+  {
+    const Closing closing(target);
+    const Section section;
+    const Lock lock(PrivateFd::opening_mutex());
+    result = duplicate();
+  }
+  if (result >= 0) OnDuplicate(fd, target);
+  return result;
+}
+
+void BeforePassing(int fd) {
+  if (auto* set = FdTable::Get<EpollSet>(fd))
+    return set->PinMembers(Reason::kPassed);
+  auto* socket = FdTable::Get<Socket>(fd);
+  if (socket == nullptr) return;
+  // The receiver may lack the library, so we never upgrade it again. If it has
+  // the library it may, once we have closed our copy.
+  socket->MarkShared();
+  socket->Pin(Reason::kPassed, /*everywhere=*/false);
+}
+
+void Pin(int fd, Reason reason) {
+  auto* socket = FdTable::Get<Socket>(fd);
+  if (socket == nullptr) return;
+  if (process::InVforkChild()) return PinFromVforkChild(fd, reason);
+  socket->Pin(reason, /*everywhere=*/true);
+}
+
+void ForEachSocket(absl::FunctionRef<void(Socket&)> visit) {
+  for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1)) {
+    auto* socket = FdTable::Get<Socket>(fd);
+    if (socket != nullptr && socket->fd() == fd) visit(*socket);
+  }
+}
+
+void ResetAfterFork() {
+  // Another thread may have been inside a stale call on one of these.
+  spare<Socket> = nullptr;
+  spare<EpollSet> = nullptr;
+}
+
+}  // namespace smcsock::descriptors

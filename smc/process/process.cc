@@ -1,0 +1,286 @@
+#include "smc/process/process.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <atomic>
+
+#include "base/allocator.h"
+#include "base/private_fd.h"
+#include "base/section.h"
+#include "base/settings.h"
+#include "base/sys.h"
+#include "smc/process/descriptors.h"
+#include "smc/process/summary.h"
+#include "smc/progress/acceptors.h"
+#include "smc/progress/engine.h"
+#include "smc/rendezvous/remote/remote.h"
+#include "smc/rendezvous/socket_owner.h"
+#include "smc/socket/fd_table.h"
+#include "smc/state/publisher.h"
+#include "smc/wait/epoll_set.h"
+#include "smc/wait/sleeper.h"
+
+namespace smcsock::process {
+namespace {
+
+using descriptors::ForEachSocket;
+using Need = Socket::Need;
+
+constinit std::atomic<pid_t> own_pid{0};  // 0 until started.
+constinit std::atomic<bool> sandboxed{false};
+constinit std::atomic<bool> has_listener{false};
+constinit std::atomic<bool> main_has_exited{false};
+constinit std::atomic<bool> exited{false};
+// Suspensions that a fork child inherits, unlike other threads' pauses.
+constinit std::atomic<int> lasting_suspensions{0};
+
+bool Active() { return Started() && Tracking() && !InVforkChild(); }
+
+template <typename Visitor>
+void ForEachSet(Visitor visit) {
+  for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1)) {
+    auto* set = FdTable::Get<EpollSet>(fd);
+    if (set != nullptr && set->fd() == fd) visit(*set);
+  }
+}
+
+// All at once, so that the waits for the peers overlap.
+template <typename NeedOf>
+void HandBackEach(Reason reason, NeedOf need) {
+  ForEachSocket([&](Socket& socket) {
+    if (socket.leased()) socket.BeginHandBack(need(socket), reason);
+  });
+  const Nanos began = Now();
+  ForEachSocket(
+      [&](Socket& socket) { socket.FinishHandBack(need(socket), began); });
+}
+
+void HandBackForKernel(Reason reason) {
+  HandBackEach(reason, [](Socket&) { return Need::kKernel; });
+}
+
+void StopEngine() {
+  const Section section;
+  Engine::Get().Stop();
+}
+
+void Suspend(Reason reason) {
+  Socket::suspension_reason = reason;
+  ++Socket::upgrades_suspended;
+}
+
+void HandBackForExit() {
+  Suspend(Reason::kShutdown);
+  HandBackEach(Reason::kShutdown,
+               [](Socket& socket) { return socket.NeedForClose(); });
+}
+
+void PinInheritable() {
+  for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1)) {
+    if (FdTable::Get<Socket>(fd) != nullptr &&
+        sys::Call(SYS_fcntl, fd, F_GETFD) == 0) {
+      descriptors::Pin(fd, Reason::kExec);
+    }
+  }
+}
+
+void BeforeFork() {
+  Section::Enter();
+  FdTable::mutex().lock();
+  ForEachSocket([](Socket& socket) { socket.BeforeFork(); });
+  ForEachSet([](EpollSet& set) { set.BeforeFork(); });
+  PrivateFd::opening_mutex().lock();
+  allocator_mutex.lock();
+}
+
+void AfterForkInParent() {
+  allocator_mutex.unlock();
+  PrivateFd::opening_mutex().unlock();
+  FdTable::mutex().unlock();
+  Section::Leave();
+}
+
+void OnMainThreadExit(void* /*unused*/) {
+  const Section section;
+  const Lock lock(FdTable::mutex());
+  main_has_exited = true;
+  if (Started()) Engine::Get().WatchForLastThread(HandBackForExit);
+}
+
+[[gnu::destructor]] void AtExit() { Exit(); }
+
+}  // namespace
+
+void RegisterForkHandlers() {
+  static constinit std::atomic<bool> registered{false};
+  if (registered.exchange(true)) return;
+  pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
+}
+
+void WatchMainThread() {
+  // A key's destructor runs for pthread_exit and cancellation, but not for
+  // exit.
+  static constinit pthread_key_t key = 0;
+  static constinit bool has_key = false;
+  if (!has_key) has_key = pthread_key_create(&key, OnMainThreadExit) == 0;
+  if (has_key) pthread_setspecific(key, &key);
+}
+
+void Start() {
+  if (Started()) return;
+  RegisterForkHandlers();
+  const Section section;
+  const Lock lock(FdTable::mutex());
+  if (Started()) return;
+  Engine::Install();
+  if (main_has_exited) Engine::Get().WatchForLastThread(HandBackForExit);
+  own_pid = static_cast<pid_t>(sys::Call(SYS_getpid));
+}
+
+bool Started() { return own_pid.load(std::memory_order_acquire) != 0; }
+bool Tracking() { return !sandboxed.load(std::memory_order_relaxed); }
+
+bool InVforkChild() {
+  return Started() && Tracking() && sys::Call(SYS_getpid) != own_pid;
+}
+
+void NoteListener() { has_listener = true; }
+
+int64_t Fork(absl::FunctionRef<int64_t()> fork) {
+  BeforeFork();
+  const int64_t child = fork();
+  child == 0 ? AfterForkInChild() : AfterForkInParent();
+  return child;
+}
+
+void AfterForkInChild() {
+  allocator_mutex.ResetAfterFork();
+  FdTable::mutex().ResetAfterFork();
+  PrivateFd::CloseAllAfterFork();
+  main_has_exited = false;
+  WatchMainThread();
+  if (!Started()) return Section::Leave();
+  if (Tracking()) own_pid = static_cast<pid_t>(sys::Call(SYS_getpid));
+  exited = false;
+  Socket::upgrades_suspended = lasting_suspensions.load();
+  state::ResetAfterFork();
+  acceptors::ResetAfterFork();
+  descriptors::ResetAfterFork();
+  remote::ResetAfterFork();
+  Sleeper::ResetAfterFork();
+  Engine::Install();
+  ForEachSocket([](Socket& socket) { socket.ResetAfterFork(); });
+  ForEachSet([](EpollSet& set) { set.ResetAfterFork(); });
+  Section::Leave();
+}
+
+Pause::Pause(For purpose) : purpose_(purpose) {
+  if (!Started() || !Tracking()) return;
+  if (purpose == For::kExec || purpose == For::kSpawn) PinInheritable();
+  if (purpose == For::kSpawn || InVforkChild()) return;
+  suspended_ = true;
+  Suspend(Reason::kSandbox);
+  // Not as for closing: exec may fail, and then the bytes are still wanted.
+  HandBackForKernel(purpose == For::kExec ? Reason::kExec : Reason::kSandbox);
+  // What a peer has not been told yet would be lost with the process.
+  if (purpose == For::kExec || purpose == For::kDaemon) {
+    Engine::Flush();
+    return;
+  }
+  // Afterwards we could not reach the owner of a socket that we share.
+  if (purpose == For::kNamespace)
+    ForEachSocket([](Socket& socket) { socket.Claim(); });
+  const Section section;
+  if (purpose == For::kCredentials && Engine::Get().kept()) return;
+  // The thread must not keep credentials, or have them changed under it.
+  Engine::Get().Stop();
+  if (purpose != For::kCredentials) return;
+  IsAmbiguousUid(0);
+  if (has_listener) remote::PrepareForConfinement();
+}
+
+Pause::~Pause() {
+  // A fork child has dropped the suspension already.
+  if (!suspended_ || Socket::upgrades_suspended == lasting_suspensions) return;
+  if (purpose_ == For::kNamespace) ForgetUidMap();
+  --Socket::upgrades_suspended;
+}
+
+void BeforeThreadLimit(uint64_t limit) {
+  if (!has_listener || !Active() || Socket::upgrades_suspended != 0 ||
+      settings().upgrade == UpgradePolicy::kOff) {
+    return;
+  }
+  rlimit before{};
+  sys::Call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, &before);
+  const Section section;
+  if (limit < before.rlim_cur) Engine::Get().Keep();
+}
+
+void EnterSandbox() {
+  if (!Tracking() || InVforkChild()) return;
+  if (Started()) {
+    StopUpgrading(Reason::kSandbox);
+    // The record locks keep every other holder on TCP as long as we have them.
+    ForEachSocket([](Socket& socket) { socket.Pin(Reason::kSandbox, false); });
+    StopEngine();
+    const Section section;
+    const Lock lock(FdTable::mutex());
+    for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1))
+      FdTable::Set(fd, nullptr);
+  }
+  sandboxed = true;
+}
+
+void StopUpgrading(Reason reason) {
+  if (!Tracking() || InVforkChild() || lasting_suspensions != 0) return;
+  ++lasting_suspensions;
+  Suspend(reason);
+  HandBackForKernel(reason);
+}
+
+void Exit() {
+  if (Section::Inside() || !Active() || exited.exchange(true)) return;
+  HandBackForExit();
+  Engine::Flush();
+  if (settings().summary) PrintSummary();
+}
+
+void Vacate(int fd) {
+  {
+    const Section section;
+    state::Vacate(fd);
+  }
+  if (!PrivateFd::IsPrivate(fd)) return;
+  // The others are known to the kernel by number, in epoll sets. Start afresh.
+  ReleaseDescriptors();
+  constexpr int kTries = 1000;  // For threads that were asleep to let go.
+  for (int i = 0; i < kTries && PrivateFd::IsPrivate(fd); ++i)
+    sys::SleepFor(kMillisecond);
+}
+
+bool ReleaseDescriptors() {
+  if (!Active()) return false;
+  {
+    const Section section;
+    if (!Engine::Get().running()) return false;
+  }
+  Suspend(Reason::kNoDescriptors);
+  HandBackForKernel(Reason::kNoDescriptors);
+  StopEngine();
+  --Socket::upgrades_suspended;
+  return true;
+}
+
+void HandBackAll() {
+  if (Active()) HandBackForKernel(Reason::kRequested);
+}
+
+void FailLinks() {
+  const Section section;
+  if (Active()) Engine::Get().FailLinks();
+}
+
+}  // namespace smcsock::process

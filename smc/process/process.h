@@ -1,0 +1,75 @@
+// The library's life in someone else's process: start, fork, exec, sandboxes
+// and exit.
+
+#ifndef SMCSOCK_SMC_PROCESS_PROCESS_H_
+#define SMCSOCK_SMC_PROCESS_PROCESS_H_
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "base/reason.h"
+
+namespace smcsock::process {
+
+// The earlier this is called, the fewer of other libraries' fork handlers run
+// while ours hold their locks.
+void RegisterForkHandlers();
+// Call on the main thread. If it ends by pthread_exit, ours must not keep the
+// process alive.
+void WatchMainThread();
+// The first socket does this, so a process without one pays for nothing.
+void Start();
+bool Started();
+// False once a seccomp filter is in place: every wrapper is then a bare call.
+bool Tracking();
+// A system call, so ask only when it matters.
+bool InVforkChild();
+void NoteListener();
+
+// For the ways to fork that skip pthread_atfork. A child that does not return
+// from `fork` calls AfterForkInChild itself.
+int64_t Fork(absl::FunctionRef<int64_t()> fork);
+void AfterForkInChild();
+
+// Keeps every socket on TCP for as long as it lives. From a vfork child it only
+// pins what the next program inherits.
+class Pause {
+ public:
+  enum class For : uint8_t {
+    kExec,         // Sockets that survive it are pinned.
+    kSpawn,        // Only those that a child program inherits are touched.
+    kCredentials,  // setuid and its kin, and chroot.
+    kNamespace,    // unshare and setns.
+    kDaemon,       // The process is about to be replaced by its child.
+  };
+  explicit Pause(For purpose);
+  ~Pause();
+  Pause(const Pause&) = delete;
+  Pause& operator=(const Pause&) = delete;
+
+ private:
+  For purpose_;
+  bool suspended_ = false;
+};
+
+// Before RLIMIT_NPROC is set.
+void BeforeThreadLimit(uint64_t limit);
+// Before a seccomp filter. There is no way back.
+void EnterSandbox();
+// Before the process first uses an interface that we cannot see.
+void StopUpgrading(Reason reason);
+// Hands back before the process ends. Also runs from a destructor.
+void Exit();
+
+// Frees one of our descriptors' numbers for the application.
+void Vacate(int fd);
+// The application has run out of descriptors. Returns whether we gave some up.
+bool ReleaseDescriptors();
+
+// Fault injection.
+void HandBackAll();
+void FailLinks();
+
+}  // namespace smcsock::process
+
+#endif  // SMCSOCK_SMC_PROCESS_PROCESS_H_

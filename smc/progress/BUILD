@@ -1,0 +1,103 @@
+package(default_visibility = [
+    "//smc:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "acceptors",
+    srcs = ["acceptors.cc"],
+    hdrs = ["acceptors.h"],
+    deps = [
+        "//smc/rendezvous:four_tuple",
+        "//smc/socket",
+    ],
+)
+
+cc_library(
+    name = "engine",
+    srcs = ["engine.cc"],
+    hdrs = ["engine.h"],
+    deps = [
+        ":acceptors",
+        ":switchboard",
+        "//base:allocator",
+        "//base:mutex",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:section",
+        "//base:settings",
+        "//base:sys",
+        "//smc/rendezvous:local",
+        "//smc/rendezvous/remote",
+        "//smc/socket",
+        "//smc/wait",
+    ],
+)
+
+cc_library(
+    name = "group_record",
+    srcs = ["group_record.cc"],
+    hdrs = ["group_record.h"],
+    deps = [
+        "//linkgroup:link_group",
+        "//smc/state:layout",
+        "//smc/state:publisher",
+    ],
+)
+
+cc_library(
+    name = "reactor",
+    srcs = ["reactor.cc"],
+    hdrs = ["reactor.h"],
+    deps = [
+        "//base:clock",
+        "//base:private_fd",
+        "//base:sys",
+        "//smc/socket",
+    ],
+)
+
+cc_library(
+    name = "session",
+    srcs = [
+        "session.cc",
+        "session_clc.cc",
+    ],
+    hdrs = ["session.h"],
+    deps = [
+        ":group_record",
+        ":reactor",
+        "//base:clock",
+        "//base:reason",
+        "//base:settings",
+        "//linkgroup:link_group",
+        "//smc/protocol:notice",
+        "//smc/rendezvous",
+        "//smc/rendezvous:local",
+        "//smc/socket",
+        "//smc/socket:ownership",
+        "//smc/socket:tcp",
+    ],
+)
+
+cc_library(
+    name = "switchboard",
+    srcs = [
+        "switchboard.cc",
+        "switchboard_suitors.cc",
+    ],
+    hdrs = ["switchboard.h"],
+    deps = [
+        ":acceptors",
+        ":reactor",
+        ":session",
+        "//base:clock",
+        "//base:reason",
+        "//base:settings",
+        "//base:sys",
+        "//smc/rendezvous:local",
+        "//smc/rendezvous/remote",
+        "//smc/socket:ownership",
+        "//smc/state:publisher",
+    ],
+)

@@ -1,0 +1,273 @@
+#include "smc/progress/engine.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/allocator.h"
+#include "base/section.h"
+#include "base/settings.h"
+#include "base/sys.h"
+#include "smc/progress/acceptors.h"
+#include "smc/rendezvous/local.h"
+#include "smc/rendezvous/remote/remote.h"
+#include "smc/wait/sleeper.h"
+
+namespace smcsock {
+namespace {
+
+// It holds the program's thread-local variables too.
+constexpr size_t kStackSize = 1 << 20;
+constexpr Nanos kLastThreadCheck = 100 * kMillisecond;
+constexpr Nanos kFlushTime = 500 * kMillisecond;
+// Room for the attention of this many leases, so that asking allocates nothing.
+constexpr size_t kInboxRoom = 255;
+
+bool IsLastThread() {
+  // Two more links than tasks, and the main thread stays as a zombie.
+  constexpr nlink_t kLinksWithTwoTasks = 4;
+  struct stat tasks{};
+  return sys::Call(SYS_stat, "/proc/self/task", &tasks) < 0 ||
+         tasks.st_nlink <= kLinksWithTwoTasks;
+}
+
+template <typename Predicate>
+void AwaitFlush(Predicate flushed) {
+  for (const Nanos start = Now(); !flushed() && Now() - start < kFlushTime;) {
+    sys::SleepFor(kMillisecond);
+  }
+}
+
+}  // namespace
+
+void Engine::Install() {
+  Switchboard::ResetAfterFork();
+  linkgroup::Outbox::ResetAfterFork();
+  Broker::instance = new Engine;
+}
+
+void Engine::Court(Socket& socket) {
+  const SocketRef ref(socket);
+  const auto fail = [&](Reason reason) {
+    const Socket::Locked locked(socket);
+    if (ref.valid()) socket.AttemptFailed(reason);
+  };
+  if (Socket::upgrades_suspended != 0) return fail(Socket::suspension_reason);
+  if (MemoryIsShort()) return fail(Reason::kNoMemory);
+  const std::optional<Socket::Identity> identity = socket.Identify();
+  if (!identity) return fail(socket.reason());
+  const auto& [tuple, is_opener] = *identity;
+  if (!settings().AllowsPorts(tuple.opener.port, tuple.acceptor.port)) {
+    return socket.Pin(Reason::kPortExcluded, /*everywhere=*/false);
+  }
+  Petition petition{{ref, {tuple, is_opener, socket.inode()}}};
+  if (!is_opener) {
+    const Lock lock(FdTable::mutex());
+    if (ref.valid()) acceptors::List(socket, tuple);
+  }
+  petition.is_local = local::IsLocal(petition.candidate.end);
+  if (!petition.is_local) {
+    const Reason obstacle =
+        remote::Obstacle(is_opener ? tuple.acceptor : tuple.opener);
+    if (obstacle != Reason::kNone) return fail(obstacle);
+  } else if (!is_opener) {
+    local::Probed probed = local::Probe(petition.candidate.end);
+    const bool persist = settings().upgrade == UpgradePolicy::kEager &&
+                         socket.trigger().is_first_attempt();
+    if (!probed.meeting && !persist) return fail(probed.reason);
+    petition.meeting = std::move(probed.meeting);
+    if (petition.meeting) fail(Reason::kNegotiating);
+  }
+  if (const Reason reason = Submit(std::move(petition));
+      reason != Reason::kNone)
+    fail(reason);
+}
+
+Reason Engine::Submit(Petition petition) {
+  const Lock lock(mutex_);
+  if (Socket::upgrades_suspended != 0) return Socket::suspension_reason;
+  if (const Reason reason = Start(); reason != Reason::kNone) return reason;
+  inbox_.petitions.push_back(std::move(petition));
+  Wake();
+  return Reason::kNone;
+}
+
+void Engine::Attend(LeaseId lease, bool at_once) {
+  const Lock lock(mutex_);
+  if (board_ == nullptr) return;
+  inbox_.leases.emplace_back(lease, at_once);
+  if (at_once || !ticking_) Wake();
+}
+
+bool Engine::WatchTcp(int fd, LeaseId lease) {
+  const Lock lock(mutex_);
+  return board_ != nullptr && board_->reactor().WatchTcp(fd, lease);
+}
+
+void Engine::UnwatchTcp(int fd) {
+  const Lock lock(mutex_);
+  if (board_ != nullptr) board_->reactor().Unwatch(fd);
+}
+
+void Engine::WatchLink(std::shared_ptr<linkgroup::Link> link) {
+  const Lock lock(mutex_);
+  if (board_ == nullptr) return;
+  inbox_.links.push_back(std::move(link));
+  Wake();
+}
+
+void Engine::FailLinks() {
+  const Lock lock(mutex_);
+  if (board_ == nullptr) return;
+  inbox_.fail_links = true;
+  Wake();
+}
+
+bool Engine::running() {
+  const Lock lock(mutex_);
+  return board_ != nullptr;
+}
+
+bool Engine::kept() {
+  const Lock lock(mutex_);
+  return kept_;
+}
+
+void Engine::Keep() {
+  const Lock lock(mutex_);
+  kept_ = Start() == Reason::kNone;
+}
+
+void Engine::WatchForLastThread(void (*leave)()) {
+  const Lock lock(mutex_);
+  leave_ = leave;
+  if (board_ != nullptr) Wake();
+}
+
+void Engine::Flush() {
+  AwaitFlush([] { return linkgroup::Outbox::Backlog() == 0; });
+}
+
+void Engine::Stop() {
+  for (;; sys::SleepFor(50 * kMicrosecond)) {
+    const Lock lock(mutex_);
+    stopping_ = board_ != nullptr;
+    if (stopping_) Wake();
+    // unshare fails until the kernel has let go of the thread.
+    if (!stopping_ && !ending_ &&
+        (thread_id_ == 0 ||
+         sys::Call(SYS_tgkill, sys::Call(SYS_getpid), thread_id_, 0) < 0)) {
+      thread_id_ = 0;
+      return;
+    }
+  }
+}
+
+Reason Engine::Start() {
+  if (board_ != nullptr) return Reason::kNone;
+  if (ending_) return Reason::kNegotiating;
+  auto board = std::make_unique<Switchboard>();
+  PrivateFd alarm = PrivateFd::Open(
+      [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); });
+  if (!alarm) return Reason::kNoDescriptors;
+  if (!board->valid()) return Reason::kKernel;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_attr_setstacksize(&attributes, kStackSize);
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, &attributes, Main, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  pthread_attr_destroy(&attributes);
+  if (error != 0) return Reason::kNoThread;
+  inbox_.leases.reserve(kInboxRoom);
+  rung_ = false;
+  alarm_ = std::move(alarm);
+  board_ = std::move(board);
+  return Reason::kNone;
+}
+
+void Engine::Wake() {
+  if (std::exchange(rung_, true)) return;
+  const uint64_t one = 1;
+  sys::Call(SYS_write, alarm_.get(), &one, sizeof one);
+}
+
+void* Engine::Main(void* engine) {
+  sys::Call(SYS_prctl, PR_SET_NAME, "smcsock");
+  const Section section;
+  static_cast<Engine*>(engine)->Run();
+  return nullptr;
+}
+
+void Engine::Run() {
+  Switchboard* board = nullptr;
+  {
+    const Lock lock(mutex_);
+    thread_id_ = static_cast<pid_t>(sys::Call(SYS_gettid));
+    board = board_.get();
+  }
+  std::unique_ptr<Switchboard> ended;
+  {
+    const Reactor::Watch watch(board->reactor(), alarm_.get(), [this] {
+      const Lock lock(mutex_);
+      uint64_t count = 0;
+      sys::Call(SYS_read, alarm_.get(), &count, sizeof count);
+      rung_ = false;
+    });
+    Inbox taken;
+    taken.leases.reserve(kInboxRoom);
+    while (ended == nullptr) ended = Turn(*board, taken);
+  }
+  AwaitFlush([board] { return board->Flush(); });
+  ended.reset();
+  Sleeper::ReleaseSpares();
+  const Lock lock(mutex_);
+  alarm_.Reset();
+  ending_ = false;
+}
+
+std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board, Inbox& taken) {
+  void (*leave)() = nullptr;
+  {
+    const Lock lock(mutex_);
+    std::swap(taken, inbox_);
+    leave = leave_;
+  }
+  for (Petition& petition : taken.petitions) board.Court(std::move(petition));
+  for (const auto& [lease, at_once] : taken.leases)
+    board.Attend(lease, at_once);
+  for (const auto& link : taken.links) board.WatchLink(link);
+  if (std::exchange(taken.fail_links, false)) board.FailLinks();
+  taken.petitions.clear();
+  taken.leases.clear();
+  taken.links.clear();
+
+  Nanos next = board.Maintain();
+  const bool last = leave != nullptr && IsLastThread();
+  if (last) leave();
+  if (leave != nullptr) next = std::min(next, Now() + kLastThreadCheck);
+  {
+    const Lock lock(mutex_);
+    if (!inbox_.empty()) {
+      next = 0;
+    } else if (stopping_ || last || (board.idle() && !kept_)) {
+      stopping_ = kept_ = false;
+      ending_ = true;
+      return std::move(board_);
+    }
+    ticking_ = board.ticking();
+  }
+  board.Wait(next);
+  return nullptr;
+}
+
+}  // namespace smcsock

@@ -1,0 +1,99 @@
+#include "smc/progress/group_record.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "smc/state/publisher.h"
+
+namespace smcsock {
+namespace {
+
+using linkgroup::LinkGroup;
+
+state::Link Describe(const LinkGroup::Member& member, uint32_t group_id) {
+  const linkgroup::Link::Snapshot link = member.link->Inspect();
+  const wr::DeviceInfo& device = member.link->domain()->device->info();
+  state::Link record{
+      .kind = state::Kind::kLink,
+      .number = member.link->number(),
+      .qp_state = static_cast<uint8_t>(link.attr.state),
+      .port = device.port,
+      .group_id = group_id,
+      .gid = link.local.address.gid,
+      .peer_gid = link.peer.address.gid,
+      .qpn = static_cast<uint32_t>(link.local.qpn),
+      .peer_qpn = static_cast<uint32_t>(link.peer.qpn),
+      .psn = link.local.psn.value(),
+      .peer_psn = link.peer.psn.value(),
+      .mtu = wr::MtuBytes(link.local.mtu),
+      .connections = static_cast<uint32_t>(member.link->subscribers()),
+      .access = link.attr.access,
+      .max_send_wr = link.capacity.max_send_wr,
+      .max_recv_wr = link.capacity.max_recv_wr,
+      .max_inline_data = link.capacity.max_inline_data,
+      .pkey_index = link.attr.pkey_index,
+      .max_rd_atomic = link.attr.max_rd_atomic,
+      .max_dest_rd_atomic = link.attr.max_dest_rd_atomic,
+      .min_rnr_timer = link.attr.min_rnr_timer,
+      .timeout = link.attr.timeout,
+      .retry_cnt = link.attr.retry_cnt,
+      .rnr_retry = link.attr.rnr_retry,
+      .rings_in_use = static_cast<uint32_t>(member.pool.in_use()),
+      .rings_free = static_cast<uint32_t>(member.pool.free()),
+      .ring_bytes = member.pool.bytes(),
+      .posts = link.counters.posts,
+      .work_requests = link.counters.work_requests,
+      .send_completions = link.counters.send_completions,
+      .receive_completions = link.counters.receive_completions,
+      .wakeups = link.wakeups};
+  device.name.copy(record.device.data(), record.device.size() - 1);
+  return record;
+}
+
+template <typename T>
+void Put(T*& block, const T& value) {
+  if (block == nullptr)
+    block = static_cast<T*>(state::AllocateBlock(value.kind));
+  if (block != nullptr) *block = value;
+}
+
+}  // namespace
+
+GroupRecord::~GroupRecord() {
+  for (state::Link*& link : links_) Retire(link);
+  state::FreeBlock(group_);
+}
+
+void GroupRecord::Retire(state::Link*& record) {
+  if (record == nullptr) return;
+  state::Header& header = state::header();
+  state::Add(header.posts, record->posts);
+  state::Add(header.work_requests, record->work_requests);
+  state::Add(header.send_completions, record->send_completions);
+  state::Add(header.receive_completions, record->receive_completions);
+  state::Add(header.wakeups, record->wakeups);
+  state::FreeBlock(std::exchange(record, nullptr));
+}
+
+void GroupRecord::Update(LinkGroup& group) {
+  for (state::Link*& link : links_) {
+    if (link != nullptr && group.Find(link->number) == nullptr) Retire(link);
+  }
+  description_.connections = 0;
+  for (const LinkGroup::Member& member : group.members()) {
+    const state::Link record = Describe(member, description_.id);
+    description_.connections += record.connections;
+    auto* slot = std::ranges::find_if(links_, [&](const state::Link* link) {
+      return link != nullptr && link->number == record.number;
+    });
+    if (slot == links_.end()) slot = std::ranges::find(links_, nullptr);
+    if (slot != links_.end()) Put(*slot, record);
+  }
+  if (group.members().empty()) {
+    state::FreeBlock(std::exchange(group_, nullptr));
+  } else {
+    Put(group_, description_);
+  }
+}
+
+}  // namespace smcsock

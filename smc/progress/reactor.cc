@@ -1,0 +1,74 @@
+#include "smc/progress/reactor.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/sys.h"
+
+namespace smcsock {
+namespace {
+
+constexpr uint64_t kLeaseKey = uint64_t{1} << 63;
+
+}  // namespace
+
+Reactor::Watch::Watch(Reactor& reactor, int fd, std::function<void()> callback)
+    : reactor_(reactor),
+      fd_(fd),
+      key_(reactor.next_key_++),
+      callback_(std::move(callback)) {
+  reactor.watches_[key_] = this;
+  // If this fails, whatever waits for the callback times out.
+  const epoll_event event{EPOLLIN, {.u64 = key_}};
+  sys::Call(SYS_epoll_ctl, reactor.epoll_.get(), EPOLL_CTL_ADD, fd, &event);
+}
+
+Reactor::Watch::~Watch() {
+  reactor_.Unwatch(fd_);
+  reactor_.watches_.erase(key_);
+}
+
+Reactor::Reactor()
+    : epoll_(PrivateFd::Open(
+          [] { return sys::Call(SYS_epoll_create1, EPOLL_CLOEXEC); })) {
+  // Every wait of ours needs this call, which Linux has had since 5.11.
+  epoll_event event{};
+  const timespec now{};
+  if (sys::Call(SYS_epoll_pwait2, epoll_.get(), &event, 1, &now, nullptr, 0) <
+      0) {
+    epoll_.Reset();
+  }
+}
+
+bool Reactor::WatchTcp(int fd, LeaseId lease) {
+  const epoll_event event{EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
+                          {.u64 = kLeaseKey | static_cast<uint64_t>(lease)}};
+  return sys::Call(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+void Reactor::Unwatch(int fd) {
+  sys::Call(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+}
+
+void Reactor::RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp) {
+  std::array<epoll_event, 64> events{};
+  const timespec timeout = ToTimespec(std::max<Nanos>(deadline - Now(), 0));
+  const int64_t count =
+      sys::Call(SYS_epoll_pwait2, epoll_.get(), events.data(), events.size(),
+                deadline == kNever ? nullptr : &timeout, nullptr, 0);
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t key = events[i].data.u64;
+    if ((key & kLeaseKey) != 0) {
+      on_tcp(LeaseId{key & ~kLeaseKey});
+    } else if (const auto watch = watches_.find(key); watch != watches_.end()) {
+      // A copy, since the callback may destroy its own Watch.
+      const std::function<void()> callback = watch->second->callback_;
+      callback();
+    }
+  }
+}
+
+}  // namespace smcsock

@@ -1,0 +1,54 @@
+// The progress thread's epoll loop.
+
+#ifndef SMCSOCK_SMC_PROGRESS_REACTOR_H_
+#define SMCSOCK_SMC_PROGRESS_REACTOR_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+
+#include "absl/functional/function_ref.h"
+#include "base/clock.h"
+#include "base/private_fd.h"
+#include "smc/socket/broker.h"
+
+namespace smcsock {
+
+class Reactor {
+ public:
+  // Calls back while a descriptor is readable. Destroy it before closing that.
+  class Watch {
+   public:
+    Watch(Reactor& reactor, int fd, std::function<void()> callback);
+    ~Watch();
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+
+   private:
+    friend class Reactor;
+
+    Reactor& reactor_;
+    const int fd_;
+    const uint64_t key_;
+    const std::function<void()> callback_;
+  };
+
+  Reactor();
+  bool valid() const { return static_cast<bool>(epoll_); }
+
+  // For any thread. Every change on the socket is reported once.
+  [[nodiscard]] bool WatchTcp(int fd, LeaseId lease);
+  void Unwatch(int fd);
+
+  // Sleeps until `deadline` at the latest, and runs what is due.
+  void RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp);
+
+ private:
+  PrivateFd epoll_;
+  uint64_t next_key_ = 0;
+  std::map<uint64_t, Watch*> watches_;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_PROGRESS_REACTOR_H_

@@ -1,0 +1,103 @@
+#include "smc/rendezvous/socket_owner.h"
+
+#include <fcntl.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/sys.h"
+
+namespace smcsock {
+namespace {
+
+constexpr int64_t kUnknown = -2;
+constinit std::atomic<int64_t> ambiguous{kUnknown};
+
+using Text = std::array<char, 128>;
+
+Text ReadText(const char* path) {
+  Text text{};
+  const PrivateFd file = PrivateFd::Open([path] {
+    return sys::Call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+  });
+  sys::Call(SYS_read, file.get(), text.data(), text.size() - 1);
+  return text;
+}
+
+void PutAddress(const Endpoint& endpoint, void* out) {
+  const size_t size = endpoint.IsV4() ? sizeof(in_addr) : sizeof(in6_addr);
+  std::memcpy(out, endpoint.address.data() + endpoint.address.size() - size,
+              size);
+}
+
+}  // namespace
+
+SocketFinder::SocketFinder()
+    : netlink_(PrivateFd::Open([] {
+        return sys::Call(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC,
+                         NETLINK_SOCK_DIAG);
+      })) {}
+
+std::optional<SocketOwner> SocketFinder::Find(const Endpoint& self,
+                                              const Endpoint& peer) const {
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{};
+  request.header = {.nlmsg_len = sizeof request,
+                    .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                    .nlmsg_flags = NLM_F_REQUEST};
+  // A v4-mapped socket is found as IPv4 too.
+  request.body = {
+      .sdiag_family = static_cast<uint8_t>(self.IsV4() ? AF_INET : AF_INET6),
+      .sdiag_protocol = IPPROTO_TCP,
+      .idiag_states = ~0U,
+      .id = {.idiag_sport = htons(self.port),
+             .idiag_dport = htons(peer.port),
+             .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
+  PutAddress(self, request.body.id.idiag_src);
+  PutAddress(peer, request.body.id.idiag_dst);
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } reply{};
+  sockaddr_nl sender{};
+  socklen_t sender_size = sizeof sender;
+  // The kernel has answered by the time the request is written. It falls back
+  // on a listener, whose peer's port is 0.
+  if (sys::Call(SYS_write, netlink_.get(), &request, sizeof request) < 0 ||
+      sys::Call(SYS_recvfrom, netlink_.get(), &reply, sizeof reply,
+                MSG_DONTWAIT, &sender, &sender_size) != sizeof reply ||
+      sender.nl_pid != 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
+      reply.body.id.idiag_dport != request.body.id.idiag_dport) {
+    return std::nullopt;
+  }
+  return SocketOwner{reply.body.idiag_uid, reply.body.idiag_inode};
+}
+
+void ForgetUidMap() { ambiguous = kUnknown; }
+
+bool IsAmbiguousUid(uid_t uid) {
+  constexpr int64_t kNobodyIs = -1;
+  constexpr int64_t kUsualOverflow = 65534;
+  if (ambiguous == kUnknown) {
+    const Text overflow = ReadText("/proc/sys/kernel/overflowuid");
+    // Only a map of every uid has a range this long.
+    const bool all_mapped = std::strstr(ReadText("/proc/self/uid_map").data(),
+                                        " 4294967295") != nullptr;
+    ambiguous = all_mapped ? kNobodyIs
+                : overflow[0] != '\0'
+                    ? std::strtol(overflow.data(), nullptr, 10)
+                    : kUsualOverflow;
+  }
+  return ambiguous == uid;
+}
+
+}  // namespace smcsock

@@ -1,0 +1,41 @@
+// Asks the kernel, through sock_diag, who owns an end of a TCP connection.
+
+#ifndef SMCSOCK_SMC_RENDEZVOUS_SOCKET_OWNER_H_
+#define SMCSOCK_SMC_RENDEZVOUS_SOCKET_OWNER_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "base/private_fd.h"
+#include "smc/rendezvous/four_tuple.h"
+
+namespace smcsock {
+
+struct SocketOwner {
+  uid_t uid;
+  uint64_t inode;
+};
+
+class SocketFinder {
+ public:
+  SocketFinder();
+  bool valid() const { return static_cast<bool>(netlink_); }
+  // The connected socket at `self`, in this network namespace.
+  std::optional<SocketOwner> Find(const Endpoint& self,
+                                  const Endpoint& peer) const;
+
+ private:
+  PrivateFd netlink_;
+};
+
+// Whether `uid` may stand for any user that our user namespace leaves unmapped.
+// What that takes is remembered, so ask once before chroot.
+bool IsAmbiguousUid(uid_t uid);
+// After a change of namespace.
+void ForgetUidMap();
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_RENDEZVOUS_SOCKET_OWNER_H_

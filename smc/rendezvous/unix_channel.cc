@@ -1,0 +1,69 @@
+#include "smc/rendezvous/unix_channel.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "base/sys.h"
+
+namespace smcsock {
+namespace {
+
+struct OneFd {
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> bytes{};
+  cmsghdr* header() { return reinterpret_cast<cmsghdr*>(bytes.data()); }
+};
+
+}  // namespace
+
+UnixChannel::Result UnixChannel::Send(Bytes message, int fd) {
+  iovec piece{const_cast<std::byte*>(message.data()), message.size()};
+  msghdr header{.msg_iov = &piece, .msg_iovlen = 1};
+  OneFd control;
+  if (fd >= 0) {
+    *control.header() = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(control.header()), &fd, sizeof fd);
+    header.msg_control = control.bytes.data();
+    header.msg_controllen = control.bytes.size();
+  }
+  const int64_t result = sys::Call(SYS_sendmsg, socket_.get(), &header,
+                                   MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (result >= 0) return Result::kDone;
+  return result == -EAGAIN || result == -ETOOMANYREFS || result == -ENOBUFS ||
+                 result == -ENOMEM
+             ? Result::kWouldBlock
+             : Result::kClosed;
+}
+
+UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
+  iovec piece{message.data.data(), message.data.size()};
+  OneFd control;
+  // CMSG_LEN rather than CMSG_SPACE, whose padding would admit a second one.
+  msghdr header{.msg_iov = &piece,
+                .msg_iovlen = 1,
+                .msg_control = control.bytes.data(),
+                .msg_controllen = CMSG_LEN(sizeof(int))};
+  int64_t size = 0;
+  message.fd = PrivateFd::Open([&] {
+    // A peer that closes with our messages unread leaves ECONNRESET, which the
+    // kernel reports ahead of the peer's own last messages.
+    for (int i = 0; i < 2 && (i == 0 || size == -ECONNRESET); ++i) {
+      size = sys::Call(SYS_recvmsg, socket_.get(), &header,
+                       MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    }
+    int fd = -1;
+    if (size >= 0 && header.msg_controllen >= CMSG_LEN(sizeof fd) &&
+        control.header()->cmsg_type == SCM_RIGHTS) {
+      std::memcpy(&fd, CMSG_DATA(control.header()), sizeof fd);
+    }
+    return fd;
+  });
+  if (size == -EAGAIN) return Result::kWouldBlock;
+  if (size <= 0 || (header.msg_flags & MSG_TRUNC) != 0) return Result::kClosed;
+  message.size = size;
+  return Result::kDone;
+}
+
+}  // namespace smcsock

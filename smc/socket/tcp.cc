@@ -1,0 +1,232 @@
+#include "smc/socket/tcp.h"
+
+#include <fcntl.h>
+#include <linux/sock_diag.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+
+#include "base/private_fd.h"
+#include "base/sys.h"
+
+namespace smcsock::tcp {
+namespace {
+
+constexpr uint8_t kEstablished = 1;
+constexpr uint8_t kCloseWait = 8;
+constexpr int kSendBufferLocked = 1;  // SOCK_SNDBUF_LOCK
+constexpr int kSamples = 100;
+
+struct Option {
+  int level, name;
+  bool operator==(const Option&) const = default;
+};
+
+// Each reads back as 0 unless it is in use.
+constexpr auto kKernelOnly = std::to_array<Option>({
+    {SOL_SOCKET, SO_TIMESTAMP_OLD},
+    {SOL_SOCKET, SO_TIMESTAMP_NEW},
+    {SOL_SOCKET, SO_TIMESTAMPNS_OLD},
+    {SOL_SOCKET, SO_TIMESTAMPNS_NEW},
+    {SOL_SOCKET, SO_TIMESTAMPING_OLD},
+    {SOL_SOCKET, SO_TIMESTAMPING_NEW},
+    {SOL_SOCKET, SO_ZEROCOPY},
+    {IPPROTO_TCP, TCP_INQ},
+    {IPPROTO_TCP, TCP_REPAIR},
+    {IPPROTO_TCP, TCP_ULP},
+    {IPPROTO_TCP, TCP_FASTOPEN_CONNECT},
+});
+constexpr auto kAlsoHandBack = std::to_array<Option>({
+    {SOL_SOCKET, SO_SNDBUF},
+    {SOL_SOCKET, SO_SNDBUFFORCE},
+    {SOL_SOCKET, SO_BUF_LOCK},
+    {SOL_SOCKET, SO_RCVLOWAT},
+    {SOL_SOCKET, SO_PEEK_OFF},
+    {SOL_SOCKET, SO_MAX_PACING_RATE},
+    {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
+});
+
+template <typename T>
+T GetOption(int fd, int level, int name) {
+  T value{};
+  socklen_t size = sizeof value;
+  sys::Call(SYS_getsockopt, fd, level, name, &value, &size);
+  return value;
+}
+
+tcp_info Info(int fd) { return GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO); }
+
+size_t Count(int fd, int request) {
+  int count = 0;
+  sys::Call(SYS_ioctl, fd, request, &count);
+  return std::max(count, 0);
+}
+
+// What SO_SNDBUF can be raised to. The sysctl's file may be out of reach.
+size_t LargestSendBuffer() {
+  static constinit std::atomic<size_t> largest{0};
+  if (largest == 0) {
+    const PrivateFd probe = PrivateFd::Open([] {
+      return sys::Call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    });
+    sys::SetIntOption(probe.get(), SOL_SOCKET, SO_SNDBUF, INT_MAX / 2);
+    largest =
+        std::max(sys::GetIntOption(probe.get(), SOL_SOCKET, SO_SNDBUF), 0);
+  }
+  return largest;
+}
+
+// Returns 0 or an errno value, and leaves in `pieces` what did not go.
+int SendPieces(int fd, std::array<iovec, 2>& pieces) {
+  while (pieces[0].iov_len + pieces[1].iov_len > 0) {
+    const msghdr message{.msg_iov = pieces.data(), .msg_iovlen = pieces.size()};
+    int64_t sent =
+        sys::Call(SYS_sendmsg, fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0) return static_cast<int>(-sent);
+    for (iovec& piece : pieces) {
+      const size_t part = std::min<size_t>(sent, piece.iov_len);
+      piece = {static_cast<char*>(piece.iov_base) + part, piece.iov_len - part};
+      sent -= static_cast<int64_t>(part);
+    }
+  }
+  return 0;
+}
+
+Nanos GetTimeout(int fd, int name) {
+  const auto value = GetOption<timeval>(fd, SOL_SOCKET, name);
+  const Nanos time = FromTimespec({value.tv_sec, value.tv_usec * kMicrosecond});
+  return time == 0 ? kNever : time;
+}
+
+}  // namespace
+
+bool IsTcp(int fd) {
+  // A raw socket may have the same protocol.
+  return sys::GetIntOption(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP &&
+         Info(fd).tcpi_state != 0;
+}
+
+bool IsEstablished(int fd) { return Info(fd).tcpi_state == kEstablished; }
+
+std::optional<bool> IsOpener(int fd) {
+  const tcp_info info = Info(fd);
+  const uint64_t payload =
+      info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes;
+  const std::optional<uint64_t> counted = WriteOffset(fd, false);
+  if (!counted || *counted - payload > 1) return std::nullopt;
+  return *counted != payload;
+}
+
+std::optional<uint64_t> WriteOffset(int fd, bool is_opener) {
+  for (int i = 0; i < kSamples; ++i) {
+    const uint64_t before = Info(fd).tcpi_bytes_acked;
+    const size_t queued = Unacknowledged(fd);
+    const tcp_info after = Info(fd);
+    if (after.tcpi_state != kEstablished && after.tcpi_state != kCloseWait)
+      break;
+    if (after.tcpi_bytes_acked == before) return before + queued - is_opener;
+  }
+  return std::nullopt;
+}
+
+std::optional<uint64_t> ReadOffset(int fd) {
+  for (int i = 0; i < kSamples; ++i) {
+    const uint64_t before = Info(fd).tcpi_bytes_received;
+    const size_t unread = Unread(fd);
+    const tcp_info after = Info(fd);
+    if (after.tcpi_state != kEstablished) break;
+    if (after.tcpi_bytes_received == before) return before - unread;
+  }
+  return std::nullopt;
+}
+
+size_t Unread(int fd) { return Count(fd, SIOCINQ); }
+size_t Unacknowledged(int fd) { return Count(fd, SIOCOUTQ); }
+
+// The kernel charges its own overhead to the buffer. Half is left for that.
+size_t ResendCapacity(int fd) {
+  const size_t buffer =
+      std::max(sys::GetIntOption(fd, SOL_SOCKET, SO_SNDBUF), 0);
+  const int locks = sys::GetIntOption(fd, SOL_SOCKET, SO_BUF_LOCK);
+  const bool chosen = locks < 0 || (locks & kSendBufferLocked) != 0;
+  return (chosen ? buffer : std::max(buffer, LargestSendBuffer())) / 2;
+}
+
+size_t ResendCapacityNow(int fd) {
+  const auto memory = GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(
+      fd, SOL_SOCKET, SO_MEMINFO);
+  const size_t buffer = memory[SK_MEMINFO_SNDBUF];
+  const size_t queued = memory[SK_MEMINFO_WMEM_QUEUED];
+  if (queued <= buffer / 4) return ResendCapacity(fd);
+  return (buffer - std::min(buffer, queued)) / 2;
+}
+
+int Resend(int fd, Bytes first, Bytes second) {
+  // The connection is over. Leave its error for the application.
+  if ((sys::PollNow(fd, 0) & (POLLERR | POLLHUP)) != 0) return 0;
+  std::array<iovec, 2> pieces = {
+      {{const_cast<std::byte*>(first.data()), first.size()},
+       {const_cast<std::byte*>(second.data()), second.size()}}};
+  int error = SendPieces(fd, pieces);
+  if (error != EAGAIN) return error;
+
+  // What is queued stays queued when the limits go back, so the application
+  // sees its own settings again, and autotuning resumes.
+  const int buffer = sys::GetIntOption(fd, SOL_SOCKET, SO_SNDBUF);
+  const int locks = sys::GetIntOption(fd, SOL_SOCKET, SO_BUF_LOCK);
+  const int lowat = sys::GetIntOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT);
+  const bool raise = static_cast<size_t>(buffer) < LargestSendBuffer();
+  if (raise) sys::SetIntOption(fd, SOL_SOCKET, SO_SNDBUF, INT_MAX / 2);
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX);
+  error = SendPieces(fd, pieces);
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, lowat);
+  if (raise) {
+    sys::SetIntOption(fd, SOL_SOCKET, SO_SNDBUF, buffer / 2);
+    sys::SetIntOption(fd, SOL_SOCKET, SO_BUF_LOCK, locks);
+  }
+  return error;
+}
+
+bool Reset(int fd) {
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  sys::Call(SYS_connect, fd, &nowhere, sizeof nowhere);
+  // Fails, but marks the socket as a received reset would: reads after the
+  // error then give 0 rather than ENOTCONN.
+  sys::Call(SYS_shutdown, fd, SHUT_RDWR);
+  return (sys::PollNow(fd, 0) & POLLERR) != 0;
+}
+
+bool OptionNeedsHandBack(int level, int name) {
+  const Option option{level, name};
+  return std::ranges::count(kKernelOnly, option) +
+             std::ranges::count(kAlsoHandBack, option) >
+         0;
+}
+
+bool NeedsKernel(int fd) {
+  return std::ranges::any_of(kKernelOnly,
+                             [fd](Option o) {
+                               return GetOption<int>(fd, o.level, o.name) != 0;
+                             }) ||
+         sys::GetIntOption(fd, SOL_SOCKET, SO_RCVLOWAT) > 1 ||
+         sys::GetIntOption(fd, SOL_SOCKET, SO_PEEK_OFF) >= 0 ||
+         sys::GetIntOption(fd, SOL_SOCKET, SO_MAX_PACING_RATE) != -1 ||
+         (sys::Call(SYS_fcntl, fd, F_GETFL) & O_ASYNC) != 0;
+}
+
+Blocking GetBlocking(int fd) {
+  return {(sys::Call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0,
+          GetTimeout(fd, SO_RCVTIMEO), GetTimeout(fd, SO_SNDTIMEO)};
+}
+
+}  // namespace smcsock::tcp

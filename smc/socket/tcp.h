@@ -1,0 +1,55 @@
+// What upgrade and hand-back ask of the kernel's TCP socket.
+
+#ifndef SMCSOCK_SMC_SOCKET_TCP_H_
+#define SMCSOCK_SMC_SOCKET_TCP_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "base/bytes.h"
+#include "base/clock.h"
+
+namespace smcsock::tcp {
+
+bool IsTcp(int fd);
+bool IsEstablished(int fd);
+// Whether this end called connect, for a socket that was passed to us.
+std::optional<bool> IsOpener(int fd);
+
+// How many bytes have been written to and read from the socket, by anyone.
+// Null once that direction has ended. The opener's count includes its SYN.
+std::optional<uint64_t> WriteOffset(int fd, bool is_opener);
+std::optional<uint64_t> ReadOffset(int fd);
+size_t Unread(int fd);
+size_t Unacknowledged(int fd);
+
+// The most that Resend is sure to manage once the send queue is empty, and
+// what it is sure to manage now.
+size_t ResendCapacity(int fd);
+size_t ResendCapacityNow(int fd);
+
+// Writes all of `first` and `second` without blocking, enlarging the send
+// buffer for the moment if it must. Returns 0; EAGAIN if they did not fit; or
+// the socket's error, which the call has then taken from the application.
+[[nodiscard]] int Resend(int fd, Bytes first, Bytes second);
+
+// Aborts the connection for every holder of the socket. Returns whether the
+// kernel will report that to them as an error.
+bool Reset(int fd);
+
+// Whether setting this option must be preceded by a hand-back.
+bool OptionNeedsHandBack(int level, int name);
+// Whether an option is set that only the kernel can honour.
+bool NeedsKernel(int fd);
+
+struct Blocking {
+  bool nonblocking = false;
+  Nanos receive_timeout = kNever;
+  Nanos send_timeout = kNever;
+};
+Blocking GetBlocking(int fd);
+
+}  // namespace smcsock::tcp
+
+#endif  // SMCSOCK_SMC_SOCKET_TCP_H_

@@ -1,0 +1,86 @@
+#include "smc/socket/trigger.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/settings.h"
+
+namespace smcsock {
+namespace {
+
+// An upgrade costs about as much as this many calls through TCP.
+constexpr uint32_t kOpenerThreshold = 32;
+// The acceptor is ready first, so that the opener's proposal finds it.
+constexpr uint32_t kAcceptorThreshold = 16;
+constexpr uint32_t kRetryThreshold = 4;
+// Traffic that has gone on this long is steady, however slow.
+constexpr Nanos kSteady = 200 * kMillisecond;
+
+Nanos Doubling(Nanos first, uint32_t times, Nanos most) {
+  return std::min(first << std::min(times, 24U), most);
+}
+
+}  // namespace
+
+void Trigger::Reset(bool is_opener, bool eager) {
+  is_opener_ = is_opener;
+  eager_ = eager;
+  busy_ = false;
+  score_ = 0;
+  threshold_ = eager ? 0 : is_opener ? kOpenerThreshold : kAcceptorThreshold;
+  failures_ = 0;
+  hand_backs_ = 0;
+  since_ = 0;
+  not_before_ = 0;
+  largest_write_ = 0;
+}
+
+bool Trigger::Due(Nanos now) {
+  if (since_ == 0) since_ = now;
+  return now >= not_before_ &&
+         (score_ >= threshold_ ||
+          (score_ >= kRetryThreshold && now - since_ >= kSteady));
+}
+
+void Trigger::Postpone(Nanos now, Nanos delay) {
+  not_before_ = now + delay;
+  score_ = 0;
+  threshold_ = eager_ ? 1 : kRetryThreshold;
+  busy_ = false;
+}
+
+void Trigger::Failed(Nanos now) {
+  // A probe is three system calls, and must fall within the opener's offer. An
+  // offer keeps a thread and a descriptor for seconds.
+  Postpone(now,
+           is_opener_
+               ? Doubling(10 * kMillisecond, 2 * failures_, 60 * kSecond)
+               : Doubling(100 * kMicrosecond, failures_, 250 * kMillisecond));
+  failures_ += 1;
+}
+
+void Trigger::Upgraded(Nanos now) {
+  busy_ = true;
+  failures_ = 0;
+  since_ = now;
+}
+
+void Trigger::HandedBack(Nanos now, Reason reason) {
+  if (reason == Reason::kResizing) return Postpone(now, 0);
+  if (now - since_ > kSecond) hand_backs_ = 0;
+  Postpone(now, Doubling(kMillisecond, hand_backs_,
+                         hand_backs_ < 32 ? 250 * kMillisecond : 4 * kSecond));
+  hand_backs_ += 1;
+}
+
+size_t Trigger::WantedRingSize() const {
+  if (settings().ring_size != 0) return settings().ring_size;
+  return std::bit_ceil(4 * std::clamp(largest_write_.get(), kMinRingSize / 4,
+                                      kBulkRingSize / 4));
+}
+
+void Trigger::Outgrew(size_t ring_size, size_t write_size) {
+  CountWrite(std::max(2 * ring_size, write_size));
+}
+
+}  // namespace smcsock

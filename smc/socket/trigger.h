@@ -1,0 +1,73 @@
+// Decides when a connection on TCP is worth an attempt to upgrade, and how
+// large a ring it needs. Threads may race on it: the worst outcome is an
+// attempt that comes early or late.
+
+#ifndef SMCSOCK_SMC_SOCKET_TRIGGER_H_
+#define SMCSOCK_SMC_SOCKET_TRIGGER_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/clock.h"
+#include "base/mutex.h"
+#include "base/reason.h"
+
+namespace smcsock {
+
+class Trigger {
+ public:
+  // The most that rings grow to by themselves.
+  static constexpr size_t kBulkRingSize = size_t{1} << 20;
+
+  void Reset(bool is_opener, bool eager);
+  void SetOpener(bool is_opener) { is_opener_ = is_opener; }
+
+  // Counts a call that moved `bytes` over TCP. Returns whether to ask Due.
+  bool Count(size_t bytes) {
+    score_ += 1 + bytes / kBytesPerPoint;
+    return !busy_.load(std::memory_order_relaxed);
+  }
+  void CountWrite(size_t bytes) {
+    if (bytes > largest_write_) largest_write_ = bytes;
+  }
+  bool Due(Nanos now);
+  // Only one attempt runs at a time. It ends with one of the calls below.
+  [[nodiscard]] bool Begin() { return !busy_.exchange(true); }
+
+  // An attempt came to nothing, or could not be made yet.
+  void Failed(Nanos now);
+  void Postpone(Nanos now, Nanos delay);
+  void Upgraded(Nanos now);
+  void HandedBack(Nanos now, Reason reason);
+
+  // Whether an upgrade is still likely enough to go out of our way for.
+  bool hopeful() const {
+    return failures_ < (is_opener_ ? kHopefulOffers : kHopefulProbes);
+  }
+  bool is_first_attempt() const { return not_before_ == 0; }
+  uint32_t failures() const { return failures_; }
+  // A power of two.
+  size_t WantedRingSize() const;
+  void Outgrew(size_t ring_size, size_t write_size);
+
+ private:
+  static constexpr size_t kBytesPerPoint = 4096;
+  static constexpr uint32_t kHopefulOffers = 3;
+  static constexpr uint32_t kHopefulProbes = 16;
+
+  Relaxed<bool> is_opener_;
+  Relaxed<bool> eager_;
+  std::atomic<bool> busy_{false};
+  Relaxed<uint64_t> score_;
+  Relaxed<uint32_t> threshold_;
+  Relaxed<uint32_t> failures_;
+  Relaxed<uint32_t> hand_backs_;  // In quick succession.
+  Relaxed<Nanos> since_;          // The first traffic, or the upgrade.
+  Relaxed<Nanos> not_before_;
+  Relaxed<size_t> largest_write_;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_SOCKET_TRIGGER_H_

@@ -1,0 +1,87 @@
+#include "smc/socket/watch_list.h"
+
+#include <memory>
+#include <utility>
+
+#include "smc/socket/lease.h"
+
+namespace smcsock {
+
+void WatchList::NotifyAll(uint32_t news) {
+  const Lock lock(mutex_);
+  for (Watcher* head : {registrations_, sleepers_}) {
+    for (Watcher* w = head; w != nullptr; w = w->next_watcher) w->OnNews(news);
+  }
+}
+
+std::shared_ptr<Lease> WatchList::GetLease() {
+  const Lock lock(mutex_);
+  return lease_;
+}
+
+void WatchList::SetLease(std::shared_ptr<Lease> lease) {
+  const Lock lock(mutex_);
+  if (lease != nullptr) {
+    lease->WantEvents(count_ != 0);
+  } else {
+    for (Watcher* w = registrations_; w != nullptr; w = w->next_watcher) {
+      static_cast<Registration*>(w)->Return();
+    }
+  }
+  lease_.swap(lease);
+}
+
+bool WatchList::AdoptAll() {
+  const Lock lock(mutex_);
+  return Find([this](Registration& r) { return !r.Adopt(*lease_); }) == nullptr;
+}
+
+void WatchList::AddSleeper(Watcher& sleeper) {
+  const Lock lock(mutex_);
+  Link(sleepers_, sleeper);
+}
+
+void WatchList::RemoveSleeper(Watcher& sleeper) {
+  const Lock lock(mutex_);
+  Unlink(sleepers_, sleeper);
+}
+
+void WatchList::Add(Registration& registration) {
+  Link(registrations_, registration);
+}
+
+void WatchList::Remove(Registration& registration) {
+  Unlink(registrations_, registration);
+}
+
+void WatchList::DestroyRegistrations() {
+  const Lock lock(mutex_);
+  while (registrations_ != nullptr) {
+    auto* registration = static_cast<Registration*>(registrations_);
+    Remove(*registration);
+    registration->Destroy();
+  }
+}
+
+void WatchList::Link(Watcher*& head, Watcher& watcher) {
+  watcher.next_watcher = std::exchange(head, &watcher);
+  if (count_++ == 0 && lease_ != nullptr) lease_->WantEvents(true);
+}
+
+void WatchList::Unlink(Watcher*& head, Watcher& watcher) {
+  Watcher** link = &head;
+  while (*link != &watcher) link = &(*link)->next_watcher;
+  *link = watcher.next_watcher;
+  if (--count_ == 0 && lease_ != nullptr) lease_->WantEvents(false);
+}
+
+void WatchList::ResetAfterFork() {
+  mutex_.ResetAfterFork();
+  sleepers_ = nullptr;
+  count_ = 0;
+  for (Watcher* w = registrations_; w != nullptr; w = w->next_watcher) ++count_;
+  // The lease is the parent's, and its rings are not mapped here.
+  std::construct_at(&lease_);
+}
+
+}  // namespace smcsock

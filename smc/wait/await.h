@@ -1,0 +1,40 @@
+// Waiting for one lease, as a blocking read or write does.
+
+#ifndef SMCSOCK_SMC_WAIT_AWAIT_H_
+#define SMCSOCK_SMC_WAIT_AWAIT_H_
+
+#include <cerrno>
+#include <cstdint>
+
+#include "base/clock.h"
+#include "base/section.h"
+#include "smc/socket/lease.h"
+#include "smc/wait/sleeper.h"
+#include "smc/wait/spinner.h"
+
+namespace smcsock {
+
+enum class Waited : uint8_t { kLookAgain, kTimedOut, kInterrupted };
+
+// The sleeping half of Await.
+Waited SleepOnLease(Lease& lease, absl::FunctionRef<bool()> ready,
+                    Nanos deadline);
+
+// Waits, inside a Section and holding no lock, until `ready` may be true or the
+// lease has moved on from `epoch`. A cancellation point.
+template <typename Predicate>
+Waited Await(Lease& lease, uint32_t epoch, Nanos deadline, Predicate ready) {
+  const auto look = [&] {
+    lease.link().Poll();
+    return ready() || lease.alerted() || lease.epoch() != epoch;
+  };
+  Spinner spinner(TimeLeft(deadline));
+  while (spinner.Continue()) {
+    if (look()) return Waited::kLookAgain;
+  }
+  return SleepOnLease(lease, look, deadline);
+}
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_WAIT_AWAIT_H_

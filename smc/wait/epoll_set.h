@@ -1,0 +1,130 @@
+// One of the application's epoll sets.
+//
+// The descriptor stays a real epoll instance. A socket with a lease is taken
+// out of it and served from a ready list here, and goes back at hand-back. In
+// its place the kernel's set holds the completion channels of its links, and an
+// eventfd; their events carry a tag, and never reach the application.
+
+#ifndef SMCSOCK_SMC_WAIT_EPOLL_SET_H_
+#define SMCSOCK_SMC_WAIT_EPOLL_SET_H_
+
+#include <sys/epoll.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "base/clock.h"
+#include "base/mutex.h"
+#include "base/private_fd.h"
+#include "linkgroup/link.h"
+#include "smc/socket/fd_table.h"
+#include "smc/socket/socket.h"
+
+namespace smcsock {
+
+class EpollMember;
+
+class EpollSet final : public Tracked {
+ public:
+  static constexpr Kind kKind = Kind::kEpollSet;
+
+  EpollSet() : Tracked(kKind) {}
+
+  // Life, driven by the descriptor table's owner and under its lock.
+  void Open(int fd) { fd_ = fd; }
+  void Retire();
+  void MoveTo(int fd);
+  void BeforeFork() { needs_claim_ = true; }
+  void ResetAfterFork();
+  int fd() const { return fd_; }
+
+  // epoll_ctl for a tracked socket. Returns 0 or -errno.
+  int Control(int operation, int fd, Socket& socket, const epoll_event* event);
+
+  // epoll_pwait2. `kernel` makes the application's own call, and is used while
+  // no member has a lease. Returns a count or -errno. A cancellation point.
+  int Wait(std::span<epoll_event> events, Nanos timeout, const sigset_t* mask,
+           absl::FunctionRef<int()> kernel);
+
+  // Another process is getting the set, and will know only the kernel's events.
+  void PinMembers(Reason reason);
+  // Somebody waits on this set's descriptor. From now on the progress thread
+  // polls its links, and the eventfd is readable while a member is ready.
+  void Expose();
+  // Before any wait that might include an exposed set.
+  static void RefreshExposed() {
+    if (exposed_sets_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+      RefreshEach();
+    }
+  }
+
+  // Removes our own events from what the kernel returned. Returns the count.
+  static int DropTagged(std::span<epoll_event> events);
+
+ private:
+  friend class EpollMember;
+
+  struct LinkUse {
+    std::shared_ptr<linkgroup::Link> link;
+    int members = 0;
+    bool hot = false;  // Polled by waiters. Otherwise it is kept armed.
+  };
+
+  static void RefreshEach();
+  void ForEachSocket(absl::FunctionRef<void(Socket&)> visit);
+  void ClaimMembers();
+  int WaitWithRings(std::span<epoll_event> events, Nanos deadline,
+                    const sigset_t* mask);
+  int Gather(std::span<epoll_event> events, bool ask_kernel);
+  int Sleep(std::span<epoll_event> events, Nanos deadline,
+            const sigset_t* mask);
+  // Acts on our own events, and removes them.
+  int Digest(std::span<epoll_event> events);
+  // Returns whether a member may be ready.
+  bool PollHotLinks();
+  void CoolLinks();
+  void AfterWait();
+
+  // These need mutex_.
+  [[nodiscard]] bool AddLink(const std::shared_ptr<linkgroup::Link>& link);
+  void RemoveLink(const linkgroup::Link& link);
+  void Enqueue(EpollMember& member);
+  void Dequeue(EpollMember& member);
+  int Collect(std::span<epoll_event> events);
+  void Ring();
+  void Silence();
+  // Makes the eventfd of an exposed set true.
+  void Synchronise();
+
+  // Sets stay on this list for good, since their memory does.
+  static inline constinit std::atomic<EpollSet*> exposed_sets_{nullptr};
+  EpollSet* next_exposed_ = nullptr;
+  bool listed_ = false;
+
+  Relaxed<int> fd_;
+  Relaxed<bool> needs_claim_;
+  Relaxed<bool> exposed_;
+  std::atomic<int> adopted_{0};   // Members with a lease.
+  std::atomic<int> sleepers_{0};  // Threads inside the kernel's wait.
+  Relaxed<Nanos> kernel_due_;     // By RoughNow().
+  Relaxed<bool> rings_first_;
+  EpollMember* members_ = nullptr;  // Under the descriptor table's lock.
+
+  Mutex mutex_;  // After a socket's WatchList. Never poll a link under it.
+  EpollMember* ready_head_ = nullptr;
+  EpollMember* ready_tail_ = nullptr;
+  std::map<int, LinkUse> links_;  // By channel descriptor.
+  std::vector<LinkUse*> hot_;
+  PrivateFd alarm_;
+  bool rung_ = false;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_WAIT_EPOLL_SET_H_

@@ -1,0 +1,199 @@
+// Waiting on an epoll set.
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/inlined_vector.h"
+#include "base/section.h"
+#include "base/sys.h"
+#include "smc/wait/epoll_set.h"
+#include "smc/wait/epoll_tag.h"
+#include "smc/wait/signal_mask.h"
+#include "smc/wait/sleeper.h"
+#include "smc/wait/spinner.h"
+
+namespace smcsock {
+namespace {
+
+// How long kernel descriptors may go unchecked while rings are ready, and how
+// much sooner they are checked when there is nothing else to do.
+constexpr Nanos kKernelInterval = 25 * kMicrosecond;
+constexpr Nanos kIdleHeadStart = 20 * kMicrosecond;
+
+using Links = absl::InlinedVector<std::shared_ptr<linkgroup::Link>, 4>;
+
+}  // namespace
+
+int EpollSet::DropTagged(std::span<epoll_event> events) {
+  return static_cast<int>(
+      std::remove_if(events.begin(), events.end(), epoll_tag::IsOurs) -
+      events.begin());
+}
+
+int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
+                   const sigset_t* mask, absl::FunctionRef<int()> kernel) {
+  if (needs_claim_) [[unlikely]] {
+    ClaimMembers();
+  }
+  const Nanos deadline = timeout == 0 ? 0 : DeadlineAfter(timeout);
+  if (adopted_.load(std::memory_order_relaxed) == 0) {
+    // Pairs with AddLink: we see the member, or it rings for us.
+    ++sleepers_;
+    absl::Cleanup leave = [this] { --sleepers_; };
+    if (adopted_ == 0) {
+      const int count = kernel();
+      std::move(leave).Invoke();
+      if (count <= 0) return count;
+      const int theirs = Digest(events.first(count));
+      if (theirs > 0) {
+        if (theirs < count) AfterWait();
+        return theirs;
+      }
+    }
+  }
+  const int count = WaitWithRings(events, deadline, mask);
+  if (count == -EINTR) DeliverUnderMask(mask);
+  return count;
+}
+
+int EpollSet::WaitWithRings(std::span<epoll_event> events, Nanos deadline,
+                            const sigset_t* mask) {
+  const Section section;
+  const absl::Cleanup after = [this] { AfterWait(); };
+  const Nanos now = RoughNow();
+  // The second test catches a counter that jumped back.
+  const bool due = now >= kernel_due_ || kernel_due_ - now > kKernelInterval;
+  int count = Gather(events, due);
+  if (count == 0 && deadline == 0 && !due) count = Gather(events, true);
+  if (count != 0 || deadline == 0) return count;
+
+  Spinner spinner(TimeLeft(deadline));
+  while (spinner.Continue()) {
+    count = Gather(events, spinner.now() >= kernel_due_ - kIdleHeadStart);
+    if (count != 0) return count;
+  }
+  const uint32_t opened = generation();
+  for (;;) {
+    if (Section::Signalled()) return -EINTR;
+    count = Sleep(events, deadline, mask);
+    if (count != 0 || TimeLeft(deadline) <= 0) return count;
+    if (generation() != opened) return -EBADF;
+  }
+}
+
+int EpollSet::Gather(std::span<epoll_event> events, bool ask_kernel) {
+  bool ready = PollHotLinks();
+  int count = 0;
+  if (ask_kernel) {
+    // When both have more than fits, they share the room, or take turns.
+    size_t room = events.size();
+    if (ready) {
+      rings_first_ = !rings_first_;
+      room = (room + (rings_first_ ? 0 : 1)) / 2;
+    }
+    if (room > 0) {
+      count = static_cast<int>(
+          sys::Call(SYS_epoll_wait, fd(), events.data(), room, 0));
+      if (count < 0) return count;
+      const bool full = static_cast<size_t>(count) == room;
+      ready |= count > 0;
+      if (count > 0) count = Digest(events.first(count));
+      // Active kernel descriptors are checked on every call.
+      kernel_due_ = count > 0 || full ? 0 : RoughNow() + kKernelInterval;
+    }
+  }
+  if (!ready) return count;
+  const Lock lock(mutex_);
+  return count + Collect(events.subspan(count));
+}
+
+int EpollSet::Sleep(std::span<epoll_event> events, Nanos deadline,
+                    const sigset_t* mask) {
+  CoolLinks();
+  {
+    const Lock lock(mutex_);
+    if (const int count = Collect(events)) return count;
+    if (exposed_) {
+      Synchronise();
+    } else if (!hot_.empty()) {
+      return 0;
+    }
+    ++sleepers_;
+  }
+  absl::Cleanup leave = [this] { --sleepers_; };
+  int count = static_cast<int>(sys::CallCancellable(
+      SYS_epoll_pwait2, fd(), events.data(), events.size(),
+      Section::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t)));
+  std::move(leave).Invoke();
+  if (count < 0) return count;
+  if (count == 0 && Section::Signalled()) return -EINTR;
+  count = Digest(events.first(count));
+  kernel_due_ = count > 0 ? 0 : RoughNow() + kKernelInterval;
+  const Lock lock(mutex_);
+  return count + Collect(events.subspan(count));
+}
+
+int EpollSet::Digest(std::span<epoll_event> events) {
+  for (const epoll_event& event : events) {
+    if (!epoll_tag::IsOurs(event)) continue;
+    const Section section;
+    std::shared_ptr<linkgroup::Link> link;
+    {
+      const Lock lock(mutex_);
+      const auto use = links_.find(epoll_tag::Fd(event));
+      if (use == links_.end()) {
+        if (!exposed_) Silence();
+        continue;
+      }
+      link = use->second.link;
+      if (!std::exchange(use->second.hot, true)) {
+        hot_.push_back(&use->second);
+        link->RemoveSleeper();
+      }
+    }
+    link->TakeEvents();
+  }
+  return DropTagged(events);
+}
+
+bool EpollSet::PollHotLinks() {
+  Links busy;
+  {
+    const Lock lock(mutex_);
+    for (const LinkUse* use : hot_) {
+      if (use->link->MayHaveWork()) busy.push_back(use->link);
+    }
+    if (busy.empty()) return ready_head_ != nullptr;
+  }
+  for (const auto& link : busy) link->PollLocking();
+  return true;
+}
+
+void EpollSet::CoolLinks() {
+  Links cooled;
+  {
+    const Lock lock(mutex_);
+    if (exposed_) return;
+    for (LinkUse* use : hot_) {
+      use->hot = false;
+      use->link->AddSleeper();
+      cooled.push_back(use->link);
+    }
+    hot_.clear();
+  }
+  for (const auto& link : cooled) link->Arm();
+}
+
+// Others that wait on this set must not depend on us once we have left.
+void EpollSet::AfterWait() {
+  if (sleepers_.load(std::memory_order_relaxed) == 0 && !exposed_) return;
+  const Section section;
+  CoolLinks();
+  const Lock lock(mutex_);
+  if (exposed_) return Synchronise();
+  if (ready_head_ != nullptr) Ring();
+}
+
+}  // namespace smcsock

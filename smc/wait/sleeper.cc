@@ -1,0 +1,110 @@
+#include "smc/wait/sleeper.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+#include <vector>
+
+#include "base/mutex.h"
+#include "base/section.h"
+#include "base/sys.h"
+
+namespace smcsock {
+namespace {
+
+constinit Mutex mutex;
+constinit std::vector<PrivateFd>* spares = nullptr;
+
+PrivateFd TakeAlarm() {
+  {
+    const Lock lock(mutex);
+    if (spares == nullptr) spares = new std::vector<PrivateFd>;
+    if (!spares->empty()) {
+      PrivateFd alarm = std::move(spares->back());
+      spares->pop_back();
+      return alarm;
+    }
+  }
+  return PrivateFd::Open(
+      [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); });
+}
+
+}  // namespace
+
+Sleeper::Sleeper(std::span<Lease* const> leases)
+    : leases_(leases), nodes_(leases.size()), alarm_(TakeAlarm()) {
+  for (size_t i = 0; i < leases.size(); ++i) {
+    nodes_[i].sleeper = this;
+    leases[i]->socket().watchers().AddSleeper(nodes_[i]);
+    leases[i]->ExpectCdc();
+    links_.push_back(&leases[i]->link());
+  }
+  std::ranges::sort(links_);
+  links_.erase(std::unique(links_.begin(), links_.end()), links_.end());
+  for (linkgroup::Link* link : links_) {
+    link->AddSleeper();
+    link->Arm();
+  }
+}
+
+Sleeper::~Sleeper() {
+  for (linkgroup::Link* link : links_) link->RemoveSleeper();
+  for (size_t i = 0; i < leases_.size(); ++i) {
+    leases_[i]->socket().watchers().RemoveSleeper(nodes_[i]);
+  }
+  if (!alarm_) return;
+  if (state_ == State::kRung) {
+    uint64_t count = 0;
+    sys::Call(SYS_read, alarm_.get(), &count, sizeof count);
+  }
+  const Lock lock(mutex);
+  if (spares != nullptr) spares->push_back(std::move(alarm_));
+}
+
+void Sleeper::Wake() {
+  State state = State::kAwake;
+  if (state_.compare_exchange_strong(state, State::kWoken) ||
+      state != State::kAsleep ||
+      !state_.compare_exchange_strong(state, State::kRung)) {
+    return;
+  }
+  const uint64_t one = 1;
+  sys::Call(SYS_write, alarm_.get(), &one, sizeof one);
+}
+
+int64_t Sleeper::Sleep(PollFds& fds, Nanos deadline, const sigset_t* mask) {
+  if (!alarm_) return -EMFILE;
+  State state = State::kAwake;
+  if (!state_.compare_exchange_strong(state, State::kAsleep)) return 0;
+  const size_t first_channel = fds.size();
+  for (const linkgroup::Link* link : links_) {
+    fds.push_back({link->channel_fd(), POLLIN, 0});
+  }
+  fds.push_back({alarm_.get(), POLLIN, 0});
+  const int64_t result = sys::CallCancellable(
+      SYS_ppoll, fds.data(), fds.size(),
+      Section::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t));
+  state = State::kAsleep;
+  state_.compare_exchange_strong(state, State::kWoken);
+  for (size_t i = 0; i < links_.size(); ++i) {
+    links_[i]->RemoveSleeper();
+    if (fds[first_channel + i].revents != 0) links_[i]->TakeEvents();
+  }
+  links_.clear();
+  fds.resize(first_channel);
+  return std::min<int64_t>(result, 0);
+}
+
+void Sleeper::ReleaseSpares() {
+  const Lock lock(mutex);
+  delete std::exchange(spares, nullptr);
+}
+
+void Sleeper::ResetAfterFork() {
+  mutex.ResetAfterFork();
+  spares = nullptr;
+}
+
+}  // namespace smcsock
