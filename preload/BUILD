@@ -1,0 +1,66 @@
+WRAPPERS = [
+    "confinement.cc",
+    "data.cc",
+    "descriptors.cc",
+    "processes.cc",
+    "signals.cc",
+    "sockets.cc",
+    "syscall.cc",
+    "waiting.cc",
+]
+
+cc_library(
+    name = "wrappers",
+    srcs = WRAPPERS + [
+        "start.cc",
+        "wrap.h",
+    ],
+    # Fortified headers define some of these names inline.
+    copts = ["-U_FORTIFY_SOURCE"],
+    linkstatic = True,
+    deps = [
+        "//base:clock",
+        "//base:private_fd",
+        "//base:section",
+        "//base:settings",
+        "//smc/io",
+        "//smc/process",
+        "//smc/socket",
+        "//smc/socket:fd_table",
+        "//smc/socket:tcp",
+        "//smc/wait",
+    ],
+    alwayslink = True,
+)
+
+# Exports the wrappers and smcsock_* and nothing else.
+genrule(
+    name = "exports",
+    srcs = WRAPPERS,
+    outs = ["exports.lds"],
+    cmd = """{
+      echo '{ global: smcsock_*;'
+      sed -nE 's/^SMCSOCK_(WRAP\\([^,]*, *|WRAP_PAUSED\\(|ALIAS\\()(\\w+),.*/\\2;/p' $(SRCS)
+      echo 'local: *; };'
+    } >$@""",
+)
+
+cc_binary(
+    name = "libsmcsock-preload.so",
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-Bsymbolic",
+        "-Wl,-z,nodelete",
+        "-Wl,-z,defs",
+        # Each shared library would slow the start of every process.
+        "-Wl,--as-needed",
+        "-l:libstdc++.a",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "exports.lds",
+        ":wrappers",
+        "//base:own_allocator",
+    ],
+)

@@ -1,0 +1,132 @@
+// Routes the application's signal handlers through a trampoline, which holds
+// them back while the thread is in the library (see base/section.h).
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <utility>
+
+#include "base/section.h"
+#include "preload/wrap.h"
+#include "smc/process/process.h"
+
+namespace smcsock::preload {
+namespace {
+
+// On x86-64 a handler of one argument can be called with three.
+using Handler = void (*)(int, siginfo_t*, void*);
+
+struct Installed {
+  std::atomic<Handler> handler{nullptr};
+  std::atomic<bool> wants_info{false};
+};
+constinit std::array<Installed, NSIG> installed{};
+
+int RealSigaction(int number, const struct sigaction* action,
+                  struct sigaction* old);
+
+// A fault cannot wait, and is raised again when its handler returns.
+bool IsRouted(int number) {
+  return number > 0 && number < NSIG && number != SIGSEGV && number != SIGBUS &&
+         number != SIGILL && number != SIGFPE && number != SIGTRAP &&
+         number != SIGSYS && number != SIGABRT;
+}
+
+void Trampoline(int number, siginfo_t* info, void* context) {
+  if (Section::Inside()) {
+    const KeepErrno keep;
+    struct sigaction action{};
+    RealSigaction(number, nullptr, &action);
+    // This delivery has used up a one-time handler that has not run yet.
+    if ((action.sa_flags & SA_RESETHAND) != 0 && action.sa_handler == SIG_DFL) {
+      action.sa_sigaction = Trampoline;
+      action.sa_flags |= SA_SIGINFO;
+      RealSigaction(number, &action, nullptr);
+    }
+    return Section::Postpone(number, info, context,
+                             (action.sa_flags & SA_RESTART) != 0);
+  }
+  const Section::InterruptedBy handler(__builtin_frame_address(0));
+  installed[number].handler.load()(number, info, context);
+}
+
+// Makes an action that the kernel gave look as the application left it.
+void Unwrap(struct sigaction& action, Handler handler, bool wants_info) {
+  if (action.sa_sigaction != Trampoline) return;
+  action.sa_sigaction = handler;
+  if (!wants_info) action.sa_flags &= ~SA_SIGINFO;
+}
+
+bool ShouldWrap(const struct sigaction* action) {
+  // A vfork child has its own handlers, but our table is its parent's.
+  return action != nullptr && action->sa_handler != SIG_DFL &&
+         action->sa_handler != SIG_IGN && action->sa_sigaction != Trampoline &&
+         process::Tracking() && !process::InVforkChild();
+}
+
+}  // namespace
+
+SMCSOCK_WRAP(int, sigaction,
+             (int number, const struct sigaction* action,
+              struct sigaction* old)) {
+  if (!IsRouted(number)) return RealSigaction(number, action, old);
+  Installed& entry = installed[number];
+  const Handler handler = entry.handler;
+  const bool wants_info = entry.wants_info;
+  struct sigaction wrapped{};
+  if (ShouldWrap(action)) {
+    wrapped = *action;
+    entry.wants_info = (action->sa_flags & SA_SIGINFO) != 0;
+    entry.handler = std::exchange(wrapped.sa_sigaction, Trampoline);
+    wrapped.sa_flags |= SA_SIGINFO;
+    action = &wrapped;
+  }
+  const int result = RealSigaction(number, action, old);
+  if (result == 0 && old != nullptr) Unwrap(*old, handler, wants_info);
+  return result;
+}
+SMCSOCK_ALIAS(__sigaction, sigaction);
+
+namespace {
+
+int RealSigaction(int number, const struct sigaction* action,
+                  struct sigaction* old) {
+  return SMCSOCK_NEXT(sigaction)(number, action, old);
+}
+
+// The older interfaces each choose their own flags, so let them install the
+// handler, and wrap it afterwards.
+sighandler_t Install(sighandler_t (*real)(int, sighandler_t), int number,
+                     sighandler_t handler) {
+  if (!IsRouted(number)) return real(number, handler);
+  const Handler before = installed[number].handler;
+  struct sigaction old{};
+  old.sa_handler = real(number, handler);
+  if (old.sa_handler == SIG_ERR) return SIG_ERR;
+  Unwrap(old, before, true);
+  struct sigaction now{};
+  if (process::Tracking() && RealSigaction(number, nullptr, &now) == 0 &&
+      ShouldWrap(&now)) {
+    Wrap_sigaction(number, &now, nullptr);
+  }
+  return old.sa_handler;
+}
+
+}  // namespace
+
+SMCSOCK_WRAP(sighandler_t, signal, (int number, sighandler_t handler)) {
+  return Install(SMCSOCK_NEXT(signal), number, handler);
+}
+SMCSOCK_ALIAS(bsd_signal, signal);
+SMCSOCK_ALIAS(ssignal, signal);
+
+SMCSOCK_WRAP(sighandler_t, sysv_signal, (int number, sighandler_t handler)) {
+  return Install(SMCSOCK_NEXT(sysv_signal), number, handler);
+}
+SMCSOCK_ALIAS(__sysv_signal, sysv_signal);
+
+SMCSOCK_WRAP(sighandler_t, sigset, (int number, sighandler_t handler)) {
+  return Install(SMCSOCK_NEXT(sigset), number, handler);
+}
+
+}  // namespace smcsock::preload
