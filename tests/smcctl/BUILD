@@ -1,0 +1,33 @@
+py_library(
+    name = "ctl",
+    testonly = True,
+    srcs = ["ctl.py"],
+    data = [
+        "//preload:libsmcsock-preload.so",
+        "//tools:smcctl",
+    ],
+    deps = ["//tests/support"],
+)
+
+[py_test(
+    name = name,
+    srcs = [name + ".py"],
+    deps = [":ctl"],
+) for name in [
+    "command_line_test",
+    "doctor_test",
+    "listings_test",
+]]
+
+py_test(
+    name = "manuals_test",
+    size = "small",
+    srcs = ["manuals_test.py"],
+    data = [
+        "//base:reason.cc",
+        "//docs",
+        "//smc/api:smcsock.h",
+        "//tools/packaging:manuals",
+    ],
+    deps = [":ctl"],
+)
