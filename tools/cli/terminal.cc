@@ -50,6 +50,32 @@ size_t Width(std::wstring_view text) {
   return wcswidth(text.data(), text.size());
 }
 
+size_t WidestWord(std::wstring_view text) {
+  size_t widest = 0;
+  size_t word = 0;
+  for (const wchar_t c : text) {
+    word = c == L' ' ? 0 : word + wcwidth(c);
+    widest = std::max(widest, word);
+  }
+  return widest;
+}
+
+// Narrows the widest columns until all fit in `room`, but none below `least`.
+void Shrink(std::vector<size_t>& widths, const std::vector<size_t>& least,
+            size_t room) {
+  for (size_t total = std::reduce(widths.begin(), widths.end()); total > room;
+       --total) {
+    size_t* widest = nullptr;
+    for (size_t i = 0; i < widths.size(); ++i) {
+      if (widths[i] > least[i] && (widest == nullptr || widths[i] >= *widest)) {
+        widest = &widths[i];
+      }
+    }
+    if (widest == nullptr) return;
+    --*widest;
+  }
+}
+
 // Takes a line off the front of `text`, at a space if there is one.
 std::wstring_view TakeLine(std::wstring_view& text, size_t width) {
   size_t end = 0;
@@ -111,18 +137,18 @@ void Table::Add(const std::vector<Cell>& row) {
 
 std::vector<size_t> Table::Widths(size_t width) const {
   std::vector<size_t> widths(columns_.size());
+  std::vector<size_t> words(columns_.size());
   for (const auto& row : rows_) {
     for (size_t i = 0; i < widths.size(); ++i) {
       widths[i] = std::max(widths[i], Width(row[i].text));
+      words[i] = std::max(words[i], WidestWord(row[i].text));
     }
   }
+  const size_t room = width - std::min(width, kGap * (widths.size() - 1));
+  // Prose gives way before an address is broken.
+  Shrink(widths, words, room);
   // Two is the least that holds any character.
-  for (size_t total = std::accumulate(widths.begin(), widths.end(),
-                                      kGap * (widths.size() - 1));
-       total > width && std::ranges::max(widths) > 2; --total) {
-    // The last of equals, which is more often prose than an address.
-    --*std::max_element(widths.rbegin(), widths.rend());
-  }
+  Shrink(widths, std::vector<size_t>(widths.size(), 2), room);
   return widths;
 }
 

@@ -43,6 +43,14 @@ TEST_F(TerminalTest, WrapsAndLosesNothing) {
             "    kable\n");
 }
 
+TEST_F(TerminalTest, WrapsProseBeforeItBreaksAnAddress) {
+  Table table({{}, {}});
+  table.Add({{"127.0.0.1:80"}, {"on TCP"}});
+  EXPECT_EQ(table.Render(17, false),
+            "127.0.0.1:80  on\n"
+            "              TCP\n");
+}
+
 TEST_F(TerminalTest, ColourTakesNoRoom) {
   Table table({{}, {}});
   table.Add({{"ok", Colour::kGreen}, {"x"}});

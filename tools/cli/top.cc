@@ -122,7 +122,7 @@ std::string Summary(const Snapshot& before, const Snapshot& after,
 Table RateTable(std::span<const Rate> rates) {
   Table table({{"PID", Table::kRight},
                {"COMMAND"},
-               {"LOCAL"},
+               {"PORT", Table::kRight},
                {"PEER"},
                {"MODE"},
                {"SENT", Table::kRight},
@@ -130,7 +130,7 @@ Table RateTable(std::span<const Rate> rates) {
   for (const Rate& rate : rates) {
     table.Add({{absl::StrCat(rate.process->pid)},
                {rate.process->command},
-               {EndpointText(rate.connection->socket.local)},
+               {absl::StrCat(rate.connection->socket.local.port)},
                {EndpointText(rate.connection->socket.peer)},
                ModeCell(rate.connection->state.mode),
                {RateText(rate.sent)},
