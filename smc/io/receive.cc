@@ -11,7 +11,9 @@ namespace {
 
 using Path = Lease::Path;
 
-constexpr int kResendWaitMs = 50;
+// Long enough for a writer that has lost its core between the cut and the
+// re-send.
+constexpr int kResendWaitMs = 250;
 // The writer can refill one piece while we copy the next.
 constexpr size_t kRingPiece = 64 << 10;
 

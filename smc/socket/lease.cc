@@ -41,10 +41,16 @@ uint32_t Lease::MixedReadiness() {
   }
   const Path rx = rx_path_;
   if (rx == Path::kPaused) return events & kWritable;
-  if (rx != Path::kKernel && !resend_awaited_ && Available() != 0) {
+  if (rx != Path::kKernel && !resend_awaited_ && ReachedRing() &&
+      Available() != 0) {
     events |= kReadable;
   }
   return events;
+}
+
+bool Lease::ReachedRing() const {
+  return rx_path_ == Path::kRing ||
+         tcp_read_ >= StartOffset().value_or(UINT64_MAX);
 }
 
 bool Lease::MixedCanRead() {
@@ -60,7 +66,7 @@ size_t Lease::CountedLimit() {
   // bytes come before it.
   const size_t unread = StartOffset() ? 0 : tcp::Unread(socket().fd());
   const std::optional<uint64_t> start = StartOffset();
-  return start ? *start - std::min(*start, tcp_read_) : unread;
+  return start ? *start - std::min(*start, tcp_read_.get()) : unread;
 }
 
 void Lease::OnCountedRead(size_t size) {
@@ -84,6 +90,10 @@ bool Lease::TakeResendWait() {
 int64_t Lease::CountUnread(int64_t on_tcp) {
   if (rx_path_ == Path::kPaused) return 0;
   if (on_tcp < 0 || handover_.rx() != Handover::Rx::kOpen) return on_tcp;
+  // Bytes that are still on their way through TCP come before the ring's.
+  if (rx_path_ != Path::kRing &&
+      tcp_read_ + on_tcp < StartOffset().value_or(UINT64_MAX))
+    return on_tcp;
   return on_tcp + static_cast<int64_t>(Available());
 }
 

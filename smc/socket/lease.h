@@ -135,6 +135,8 @@ class Lease final : public RingPair,
   void OnNews(uint32_t news) override;
   uint32_t MixedReadiness();
   bool MixedCanRead();
+  // Whether every TCP byte before the ring's has been read.
+  bool ReachedRing() const;
   void StartTicking();
 
   void End(Need need, Reason reason);
@@ -171,8 +173,8 @@ class Lease final : public RingPair,
   bool in_ring_ = false;
   bool tcp_noisy_ = false;  // TCP has input or has ended, against expectation.
   bool counted_upgrade_ = false;
-  uint64_t tcp_read_ = 0;   // The TCP stream's offset, while it is counted.
-  uint64_t tcp_start_ = 0;  // Where our ring starts in ours.
+  Relaxed<uint64_t> tcp_read_;  // The TCP stream's offset, while it is counted.
+  uint64_t tcp_start_ = 0;      // Where our ring starts in ours.
   size_t first_window_ = 0;
 
   Nanos began_ = 0;

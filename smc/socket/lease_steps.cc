@@ -257,6 +257,8 @@ bool Lease::Perform(Step step) {
         End(Need::kEnd, Reason::kStalled);
         return false;
       }
+      // No later write will flush the bytes that come before the ring's.
+      tcp::Push(socket().fd());
       Tell(Notice::Type::kSwitched);
       break;
     case Step::kCutTx: {
@@ -313,6 +315,8 @@ bool Lease::Resend() {
   const Bytes first = TxSpan(handover_.cut(), size);
   const int error = tcp::Resend(
       fd, first, TxSpan(handover_.cut() + first.size(), size - first.size()));
+  // The reader may have been told already that these bytes are readable.
+  tcp::Push(fd);
   if (error == ECONNRESET || error == ETIMEDOUT) {
     socket().KeepError(error);
     return true;

@@ -197,6 +197,14 @@ int Resend(int fd, Bytes first, Bytes second) {
   return error;
 }
 
+void Push(int fd) {
+  if (Count(fd, SIOCOUTQNSD) == 0) return;
+  // Setting this option pushes once, even through a cork.
+  const int no_delay = sys::GetIntOption(fd, IPPROTO_TCP, TCP_NODELAY);
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (no_delay == 0) sys::SetIntOption(fd, IPPROTO_TCP, TCP_NODELAY, 0);
+}
+
 bool Reset(int fd) {
   const sockaddr nowhere{.sa_family = AF_UNSPEC};
   sys::Call(SYS_connect, fd, &nowhere, sizeof nowhere);

@@ -34,6 +34,9 @@ size_t ResendCapacityNow(int fd);
 // the socket's error, which the call has then taken from the application.
 [[nodiscard]] int Resend(int fd, Bytes first, Bytes second);
 
+// Sends what TCP_CORK, MSG_MORE or Nagle's algorithm is holding back.
+void Push(int fd);
+
 // Aborts the connection for every holder of the socket. Returns whether the
 // kernel will report that to them as an error.
 bool Reset(int fd);

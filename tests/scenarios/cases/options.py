@@ -32,6 +32,18 @@ def unsent(end):
 
 
 @case
+def corked_bytes_stay_readable():
+    """Bytes that FIONREAD has counted can be read, whatever the writer does with its cork on."""
+    end, peer = connect()
+    end.sock.setsockopt(IPPROTO_TCP, socket.TCP_CORK, 1)
+    end.send(100)
+    eventually(peer.unread, 100)
+    hand_back()
+    time.sleep(SOON)
+    equal(peer.drain(socket.MSG_DONTWAIT), 100)
+
+
+@case
 def siocoutq():
     """SIOCOUTQ counts what the peer has no room for, and falls to 0 when it has read it all."""
     end, peer = connect()
