@@ -23,6 +23,15 @@ constexpr Nanos kLastProbeDelay = 500 * kMillisecond;
 
 constinit uint32_t last_session_id = 0;
 
+// An attempt lasts seconds, and the socket's reason should be true meanwhile.
+void Explain(const SocketRef& ref, Reason reason) {
+  const Socket::Locked locked(*ref.socket);
+  if (ref.valid() && (reason != Reason::kNoAnswer ||
+                      ref.socket->reason() == Reason::kLittleTraffic)) {
+    ref.socket->SetReasonUnlessLeased(reason);
+  }
+}
+
 }  // namespace
 
 Switchboard::Suitor* Switchboard::FindSuitor(const SocketRef& socket) {
@@ -120,6 +129,7 @@ void Switchboard::StartAttempt(Suitor& suitor) {
   suitor.deadline =
       Now() + (suitor.is_local ? local::kOfferTime : remote::kAttemptTime);
   suitors_changed_ = true;
+  Explain(suitor.candidate.socket, Reason::kNoAnswer);
 }
 
 void Switchboard::DropAttempt(Suitor& suitor) {
@@ -132,6 +142,7 @@ void Switchboard::DropAttempt(Suitor& suitor) {
 void Switchboard::StepAttempt(Suitor& suitor) {
   std::optional<Meeting> meeting = suitor.attempt->Step();
   if (!meeting) {
+    Explain(suitor.candidate.socket, suitor.attempt->reason());
     if (suitor.attempt->over()) Dismiss(suitor, suitor.attempt->reason());
     return;
   }
