@@ -20,6 +20,8 @@ class Case:
     workload: Workload
     # Otherwise it only has to work, and the table shows what happened.
     must_accelerate: bool = False
+    # What keeps it on TCP. A process that is killed, sandboxed or unseen prints no reason.
+    cause: str = ""
 
 
 def repeat_transfer(stage: Stage, client: Command, file: Path | None = None) -> int:

@@ -74,7 +74,8 @@ def run(case: Case) -> Outcome | None:
         print(f"FAIL {label}\n{child.stderr}", flush=True)
         return None
     outcome = Outcome(**json.loads(child.stdout))
-    print(f"ok   {label} {table.share(outcome):>4} off TCP  {table.why(outcome)}", flush=True)
+    why = table.why(case, outcome)
+    print(f"ok   {label} {table.share(outcome):>4} off TCP  {why}", flush=True)
     return outcome
 
 

@@ -19,11 +19,12 @@ def share(outcome: Outcome) -> str:
     return f"{math.floor(100 * outcome.share_off_tcp)}%"
 
 
-def why(outcome: Outcome) -> str:
-    """The reasons that the processes gave for using TCP."""
+def why(case: Case, outcome: Outcome) -> str:
+    """The known cause, and the reasons that the processes gave for using TCP."""
     if outcome.share_off_tcp >= _NEARLY_ALL:
         return ""
-    return "; ".join(summary.parse(outcome.stderr).reasons)
+    reasons = ", ".join(f"`{reason}`" for reason in summary.parse(outcome.stderr).reasons)
+    return f"{case.cause} ({reasons})" if case.cause and reasons else case.cause or reasons
 
 
 def write(rows: list[tuple[Case, Outcome]]) -> None:
@@ -33,7 +34,7 @@ def write(rows: list[tuple[Case, Outcome]]) -> None:
         verdict = (
             "yes" if outcome.accelerated else "partly" if outcome.share_off_tcp > 0.05 else "no"
         )
-        cells.append((case.program, case.work, verdict, share(outcome), why(outcome)))
+        cells.append((case.program, case.work, verdict, share(outcome), why(case, outcome)))
     before, rest = PAGE.read_text().split(_BEGIN)
     lines = "".join(f"| {' | '.join(row)} |\n" for row in cells)
     PAGE.write_text(before + _BEGIN + lines + rest[rest.index(_END) :])

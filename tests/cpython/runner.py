@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -82,7 +83,9 @@ def compare(suites: list[str]) -> list[bool]:
     """Prints and returns a verdict for each suite, and one for the traffic of a whole run."""
     verdicts, outputs, lo_plain, lo_preloaded = [], "", 0, 0
     for suite in suites:
-        plain, preloaded = run_suite(suite, "plain"), run_suite(suite, "preloaded")
+        # Side by side, since they mostly sleep.
+        with ThreadPoolExecutor() as pool:
+            plain, preloaded = pool.map(run_suite, [suite] * 2, ["plain", "preloaded"])
         found = differences(plain, preloaded)
         verdicts.append(not found)
         results = list(preloaded.results.values())

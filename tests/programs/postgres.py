@@ -61,14 +61,13 @@ def pgbench(stage: Stage) -> int:
     return CLIENTS * TRANSACTIONS * TRANSACTION_BYTES
 
 
-def copy(stage: Stage) -> int:
+def copy(stage: Stage, *meanwhile: str) -> int:
     postgres = Postgres(stage)
     rows = stage.write("rows", "".join(f"{n}\t{os.urandom(250).hex()}\n" for n in range(ROWS)))
     postgres.sql(
         "create table t (n int primary key, body text)",
         r"\copy t from rows",
-        # The backend calls popen while it holds the connection.
-        "copy t to program 'cat > /dev/null'",
+        *meanwhile,
         r"\copy (select * from t order by n) to returned",
     )
     check_copy(stage.folder / "returned", rows)

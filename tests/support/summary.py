@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 _LINE = r"smcsock\[\d+\]: .*?: "
 _TOTALS = r"(\d+) of (\d+) connections accelerated; (\d+) bytes through rings, (\d+) through TCP"
-_REASON = r"(\d+) (?:stayed on TCP|handed back): (.*) \(\w+\)"
+_REASON = r"(\d+) (?:stayed on TCP|handed back): .* \((\w+)\)"
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def parse(stderr: str) -> Summary:
     totals = re.findall(_LINE + _TOTALS, stderr)
     accelerated, connections, ring, tcp = (sum(int(row[i]) for row in totals) for i in range(4))
     reasons: Counter[str] = Counter()
-    for count, text in re.findall(_LINE + _REASON, stderr):
-        reasons[text] += int(count)
-    ranked = sorted(reasons, key=lambda text: (-reasons[text], text))
+    for count, name in re.findall(_LINE + _REASON, stderr):
+        reasons[name] += int(count)
+    ranked = sorted(reasons, key=lambda name: (-reasons[name], name))
     return Summary(accelerated, connections, ring, tcp, ranked)

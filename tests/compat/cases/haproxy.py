@@ -97,5 +97,11 @@ def splice(stage: Stage) -> int:
 CASES = [
     Case("haproxy", "HAProxy", "Two threads in a `chroot`, between wrk and nginx", http, True),
     Case("haproxy-reload", "HAProxy", "A reload under load", reload, True),
-    Case("haproxy-splice", "HAProxy", "100 MB by `splice`, in a `chroot`", splice),
+    Case(
+        "haproxy-splice",
+        "HAProxy",
+        "100 MB by `splice`, in a `chroot`",
+        splice,
+        cause="`splice` needs the kernel",
+    ),
 ]

@@ -100,6 +100,7 @@ CASES = [
         "nginx, wrk",
         "The same without that line",
         partial(binary_upgrade, main=""),
+        cause="nginx drops `LD_PRELOAD` when it executes the new binary",
     ),
     Case(
         "ab-keep-alive",
@@ -108,5 +109,11 @@ CASES = [
         partial(ab, requests=20_000, keep_alive=True),
         True,
     ),
-    Case("ab", "nginx, ab", "A connection a request", partial(ab, requests=2000, keep_alive=False)),
+    Case(
+        "ab",
+        "nginx, ab",
+        "A connection a request",
+        partial(ab, requests=2000, keep_alive=False),
+        cause="Each connection ends before an upgrade would pay",
+    ),
 ]

@@ -46,10 +46,10 @@ def node_http(stage: Stage) -> int:
     return repeat_transfer(stage, [*program, "client", port])
 
 
-def node_cluster(stage: Stage) -> int:
+def node_cluster(stage: Stage, role: str = "cluster") -> int:
     port = new_port()
-    server = stage.serve(["node", SOURCES / "node_http.js", "cluster", port], port)
-    server.wait_for(lambda: server.stdout.count("listening") == 2, "both workers")
+    server = stage.serve(["node", SOURCES / "node_http.js", role, port], port)
+    server.wait_for(lambda: server.stdout.count("listening") == 3, "the primary and both workers")
     payload = web.Load(stage, port, stage.random_file("page", 16 * KB)).finish()
     check_equal(server.stdout.count("serving"), 2, "workers that served")
     return payload
@@ -95,13 +95,33 @@ CASES = [
     Case("python-http", "Python", "100 MB from `http.server` to urllib", python_http, True),
     Case("node-http", "Node", "`http` server and client", node_http, True),
     Case("node-cluster", "Node", "`cluster` with two workers, under wrk", node_cluster, True),
-    Case("node-child", "Node", "A busy socket becomes a child's stdout", node_child),
+    Case(
+        "node-root-primary",
+        "Node",
+        "The same, but only the workers drop root",
+        partial(node_cluster, role="root-cluster"),
+        cause="The socket belongs to another user than the worker",
+    ),
+    Case(
+        "node-child",
+        "Node",
+        "A busy socket becomes a child's stdout",
+        node_child,
+        cause="The child inherits the socket",
+    ),
     Case(
         "java-nio",
         "Java",
         "NIO `Selector` and `transferTo`",
         partial(java, server="selector", client="channel"),
         must_accelerate=True,
+    ),
+    Case(
+        "java-process",
+        "Java",
+        "The same with `ProcessBuilder` halfway",
+        partial(java, server="selector", client="spawning"),
+        cause="Java's sockets are not close-on-exec, so its launcher inherits them",
     ),
     Case(
         "java-async",
@@ -111,6 +131,18 @@ CASES = [
         must_accelerate=True,
     ),
     Case("rust", "Rust", "`std::net` with peek, a timeout and a spawned writer", rust),
-    Case("go", "Go", "`net/http` server and client", partial(go, with_go_client=True)),
-    Case("go-wrk", "Go", "`net/http` server under wrk", partial(go, with_go_client=False)),
+    Case(
+        "go",
+        "Go",
+        "`net/http` server and client",
+        partial(go, with_go_client=True),
+        cause="Go makes its system calls without libc",
+    ),
+    Case(
+        "go-wrk",
+        "Go",
+        "`net/http` server under wrk",
+        partial(go, with_go_client=False),
+        cause="Go makes its system calls without libc",
+    ),
 ]

@@ -39,6 +39,13 @@ CASES = [
     Case("redis-replica", "Redis", "A replica's full sync", partial(replica, diskless="no"), True),
     Case("redis-diskless", "Redis", "A diskless full sync", partial(replica, diskless="yes"), True),
     Case("postgres-pgbench", "PostgreSQL", "pgbench", postgres.pgbench, True),
-    Case("postgres-copy", "PostgreSQL", "`COPY` in, to a program and out", postgres.copy, True),
+    Case("postgres-copy", "PostgreSQL, psql", "`COPY` in and out", postgres.copy, True),
+    Case(
+        "postgres-program",
+        "PostgreSQL, psql",
+        "The same with `COPY TO PROGRAM` between",
+        lambda stage: postgres.copy(stage, "copy t to program 'cat > /dev/null'"),
+        cause="The program inherits the socket",
+    ),
     Case("memcached", "memcached", "8 clients and the crawler", memcached.set_and_get, True),
 ]

@@ -112,14 +112,48 @@ def git_clone(stage: Stage) -> int:
 
 
 CASES = [
-    Case("scp", "scp, sshd", "50 MB there and back", scp),
-    Case("ssh", "ssh, sshd", "50 MB through a remote `cat`", ssh),
-    Case("git", "git daemon, git clone", "A 20 MB repository", git_clone),
-    Case("socat-fork", "socat", "A forked child echoes 50 MB", partial(socat, address="EXEC:cat")),
-    Case("socat-cat", "socat", "`nofork` into `cat`", partial(socat, address="EXEC:cat,nofork")),
     Case(
-        "socat-sed", "socat", "`nofork` into `sed`", partial(socat, address="EXEC:sed -n p,nofork")
+        "scp",
+        "scp, sshd",
+        "50 MB there and back",
+        scp,
+        cause="sshd puts the socket on stdin and executes itself",
+    ),
+    Case(
+        "ssh",
+        "ssh, sshd",
+        "50 MB through a remote `cat`",
+        ssh,
+        cause="sshd puts the socket on stdin and executes itself",
+    ),
+    Case(
+        "git",
+        "git daemon, git clone",
+        "A 20 MB repository",
+        git_clone,
+        cause="The daemon gives the socket to a child as stdin and stdout",
+    ),
+    Case("socat-fork", "socat", "A forked child echoes 50 MB", partial(socat, address="EXEC:cat")),
+    Case(
+        "socat-cat",
+        "socat",
+        "`nofork` into `cat`",
+        partial(socat, address="EXEC:cat,nofork"),
+        cause="The socket is stdin and stdout",
+    ),
+    Case(
+        "socat-sed",
+        "socat",
+        "`nofork` into `sed`",
+        partial(socat, address="EXEC:sed -n p,nofork"),
+        cause="The socket is stdin and stdout",
     ),
     Case("nc", "nc", "100 MB, then a half-close", netcat),
-    Case("bash", "bash", "The shell and its children take turns on `/dev/tcp`", dev_tcp),
+    Case(
+        "bash",
+        "bash",
+        "The shell and its children take turns on `/dev/tcp`",
+        dev_tcp,
+        cause="The shell writes through stdio",
+    ),
 ]

@@ -19,7 +19,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
 
-/** Usage: Echo (selector | async) PORT to serve, Echo (channel | socket) PORT FILE ROUNDS to ask. */
+/** Usage: Echo (selector | async) PORT, or Echo (channel | spawning | socket) PORT FILE ROUNDS. */
 public final class Echo {
   private static final int BUFFER = 64 * 1024;
 
@@ -28,7 +28,9 @@ public final class Echo {
     switch (args[0]) {
       case "selector" -> serveWithSelector(address);
       case "async" -> serveAsynchronously(address);
-      case "channel" -> askByChannel(address, Path.of(args[2]), Integer.parseInt(args[3]));
+      case "channel", "spawning" ->
+          askByChannel(
+              address, Path.of(args[2]), Integer.parseInt(args[3]), args[0].equals("spawning"));
       case "socket" -> askBySocket(address, Path.of(args[2]), Integer.parseInt(args[3]));
       default -> throw new IllegalArgumentException(args[0]);
     }
@@ -78,7 +80,7 @@ public final class Echo {
     }
   }
 
-  private static void askByChannel(InetSocketAddress address, Path path, int rounds)
+  private static void askByChannel(InetSocketAddress address, Path path, int rounds, boolean spawn)
       throws Exception {
     try (var channel = SocketChannel.open(address);
         var file = FileChannel.open(path)) {
@@ -99,7 +101,7 @@ public final class Echo {
         }
         sending.get();
         printDigest(echo.array());
-        if (round == rounds / 2) {
+        if (spawn && round == rounds / 2) {
           // Its launcher closes every descriptor that it finds.
           new ProcessBuilder("true").start().waitFor();
         }

@@ -1,4 +1,4 @@
-// Usage: node_http.js server PORT | cluster PORT | client PORT FILE ROUNDS
+// Usage: node_http.js (server | cluster | root-cluster) PORT | client PORT FILE ROUNDS
 // The servers serve the working directory.
 'use strict';
 
@@ -12,6 +12,16 @@ const path = require('path');
 const [role, port, file, rounds] = process.argv.slice(2);
 const host = '127.0.0.1';
 
+function dropRoot() {
+  if (process.getuid() === 0) process.setuid('nobody');
+}
+
+async function startWorkers() {
+  await Promise.all([cluster.fork(), cluster.fork()].map((worker) => once(worker, 'listening')));
+  if (role === 'cluster') dropRoot();
+  console.log('listening');
+}
+
 function serve() {
   const server = http.createServer((request, response) => {
     response.end(fs.readFileSync(path.basename(request.url)));
@@ -19,7 +29,7 @@ function serve() {
   server.keepAliveTimeout = 0;
   server.once('request', () => console.log('serving'));
   server.listen(port, host, () => {
-    if (process.getuid() === 0) process.setuid('nobody');
+    dropRoot();
     console.log('listening');
   });
 }
@@ -38,9 +48,8 @@ async function fetchAll() {
 
 if (role === 'client') {
   fetchAll();
-} else if (role === 'cluster' && cluster.isPrimary) {
-  cluster.fork();
-  cluster.fork();
+} else if (role !== 'server' && cluster.isPrimary) {
+  startWorkers();
 } else {
   serve();
 }
