@@ -62,5 +62,6 @@ cc_binary(
         "exports.lds",
         ":wrappers",
         "//base:own_allocator",
+        "//smc/api",
     ],
 )

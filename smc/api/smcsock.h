@@ -47,10 +47,11 @@ smcsock_socket* smcsock_accept(smcsock_socket* listener, int timeout_ms);
  * the next send or receive says why. */
 smcsock_socket* smcsock_connect(const struct sockaddr* address,
                                 socklen_t length, int timeout_ms);
-/* Takes over a connected or listening TCP descriptor, unless it fails. */
+/* Takes over a connected or listening TCP descriptor, unless it fails. A
+ * listener is made non-blocking. */
 smcsock_socket* smcsock_adopt(int fd);
 /* Ends the handle and returns its descriptor as plain TCP, with no byte lost.
- * Fails with EBUSY while bytes are in view. */
+ * A view ends unconsumed, and a reservation unsent. */
 int smcsock_release(smcsock_socket* socket);
 /* The descriptor, for addresses and options. Do not read, write, poll,
  * duplicate or close it. */

@@ -85,6 +85,11 @@ class Socket final : public Tracked {
   void ResetAfterFork();
 
   void OnConnected(Role role);
+  // Attempts an upgrade without waiting for traffic. Back-off still applies.
+  void Urge() {
+    trigger_.Urge();
+    Consider();
+  }
 
   int fd() const { return fd_; }
   Role role() const { return role_; }

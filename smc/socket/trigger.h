@@ -31,6 +31,8 @@ class Trigger {
   void CountWrite(size_t bytes) {
     if (bytes > largest_write_) largest_write_ = bytes;
   }
+  // Waives the traffic that the next attempt would wait for.
+  void Urge() { threshold_ = 0; }
   bool Due(Nanos now);
   // Only one attempt runs at a time. It ends with one of the calls below.
   [[nodiscard]] bool Begin() { return !busy_.exchange(true); }

@@ -1,0 +1,37 @@
+package(default_visibility = ["//visibility:public"])
+
+# Linked like the preload library, whose BUILD file gives the reasons.
+cc_binary(
+    name = "libsmcsock.so",
+    linkopts = [
+        "-Wl,-soname,libsmcsock.so.0",
+        "-Wl,--version-script=$(location //smc/api:exports.lds)",
+        "-Wl,-Bsymbolic",
+        "-Wl,-z,nodelete",
+        "-Wl,-z,defs",
+        "-Wl,--as-needed",
+        "-l:libstdc++.a",
+    ],
+    linkshared = True,
+    deps = [
+        "//base:own_allocator",
+        "//smc/api",
+        "//smc/api:exports.lds",
+    ],
+)
+
+# The loader looks for the soname.
+genrule(
+    name = "soname",
+    srcs = [":libsmcsock.so"],
+    outs = ["libsmcsock.so.0"],
+    cmd = "cp $< $@",
+)
+
+# What programs depend on. It is always the shared library, so that the preload
+# can take its place in a process that has both.
+cc_library(
+    name = "smcsock",
+    srcs = ["libsmcsock.so.0"],
+    deps = ["//smc/api:headers"],
+)

@@ -1,0 +1,31 @@
+/* A released version never changes: new functions go into a new one. */
+SMCSOCK_0 {
+  global:
+    smcsock_accept;
+    smcsock_adopt;
+    smcsock_close;
+    smcsock_commit;
+    smcsock_connect;
+    smcsock_consume;
+    smcsock_fd;
+    smcsock_get_info;
+    smcsock_listen;
+    smcsock_poller_close;
+    smcsock_poller_create;
+    smcsock_poller_fd;
+    smcsock_poller_wait;
+    smcsock_poller_watch;
+    smcsock_poller_watch_fd;
+    smcsock_recv;
+    smcsock_recvv;
+    smcsock_release;
+    smcsock_reserve;
+    smcsock_send;
+    smcsock_sendv;
+    smcsock_shutdown;
+    smcsock_version;
+    smcsock_view;
+    smcsock_wait_upgrade;
+  local:
+    *;
+};

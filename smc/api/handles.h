@@ -1,0 +1,64 @@
+// Handles are a descriptor and a serial number, never an address, so a stale or
+// wild one is refused without being followed.
+
+#ifndef SMCSOCK_SMC_API_HANDLES_H_
+#define SMCSOCK_SMC_API_HANDLES_H_
+
+#include <cerrno>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "smc/api/smcsock.h"
+#include "smc/api/stream.h"
+#include "smc/socket/fd_table.h"
+
+namespace smcsock::api {
+
+// What a handle stands for.
+struct Entry {
+  struct Streams {
+    Streams(Socket& socket, int fd)
+        : sender(socket, fd), receiver(socket, fd) {}
+    Sender sender;
+    Receiver receiver;
+  };
+
+  Socket& socket() const { return static_cast<Socket&>(*tracked); }
+
+  int fd;
+  Tracked* tracked;
+  uint32_t generation;
+  std::optional<Streams> streams;  // For a connection.
+  // Those that it has been added to. Under the descriptor table's lock.
+  std::vector<smcsock_poller*> pollers;
+};
+
+// `fd` is tracked. Returns the handle.
+void* AddEntry(int fd, bool is_connection);
+// Null, with errno set, unless the handle is live and of this kind.
+Entry* FindEntry(const void* handle, Tracked::Kind kind);
+bool HasEntry(int fd);
+// Returns its descriptor.
+int RemoveEntry(Entry& entry);
+// Returns 0 or -errno, and leaves errno alone.
+int CloseDescriptor(int fd);
+
+inline Entry* Find(smcsock_socket* handle) {
+  return FindEntry(handle, Tracked::Kind::kSocket);
+}
+inline Entry* Find(smcsock_poller* handle) {
+  return FindEntry(handle, Tracked::Kind::kEpollSet);
+}
+
+// Turns -errno into C's convention.
+template <typename T>
+T Finish(T result) {
+  if (result >= 0) return result;
+  errno = static_cast<int>(-result);
+  return -1;
+}
+
+}  // namespace smcsock::api
+
+#endif  // SMCSOCK_SMC_API_HANDLES_H_
