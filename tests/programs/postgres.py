@@ -13,6 +13,7 @@ TRANSACTIONS = 1000
 # The five statements of pgbench's built-in script are longer than this.
 TRANSACTION_BYTES = 350
 ROWS = 40_000
+COPIES = 4
 
 
 def program(name: str) -> Path:
@@ -64,14 +65,14 @@ def pgbench(stage: Stage) -> int:
 def copy(stage: Stage, *meanwhile: str) -> int:
     postgres = Postgres(stage)
     rows = stage.write("rows", "".join(f"{n}\t{os.urandom(250).hex()}\n" for n in range(ROWS)))
-    postgres.sql(
-        "create table t (n int primary key, body text)",
-        r"\copy t from rows",
-        *meanwhile,
-        r"\copy (select * from t order by n) to returned",
-    )
-    check_copy(stage.folder / "returned", rows)
-    return 2 * rows.stat().st_size
+    statements = ["create unlogged table t (n int, body text)"]
+    for turn in range(COPIES):
+        copy_out = rf"\copy (select * from t order by n) to returned{turn}"
+        statements += ["truncate t", r"\copy t from rows", *meanwhile, copy_out]
+    postgres.sql(*statements)
+    for turn in range(COPIES):
+        check_copy(stage.folder / f"returned{turn}", rows)
+    return 2 * COPIES * rows.stat().st_size
 
 
 WORKLOADS = [pgbench, copy]
