@@ -9,6 +9,7 @@
 #include "base/version.h"
 #include "smc/api/handles.h"
 #include "smc/socket/lease.h"
+#include "smc/socket/tcp.h"
 #include "smc/state/publisher.h"
 
 namespace smcsock::api {
@@ -44,14 +45,28 @@ smcsock_info Describe(Socket& socket) {
           .ring_full_stalls = Get(record.sent.ring_full_stalls)};
 }
 
+bool IsUpgraded(Socket& socket) {
+  using Path = Lease::Path;
+  const Section section;
+  const Socket::Locked locked(socket);
+  const Lease* lease = socket.lease();
+  if (lease == nullptr || lease->tx_path() != Path::kRing) return false;
+  // Reading reaches the ring only after what TCP still holds, and our caller
+  // cannot read that while it waits.
+  return lease->rx_path() == Path::kRing ||
+         (lease->rx_path() == Path::kCounted && tcp::Unread(socket.fd()) > 0);
+}
+
 int WaitUpgrade(Socket& socket, Timeout timeout) {
   socket.Claim();
   for (Nanos pause = 50 * kMicrosecond;;
        pause = std::min(2 * pause, 10 * kMillisecond)) {
     socket.Advance();
-    const smcsock_info info = Describe(socket);
-    if (info.send_ring_size != 0 && info.receive_ring_size != 0) return 0;
-    if (socket.pinned() || sys::PollNow(socket.fd(), POLLRDHUP) != 0) {
+    if (IsUpgraded(socket)) return 0;
+    // One that is still connecting is not writable.
+    if (socket.pinned() ||
+        (sys::PollNow(socket.fd(), POLLOUT | POLLRDHUP) != 0 &&
+         !tcp::IsEstablished(socket.fd()))) {
       return -ENOTSUP;
     }
     socket.Urge();
