@@ -156,7 +156,11 @@ void Lease::Observe(bool check_tcp) {
   if (const std::optional<uint64_t> start = StartOffset();
       start && handover_.rx() == Rx::kOpen && !in_ring_) {
     in_ring_ = tcp_read_ == *start;
-    if (tcp_read_ > *start) handover_.OnFault();
+    if (tcp_read_ > *start) {
+      // A writer that left its ring unused may be back on TCP before the RDMA
+      // write with the offset has landed.
+      mapped() || Known() != 0 ? handover_.OnFault() : handover_.OnTcpInput();
+    }
   }
   if (reading && (ended || (in_ring_ && (tcp & POLLIN) != 0))) {
     tcp_noisy_ = true;
