@@ -87,3 +87,18 @@ cc_library(
         "//wr:provider",
     ],
 )
+
+cc_library(
+    name = "test_groups",
+    testonly = True,
+    srcs = ["test_groups.cc"],
+    hdrs = ["test_groups.h"],
+    visibility = [":users"],
+    deps = [
+        ":control_channel",
+        ":link_group",
+        "//base:clock",
+        "//wr:provider",
+        "//wr/shm",
+    ],
+)

@@ -42,3 +42,21 @@ cc_library(
         "//smc/wait",
     ],
 )
+
+cc_test(
+    name = "transfer_test",
+    srcs = ["transfer_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":io",
+        "//base:clock",
+        "//base:section",
+        "//base:settings",
+        "//base:sys",
+        "//smc/process",
+        "//smc/socket",
+        "//smc/socket:test_connection",
+        "//smc/state:publisher",
+        "@gtest",
+    ],
+)

@@ -26,3 +26,38 @@ cc_library(
         "//smc/protocol:cdc",
     ],
 )
+
+cc_library(
+    name = "handover_model",
+    testonly = True,
+    srcs = ["handover_model.cc"],
+    hdrs = ["handover_model.h"],
+    # Millions of states on one thread: TSan would add only minutes.
+    copts = ["-fno-sanitize=thread"],
+    visibility = ["//visibility:private"],
+    deps = [":handover"],
+)
+
+cc_test(
+    name = "handover_test",
+    timeout = "long",
+    srcs = ["handover_test.cc"],
+    deps = [
+        ":handover",
+        ":handover_model",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "ring_pair_test",
+    size = "small",
+    srcs = ["ring_pair_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":ring_pair",
+        "//base:settings",
+        "//linkgroup:test_groups",
+        "@gtest",
+    ],
+)

@@ -108,3 +108,9 @@ cc_library(
         "//base:settings",
     ],
 )
+
+cc_library(
+    name = "test_connection",
+    testonly = True,
+    hdrs = ["test_connection.h"],
+)

@@ -1,0 +1,236 @@
+#include "smc/lease/ring_pair.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/settings.h"
+#include "linkgroup/test_groups.h"
+
+namespace smcsock {
+namespace {
+
+using linkgroup::Ring;
+using linkgroup::TestGroup;
+
+constexpr size_t kSize = kMinRingSize;
+
+// One end of a connection. It writes and checks a pattern that depends on the
+// position, and polls only when told to.
+class End final : public RingPair {
+ public:
+  explicit End(TestGroup& home)
+      : RingPair(home.first().link, Acquire(home, Ring::Use::kReceive)),
+        home_(home),
+        token_(link().Subscribe(this).value()) {}
+  ~End() override { link().Unsubscribe(token_); }
+
+  void ConnectTo(const End& peer) {
+    const wr::MemoryRegion& region = peer.ring()->region();
+    Remote remote{peer.token_, region.rkey(), region.remote_address(), kSize};
+    if (mapped()) {
+      remote.mapping = link().domain()->pd->MapRemote(
+          remote.address, remote.rkey, region.bytes().size());
+    } else {
+      remote.staging = Acquire(home_, Ring::Use::kStaging);
+    }
+    Connect(std::move(remote), kSize);
+  }
+
+  // Both return how many bytes moved.
+  size_t Write(size_t most) {
+    const size_t size = std::min(most, Room());
+    for (uint64_t at = produced(); at < produced() + size; ++at) {
+      TxSpan(at, 1)[0] = ByteAt(at);
+    }
+    return size != 0 && Commit(size) ? size : 0;
+  }
+  size_t Read(size_t most) {
+    const size_t size = std::min(most, Available());
+    size_t wrong = 0;
+    for (uint64_t at = consumed(); at < consumed() + size; ++at) {
+      wrong += RxSpan(at, 1)[0] != ByteAt(at);
+    }
+    EXPECT_EQ(wrong, 0U);
+    return size != 0 && Consume(size) ? size : 0;
+  }
+  void Poll() { link().PollLocking(); }
+  uint32_t TakeNews() { return std::exchange(news_, 0); }
+
+ private:
+  static std::shared_ptr<Ring> Acquire(TestGroup& home, Ring::Use use) {
+    return home.group.AcquireRing(home.first(), kSize, use).ring;
+  }
+  static std::byte ByteAt(uint64_t at) { return std::byte(at % 251 + 1); }
+  void OnNews(uint32_t news) override { news_ |= news; }
+
+  TestGroup& home_;
+  linkgroup::Token token_;
+  uint32_t news_ = 0;
+};
+
+// The parameter says whether rings are mapped.
+class RingPairTest : public testing::TestWithParam<bool> {
+ protected:
+  struct Connection {
+    End& writer;
+    End& reader;
+  };
+
+  void SetUp() override {
+    groups_.Connect();
+    groups_.Settle();
+  }
+  void TearDown() override {
+    for (const auto& end : ends_) EXPECT_FALSE(end->broken());
+  }
+
+  Connection Open(size_t first_window = kSize) {
+    End& writer = *ends_.emplace_back(std::make_unique<End>(groups_.client));
+    End& reader = *ends_.emplace_back(std::make_unique<End>(groups_.server));
+    groups_.Settle();
+    writer.ConnectTo(reader);
+    reader.ConnectTo(writer);
+    EXPECT_TRUE(writer.Start(1000, first_window));
+    reader.Poll();
+    writer.Poll();
+    EXPECT_EQ(reader.StartOffset(), 1000U);
+    return {writer, reader};
+  }
+
+  linkgroup::TestGroups groups_{GetParam()};
+  std::vector<std::unique_ptr<End>> ends_;
+};
+
+TEST_P(RingPairTest, CarriesAStreamThroughTheQueuePair) {
+  const auto [writer, reader] = Open();
+  const auto before = reader.link().Inspect().counters;
+  constexpr uint64_t kRounds = 2000;
+  for (uint64_t round = 0; round < kRounds; ++round) {
+    const size_t size = 1 + round * 37 % 3000;
+    ASSERT_EQ(writer.Write(size), size);
+    reader.Poll();
+    reader.ExpectCdc();
+    ASSERT_EQ(reader.Read(kSize), size);
+    writer.Poll();
+  }
+  EXPECT_GE(reader.link().Inspect().counters.receive_completions,
+            before.receive_completions + kRounds);
+}
+
+TEST_P(RingPairTest, FullRingStopsTheWriterUntilTheReadersCdc) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(1), 1U);
+  reader.Poll();
+  ASSERT_EQ(reader.Read(1), 1U);
+  writer.Poll();
+  ASSERT_EQ(writer.Write(2 * kSize), kSize);
+  reader.Poll();
+
+  // Too little to be reported: the space is free, but the writer cannot know.
+  ASSERT_EQ(reader.Read(100), 100U);
+  writer.TakeNews();
+  writer.Poll();
+  EXPECT_EQ(writer.Write(1), 0U);
+
+  reader.ReportConsumed();
+  EXPECT_EQ(writer.Write(1), 0U);
+  writer.Poll();
+  EXPECT_EQ(writer.TakeNews(), RingPair::kRoom);
+  EXPECT_EQ(writer.Write(kSize), 100U);
+  reader.Poll();
+  EXPECT_EQ(reader.Read(2 * kSize), kSize);
+}
+
+TEST_P(RingPairTest, WithheldCompletionsStallTheWriter) {
+  const auto [writer, reader] = Open();
+  writer.link().WithholdCompletionsForTest(true);
+  // The reader keeps the ring empty, and says so.
+  while (writer.Write(1024) != 0) {
+    ASSERT_LE(writer.produced(), kSize);
+    reader.Poll();
+    reader.Read(kSize);
+    reader.ReportConsumed();
+    writer.Poll();
+  }
+  EXPECT_EQ(reader.consumed(), kSize);
+  EXPECT_FALSE(writer.Writable());
+
+  writer.link().WithholdCompletionsForTest(false);
+  writer.Poll();
+  EXPECT_EQ(writer.Write(kSize), kSize);
+  reader.Poll();
+  EXPECT_EQ(reader.Read(kSize), kSize);
+}
+
+TEST_P(RingPairTest, WithheldCompletionsHideDataFromTheReader) {
+  const auto [writer, reader] = Open();
+  reader.link().WithholdCompletionsForTest(true);
+  ASSERT_EQ(writer.Write(10), 10U);
+  reader.Poll();
+  EXPECT_EQ(reader.Read(10), 0U);
+  reader.link().WithholdCompletionsForTest(false);
+  reader.Poll();
+  EXPECT_EQ(reader.Read(10), 10U);
+}
+
+TEST_P(RingPairTest, FirstWindowHoldsUntilTheReaderArrives) {
+  const auto [writer, reader] = Open(/*first_window=*/4096);
+  EXPECT_EQ(writer.Write(kSize), 4096U);
+  reader.Poll();
+  ASSERT_EQ(reader.Read(1), 1U);
+  writer.Poll();
+  EXPECT_EQ(writer.Room(), kSize - 4095);
+}
+
+TEST_P(RingPairTest, OutOfCreditTheReaderScansEveryRing) {
+  constexpr size_t kConnections = 200;
+  constexpr size_t kWrites = 4;
+  static_assert(kConnections * kWrites > wr::Messenger::kReceiveDepth);
+  std::vector<Connection> connections;
+  while (connections.size() < kConnections) connections.push_back(Open());
+  for (size_t i = 0; i < kWrites; ++i) {
+    for (const auto& [writer, reader] : connections) {
+      writer.Poll();
+      ASSERT_EQ(writer.Write(10), 10U);
+    }
+  }
+  linkgroup::Link& link = groups_.client.link();
+  EXPECT_TRUE(link.OwesScan());
+
+  // The writer does nothing more, and may as well be stopped.
+  groups_.server.link().PollLocking();
+  for (const auto& [writer, reader] : connections) {
+    EXPECT_EQ(reader.Read(kSize), 10 * kWrites);
+  }
+  link.PollLocking();
+  EXPECT_FALSE(link.OwesScan());
+  EXPECT_TRUE(link.active());
+}
+
+TEST_P(RingPairTest, AFailedLinkKeepsWhatIsNeededToResend) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(300), 300U);
+  reader.Poll();
+  ASSERT_EQ(reader.Read(100), 100U);
+  writer.link().Fail();
+  EXPECT_NE(writer.TakeNews() & RingPair::kState, 0U);
+  EXPECT_TRUE(writer.Plausible(100));
+  EXPECT_TRUE(
+      std::ranges::equal(writer.TxSpan(100, 200), reader.RxSpan(100, 200)));
+  if (!GetParam()) return;
+  EXPECT_EQ(writer.CutTx().consumed, 100U);
+  EXPECT_EQ(reader.Read(200), 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(, RingPairTest, testing::Bool(), [](const auto& info) {
+  return info.param ? "Mapped" : "Unmapped";
+});
+
+}  // namespace
+}  // namespace smcsock
