@@ -13,6 +13,17 @@ cc_library(
     ],
 )
 
+py_test(
+    name = "bench_test",
+    srcs = ["bench_test.py"],
+    data = [
+        "run",
+        "//preload:libsmcsock-preload.so",
+        "//tools:smcctl",
+    ],
+    deps = [":run_parts"],
+)
+
 cc_library(
     name = "catalog",
     srcs = ["catalog.cc"],
