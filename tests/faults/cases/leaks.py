@@ -34,7 +34,7 @@ def usage_at_rest(peers):
     """An empty link group lingers, and the library's thread ends after it."""
     deadline = time.monotonic() + 2 * PATIENCE
     while any(usage(peer)["threads"] > 1 for peer in peers):
-        assert time.monotonic() < deadline, "a thread is still there, long after the last connection"
+        assert time.monotonic() < deadline, "a thread outlives the last connection"
         time.sleep(0.05)
     return [usage(peer) for peer in peers]
 

@@ -29,7 +29,7 @@ def jump_out_before_upgrade():
 
 @case
 def actions():
-    """SA_SIGINFO, SA_RESETHAND, SA_ONSTACK and sa_mask apply, and the old action is the true one."""
+    """SA_SIGINFO, SA_RESETHAND, SA_ONSTACK and sa_mask apply, and the old action is reported."""
     run_alone("signals", "actions")
 
 
