@@ -3,13 +3,31 @@
 #include <ucontext.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/sys.h"
+
+// glibc exports these without declaring them. Its longjmp runs the routines of
+// the frames that it leaves.
+extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer* buffer,
+                                      void (*routine)(void*), void* argument);
+extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer* buffer,
+                                     int execute);
 
 namespace smcsock {
 
 constinit thread_local ThreadState thread_state
     __attribute__((tls_model("initial-exec"))) = {};
+
+namespace {
+
+bool IsBlocked(int number) {
+  uint64_t mask = 0;
+  sys::Call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, sizeof mask);
+  return (mask >> (number - 1) & 1) != 0;
+}
+
+}  // namespace
 
 timespec* Section::SleepTimeout(Nanos duration) {
   constexpr Nanos kLongest = Nanos{365} * 24 * 3600 * kSecond;
@@ -34,6 +52,8 @@ void Section::Postpone(int number, siginfo_t* info, void* context,
   sys::Call(SYS_rt_tgsigqueueinfo, sys::Call(SYS_getpid), sys::Call(SYS_gettid),
             number, info);
   thread_state.postponed = true;
+  if ((thread_state.wait_mask & bit) != 0) return;
+  thread_state.signalled = true;
   if (!restarts) thread_state.interrupts = true;
   thread_state.sleep_timeout = {};
 }
@@ -42,20 +62,41 @@ void Section::Deliver() {
   const uint64_t held =
       __atomic_exchange_n(&thread_state.held_signals, 0, __ATOMIC_RELAXED);
   thread_state.postponed = false;
+  thread_state.signalled = false;
   thread_state.interrupts = false;
   sys::Call(SYS_rt_sigprocmask, SIG_UNBLOCK, &held, nullptr, sizeof held);
 }
 
-Section::InterruptedBy::InterruptedBy(const void* frame)
+Section::InterruptedBy::InterruptedBy(const void* frame, int number)
     : postponed_(thread_state.postponed),
+      signalled_(thread_state.signalled),
       held_signals_(thread_state.held_signals),
-      frame_(thread_state.handler_frame) {
+      frame_(thread_state.handler_frame),
+      signal_(thread_state.handler_signal),
+      jump_action_(thread_state.jump_action) {
+  thread_state.signalled = false;
   thread_state.postponed = false;
   thread_state.held_signals = 0;
   thread_state.handler_frame = frame;
+  thread_state.handler_signal = number;
+  thread_state.jump_action = nullptr;
+  // Only then: a handler that switches stacks would leave glibc a stale entry.
+  if (jump_action_ != nullptr) _pthread_cleanup_push(&cleanup_, Abandon, this);
+}
+
+void Section::InterruptedBy::Abandon(void* self) {
+  auto& handler = *static_cast<InterruptedBy*>(self);
+  const JumpAction* action = std::exchange(handler.jump_action_, nullptr);
+  thread_state.handler_frame = handler.frame_;
+  const Section section;
+  action->run(action->argument);
 }
 
 Section::InterruptedBy::~InterruptedBy() {
+  if (jump_action_ != nullptr) _pthread_cleanup_pop(&cleanup_, 0);
+  thread_state.jump_action = jump_action_;
+  thread_state.handler_signal = signal_;
+  thread_state.signalled = signalled_;
   thread_state.postponed = postponed_;
   thread_state.held_signals = held_signals_;
   thread_state.handler_frame = frame_;
@@ -64,8 +105,13 @@ Section::InterruptedBy::~InterruptedBy() {
 bool Section::InHandler() {
   if (thread_state.handler_frame == nullptr) return false;
   // A handler that left by longjmp never cleared its mark. The stack grows
-  // down, so a frame above the mark is outside the handler.
-  if (__builtin_frame_address(0) < thread_state.handler_frame) return true;
+  // down, so a frame above the mark is outside the handler. So is one that
+  // has had its signal mask restored.
+  if (__builtin_frame_address(0) < thread_state.handler_frame &&
+      (thread_state.handler_signal == 0 ||
+       IsBlocked(thread_state.handler_signal))) {
+    return true;
+  }
   thread_state.handler_frame = nullptr;
   return false;
 }

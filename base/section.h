@@ -8,6 +8,8 @@
 #ifndef SMCSOCK_BASE_SECTION_H_
 #define SMCSOCK_BASE_SECTION_H_
 
+#include <pthread.h>
+
 #include <atomic>
 #include <csignal>
 #include <cstdint>
@@ -17,13 +19,24 @@
 
 namespace smcsock {
 
+// What a call must give back if a handler leaves it by longjmp. See OnJump.
+struct JumpAction {
+  void (*run)(void*);
+  void* argument;
+};
+
 struct ThreadState {
   int depth;
   volatile bool postponed;
+  // Whether a postponed signal ends a wait, which its mask may prevent.
+  volatile bool signalled;
   // Whether a postponed signal's handler lacks SA_RESTART.
   volatile bool interrupts;
   volatile uint64_t held_signals;  // What we blocked, and must unblock.
   const void* handler_frame;       // Set while a handler runs.
+  int handler_signal;  // That handler's, if it is blocked meanwhile.
+  uint64_t wait_mask;
+  const JumpAction* jump_action;
   timespec sleep_timeout;
 };
 
@@ -57,9 +70,27 @@ class Section {
   static bool Inside() { return thread_state.depth > 0; }
 
   // Whether a handler is waiting for the Section to end.
-  static bool Signalled() { return thread_state.postponed; }
+  static bool Signalled() { return thread_state.signalled; }
   // Whether that signal restarts a blocked read or write.
   static bool Restarts() { return !thread_state.interrupts; }
+
+  // Inside a Section, for the temporary mask of ppoll and its kin: a signal
+  // that it blocks is held without ending the wait.
+  class WaitMask {
+   public:
+    explicit WaitMask(const sigset_t* mask) {
+      if (mask != nullptr) Set(mask->__val[0]);
+    }
+    ~WaitMask() { Set(0); }
+    WaitMask(const WaitMask&) = delete;
+    WaitMask& operator=(const WaitMask&) = delete;
+
+   private:
+    static void Set(uint64_t bits) {
+      thread_state.wait_mask = bits;
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    }
+  };
 
   // The timeout to pass to a sleep. Postpone() zeroes it, which closes the gap
   // between checking Signalled() and entering the kernel.
@@ -74,15 +105,22 @@ class Section {
   // affair.
   class InterruptedBy {
    public:
-    explicit InterruptedBy(const void* frame);
+    // `number` is the signal, or 0 if it is not blocked while it is handled.
+    InterruptedBy(const void* frame, int number);
     ~InterruptedBy();
     InterruptedBy(const InterruptedBy&) = delete;
     InterruptedBy& operator=(const InterruptedBy&) = delete;
 
    private:
+    static void Abandon(void* self);
+
     bool postponed_;
+    bool signalled_;
     uint64_t held_signals_;
     const void* frame_;
+    int signal_;
+    const JumpAction* jump_action_;
+    _pthread_cleanup_buffer cleanup_{};
   };
 
   // Whether the caller runs in one of the application's signal handlers.
@@ -94,6 +132,30 @@ class Section {
 
  private:
   static void Deliver();
+};
+
+// Around a blocking call outside a Section. longjmp runs no destructors, so
+// `undo` runs if a handler jumps out. It also runs, before the destructors, if
+// the handler ends the thread.
+template <typename Undo>
+class OnJump {
+ public:
+  explicit OnJump(Undo undo) : undo_(undo) { Set(&action_); }
+  ~OnJump() { Set(outer_); }
+  OnJump(const OnJump&) = delete;
+  OnJump& operator=(const OnJump&) = delete;
+
+ private:
+  static void Set(const JumpAction* action) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    thread_state.jump_action = action;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  Undo undo_;
+  const JumpAction action_{[](void* undo) { (*static_cast<Undo*>(undo))(); },
+                           &undo_};
+  const JumpAction* const outer_ = thread_state.jump_action;
 };
 
 }  // namespace smcsock

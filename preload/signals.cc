@@ -19,6 +19,7 @@ using Handler = void (*)(int, siginfo_t*, void*);
 struct Installed {
   std::atomic<Handler> handler{nullptr};
   std::atomic<bool> wants_info{false};
+  std::atomic<bool> defers{false};
 };
 constinit std::array<Installed, NSIG> installed{};
 
@@ -46,7 +47,8 @@ void Trampoline(int number, siginfo_t* info, void* context) {
     return Section::Postpone(number, info, context,
                              (action.sa_flags & SA_RESTART) != 0);
   }
-  const Section::InterruptedBy handler(__builtin_frame_address(0));
+  const Section::InterruptedBy handler(__builtin_frame_address(0),
+                                       installed[number].defers ? number : 0);
   installed[number].handler.load()(number, info, context);
 }
 
@@ -77,6 +79,7 @@ SMCSOCK_WRAP(int, sigaction,
   if (ShouldWrap(action)) {
     wrapped = *action;
     entry.wants_info = (action->sa_flags & SA_SIGINFO) != 0;
+    entry.defers = (action->sa_flags & SA_NODEFER) == 0;
     entry.handler = std::exchange(wrapped.sa_sigaction, Trampoline);
     wrapped.sa_flags |= SA_SIGINFO;
     action = &wrapped;

@@ -184,13 +184,13 @@ int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
     socket.Claim();
     Gate::Pass pass(socket.rx().gate);
     if (!pass) continue;
-    const int64_t count =
-        call.total == 0
-            ? kernel()
-            : buffers.ReceiveFrom(
-                  fd, SIZE_MAX,
-                  Satisfied(call, buffers) ? flags | MSG_DONTWAIT : flags);
-    pass.Leave();
+    const int64_t count = pass.Use([&] {
+      return call.total == 0
+                 ? kernel()
+                 : buffers.ReceiveFrom(
+                       fd, SIZE_MAX,
+                       Satisfied(call, buffers) ? flags | MSG_DONTWAIT : flags);
+    });
     if (socket.generation() != call.generation) {
       return count < 0 ? call.Fail(static_cast<int>(-count))
                        : call.total + count;

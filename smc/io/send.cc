@@ -126,13 +126,13 @@ int64_t SendFrom(Call call, Source& source, KernelCall kernel,
                            socket.trigger().hopeful();
     by_kernel = call.total == 0 && !in_pieces;
     bool whole = false;
-    const int64_t count =
-        by_kernel
-            ? kernel()
-            : source.SendTo(call.fd, in_pieces ? kTcpPiece : SIZE_MAX,
-                            call.flags | (call.total > 0 ? MSG_NOSIGNAL : 0),
-                            whole);
-    pass.Leave();
+    const int64_t count = pass.Use([&] {
+      return by_kernel
+                 ? kernel()
+                 : source.SendTo(
+                       call.fd, in_pieces ? kTcpPiece : SIZE_MAX,
+                       call.flags | (call.total > 0 ? MSG_NOSIGNAL : 0), whole);
+    });
     if (socket.generation() == call.generation) socket.AfterTcp(count, true);
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
     call.total += count;
@@ -163,8 +163,7 @@ int64_t SendFile(Socket& socket, int fd, int file, off_t* offset, size_t size,
   if (size <= kTcpPiece || socket.pinned()) {
     socket.Claim();
     if (Gate::Pass pass(socket.tx().gate); pass) {
-      const int64_t count = kernel();
-      pass.Leave();
+      const int64_t count = pass.Use(kernel);
       socket.AfterTcp(count, true);
       return count;
     }

@@ -18,6 +18,7 @@ cc_library(
 cc_library(
     name = "gate",
     hdrs = ["gate.h"],
+    deps = ["//base:section"],
 )
 
 cc_library(

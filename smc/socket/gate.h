@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "base/section.h"
+
 namespace smcsock {
 
 class Gate {
@@ -25,6 +27,15 @@ class Gate {
     explicit operator bool() const { return gate_ != nullptr; }
     void Leave() {
       if (gate_ != nullptr) std::exchange(gate_, nullptr)->word_.fetch_sub(1);
+    }
+    // Makes the call, and leaves.
+    template <typename Call>
+    int64_t Use(Call call) {
+      const auto leave = [this] { Leave(); };
+      const OnJump on_jump(leave);
+      const int64_t result = call();
+      leave();
+      return result;
     }
 
    private:

@@ -90,6 +90,7 @@ void EpollMember::ResetAfterFork() {
   if (std::exchange(lease_, nullptr) != nullptr)
     in_kernel_ = registered_ && !fired_;
   queued = false;
+  inherited_ = registered_;
 }
 
 int EpollMember::ControlKernel(int operation, const epoll_event* event) {

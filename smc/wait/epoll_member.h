@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "smc/socket/lease.h"
 #include "smc/socket/socket.h"
@@ -39,6 +40,8 @@ class EpollMember final : public Registration {
   // lease that the set cannot serve.
   std::optional<int> Control(int operation, const epoll_event* event);
   void ResetAfterFork();
+  // Whether our parent has its own idea of this registration. True once.
+  bool TakeInherited() { return std::exchange(inherited_, false); }
 
   // Under the set's lock.
   // What it would report now.
@@ -66,6 +69,7 @@ class EpollMember final : public Registration {
   Lease* lease_ = nullptr;   // Set while adopted.
   bool registered_ = false;  // As the application sees it.
   bool in_kernel_ = false;
+  bool inherited_ = false;
   bool fired_ = false;  // One-shot, and reported by us.
 };
 

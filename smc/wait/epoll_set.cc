@@ -97,13 +97,21 @@ int EpollSet::Control(int operation, int fd, Socket& socket,
   for (;;) {
     const Section section;
     bool known = false;
+    bool inherited = false;
     {
       const Lock lock(watchers.mutex());
       if (EpollMember* member = find()) {
-        if (const auto result = member->Control(operation, event))
+        inherited = member->TakeInherited();
+        if (const auto result =
+                inherited ? std::nullopt : member->Control(operation, event))
           return *result;
         known = true;
       }
+    }
+    if (inherited) {
+      // The parent cannot see the change, so only the kernel may serve it.
+      socket.Pin(Reason::kShared, /*everywhere=*/true);
+      continue;
     }
     if (known) {
       socket.HandBack(Socket::Need::kKernel, Reason::kNoDescriptors);

@@ -41,10 +41,15 @@ int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
   if (adopted_.load(std::memory_order_relaxed) == 0) {
     // Pairs with AddLink: we see the member, or it rings for us.
     ++sleepers_;
-    absl::Cleanup leave = [this] { --sleepers_; };
+    bool counted = true;
+    const auto leave = [&] {
+      if (std::exchange(counted, false)) --sleepers_;
+    };
+    const absl::Cleanup on_return = leave;
+    const OnJump on_jump(leave);
     if (adopted_ == 0) {
       const int count = kernel();
-      std::move(leave).Invoke();
+      leave();
       if (count <= 0) return count;
       const int theirs = Digest(events.first(count));
       if (theirs > 0) {
@@ -61,6 +66,7 @@ int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
 int EpollSet::WaitWithRings(std::span<epoll_event> events, Nanos deadline,
                             const sigset_t* mask) {
   const Section section;
+  const Section::WaitMask wait_mask(mask);
   const absl::Cleanup after = [this] { AfterWait(); };
   const Nanos now = RoughNow();
   // The second test catches a counter that jumped back.

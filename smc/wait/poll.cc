@@ -39,8 +39,12 @@ class Waitees {
     EpollSet::RefreshExposed();
   }
 
+  ~Waitees() { Release(); }
+  Waitees(const Waitees&) = delete;
+  Waitees& operator=(const Waitees&) = delete;
+
   // Our wait may have been what kept a direction from switching.
-  ~Waitees() {
+  void Release() {
     for (Plain& plain : plain_) {
       plain.pass.Leave();
       if (plain.socket->leased()) plain.socket->Advance();
@@ -49,14 +53,13 @@ class Waitees {
     const Section section;
     leased_.clear();
   }
-  Waitees(const Waitees&) = delete;
-  Waitees& operator=(const Waitees&) = delete;
 
   bool has_leases() const { return !leased_.empty(); }
 
   // Null if a lease has ended, so that the sockets must be sorted again.
   std::optional<int> Wait(Nanos deadline, const sigset_t* mask) {
     const Section section;
+    const Section::WaitMask wait_mask(mask);
     size_t next = 0;
     for (pollfd& entry : fds_) {
       entry.revents = 0;
@@ -217,6 +220,7 @@ std::optional<int> PollIfLeased(std::span<pollfd> fds, Nanos timeout,
   Nanos deadline = 0;
   for (bool first = true;; first = false) {
     Waitees waitees(fds);
+    const OnJump on_jump([&waitees] { waitees.Release(); });
     if (!waitees.has_leases()) {
       if (!first) return KernelPoll(fds, deadline, mask);
       kernel();
