@@ -508,6 +508,13 @@ def still_accelerated(end: End, peer: Program, wait: Callable[[], object] = lamb
     accelerated(lambda: burst(end, peer, wait), 2 * BURST * MESSAGE)
 
 
+def invite_upgrade(end: End, peer: Program, wait: Callable[[], object] = lambda: None) -> None:
+    """Talks for long enough to be upgraded, where the library is free to decline."""
+    for _ in range(10):
+        burst(end, peer, wait)
+        time.sleep(SOON / 3)
+
+
 def hand_back(fault: str = "hand-back") -> None:
     """Has the library, if it is here, put this process's connections back on TCP for now."""
     if hasattr(libc, "smcsock_fault"):

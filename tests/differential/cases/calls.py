@@ -29,7 +29,11 @@ def outcome(end, function, *args):
 
 def start(end):
     end.sent.value = end.received.value = 0
-    end.sets = {name: harness.watch(end, events) for name, events in MODES.items()}
+    end.sets = {}
+
+
+def join_sets(end, names):
+    end.sets |= {name: harness.watch(end, MODES[name]) for name in names}
 
 
 def finish(end):

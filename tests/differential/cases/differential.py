@@ -31,6 +31,7 @@ class Episode:
         self.unread = [0, 0]
         self.shut = [False, False]
         self.edge_due = [False, False]
+        self.rearmable = ("edge", "oneshot") if self.random.random() < 0.3 else ("edge",)
 
     def run(self):
         server = self.random.randrange(2)
@@ -38,8 +39,12 @@ class Episode:
             join_peers(world[server], world[1 - server])
         for side in range(2):
             self.both(side, calls.start)
+            self.both(side, calls.join_sets, ("level", "readable", "edge"))
         if self.random.random() < 0.85:
             accelerated_between(*self.library)
+        # A one-shot that is seldom armed again keeps a socket on TCP, so most episodes have none.
+        for side in range(2):
+            self.both(side, calls.join_sets, self.rearmable[1:])
         steps, weights = zip(*STEPS.items())
         for step in self.random.choices(steps, weights, k=self.random.randrange(80)):
             step(self, self.random.randrange(2))
@@ -171,11 +176,12 @@ class Episode:
         self.edge_due[side] = False
 
     def oneshot(self, side):
-        self.settle(side)
-        self.both(side, calls.events, "oneshot")
+        if "oneshot" in self.rearmable:
+            self.settle(side)
+            self.both(side, calls.events, "oneshot")
 
     def rearm(self, side):
-        name = self.random.choice(("edge", "oneshot"))
+        name = self.random.choice(self.rearmable)
         self.both(side, calls.rearm, name)
         self.edge_due[side] |= name == "edge"
 

@@ -4,15 +4,6 @@
 
 #include "pair.h"
 
-static bool no_threads;
-
-// RLIMIT_NPROC does not bind root, so the refusal is made here.
-int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
-                   void* (*function)(void*), void* argument) {
-  __typeof__(pthread_create)* real = dlsym(RTLD_NEXT, "pthread_create");
-  return no_threads ? EAGAIN : real(thread, attributes, function, argument);
-}
-
 static void set_soft_limit(int resource, rlim_t value) {
   struct rlimit limit;
   CHECK(getrlimit(resource, &limit) == 0);
@@ -122,8 +113,8 @@ static void allow_file_size(void) {
   set_soft_limit(RLIMIT_FSIZE, RLIM_INFINITY);
 }
 
-static void refuse_threads(long room) { no_threads = room == 0; }
-static void allow_threads(void) { no_threads = false; }
+static void refuse_threads(long room) { set_soft_limit(RLIMIT_NPROC, room); }
+static void allow_threads(void) { set_soft_limit(RLIMIT_NPROC, RLIM_INFINITY); }
 
 static void descriptors(void) {
   try_rooms((struct shortage){take_descriptors, release_descriptors}, 1, 20);
@@ -136,6 +127,13 @@ static void file_size(void) {
             1 << 20);
 }
 static void threads(void) {
+  if (getuid() == 0) CHECK(setuid(12345) == 0);
+  refuse_threads(0);
+  pid_t child = fork();
+  if (child == 0) _exit(0);
+  if (child > 0)
+    skip("RLIMIT_NPROC does not bind this user, who is root outside");
+  allow_threads();
   try_rooms((struct shortage){refuse_threads, allow_threads}, 1, 0);
 }
 

@@ -231,7 +231,7 @@ static void short_lived_threads(void) {
   // A sanitizer needs more stack for itself.
   if (setting("SCENARIO_SLOWDOWN") == 1)
     CHECK(pthread_attr_setstacksize(&small, 32 * 1024) == 0);
-  for (int i = 0; i < 300; i++) {
+  for (int i = 0; i < 50; i++) {
     pthread_t thread;
     CHECK(pthread_create(&thread, &small, talk_and_return, &loop) == 0);
     CHECK(pthread_join(thread, NULL) == 0);

@@ -53,7 +53,7 @@ def oneshot_thread_pool():
 
 @case
 def short_lived_threads():
-    """Hundreds of threads with small stacks can each use the socket and end."""
+    """One thread after another, each with a small stack, can use the socket and end."""
     run_alone("concurrency", "short_lived_threads")
 
 

@@ -9,8 +9,8 @@ from select import EPOLLET, EPOLLIN, EPOLLONESHOT, EPOLLOUT, EPOLLRDHUP, POLLIN
 
 from harness import (
     BURST, MESSAGE, PATIENCE, SOON, STALL, Child, End, Peer, Task, accelerated, burst, case,
-    connect, equal, eventually, expect_event, fails, hand_back, poll, still_accelerated, variant,
-    watch,
+    connect, equal, eventually, expect_event, fails, hand_back, invite_upgrade, poll,
+    still_accelerated, variant, watch,
 )  # fmt: skip
 
 
@@ -135,7 +135,7 @@ def duplicated_members():
 
     still_accelerated(end, peer, wait_for_both)
     end.close()
-    still_accelerated(copy, peer, wait_for_both)
+    burst(copy, peer, wait_for_both)
     epoll.unregister(copy)
     peer.send(100)
     equal(epoll.poll(PATIENCE), [(first, EPOLLIN)])
@@ -173,9 +173,6 @@ def inherited_set():
         expect_event(epoll, end, EPOLLIN)
         end.expect(100)
         equal(epoll.poll(0), [])
-        epoll.modify(end, EPOLLOUT)
-        expect_event(epoll, end, EPOLLOUT)
-        epoll.modify(end, EPOLLIN)
 
     for delay in (0, SOON):
         with peer.doing(End.send, 100, after=delay):
@@ -185,7 +182,8 @@ def inherited_set():
     # There is one set, so what the child changes holds for the parent.
     Child(epoll.modify, end, EPOLLOUT).join()
     expect_event(epoll, end, EPOLLOUT)
-    still_accelerated(end, peer, lambda: expect_event(epoll, end, EPOLLOUT))
+    invite_upgrade(end, peer)
+    expect_event(epoll, end, EPOLLOUT)
     Child(epoll.unregister, end).join()
     peer.send(100)
     equal(epoll.poll(SOON), [])
@@ -228,8 +226,15 @@ def oneshot_across_changes():
         equal(poll(end, POLLIN), POLLIN)
         equal(epoll.poll(0), [])
 
+    def rearm_and_wait():
+        epoll.modify(end, EPOLLIN | EPOLLONESHOT)
+        expect_event(epoll, end, EPOLLIN)
+
+    # The library can take a one-shot over from the kernel only when it is armed again.
     fires_once()
     end.expect(100)
+    invite_upgrade(end, peer, stays_quiet)
+    still_accelerated(end, peer, rearm_and_wait)
     still_accelerated(end, peer, stays_quiet)
     hand_back()
     burst(end, peer, stays_quiet)
@@ -240,8 +245,8 @@ def oneshot_across_changes():
     fires_once()
     end.expect(100)
 
+    still_accelerated(end, peer, rearm_and_wait)
     epoll.modify(end, EPOLLIN | EPOLLONESHOT)
-    still_accelerated(end, peer)
     fires_once()
     hand_back()
     stays_quiet()

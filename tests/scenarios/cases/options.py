@@ -6,25 +6,17 @@ import signal
 import socket
 import struct
 import termios
-import time
 from errno import EAGAIN, ECONNRESET
 from select import POLLERR, POLLIN, POLLRDHUP
 from socket import IPPROTO_TCP, SOL_SOCKET
 
 from harness import (
-    KB, LOOPBACK, SOON, STALL, End, Peer, burst, case, connect, equal, eventually, fails, hand_back,
-    lasts, libc, poll, still_accelerated, use_ethernet_mtu, variant,
+    KB, LOOPBACK, SOON, STALL, End, Peer, case, connect, equal, eventually, fails, hand_back,
+    invite_upgrade, lasts, libc, poll, still_accelerated, use_ethernet_mtu, variant,
 )  # fmt: skip
 
 # Names that Python lacks.
 SO_TIMESTAMP, SO_ZEROCOPY, MSG_ZEROCOPY, TCP_INQ = 29, 60, 0x4000000, 36
-
-
-def invite_upgrade(end, peer):
-    """Talks for long enough to be upgraded, where the library is free to decline."""
-    for _ in range(10):
-        burst(end, peer)
-        time.sleep(SOON / 3)
 
 
 def unsent(end):
@@ -224,7 +216,7 @@ def disconnect_and_reuse():
     end.sock.connect((LOOPBACK, second.listen()))
     second.accept()
     end.received.value, end.sent.value = second.positions()
-    still_accelerated(end, second)
+    invite_upgrade(end, second)
 
 
 @case

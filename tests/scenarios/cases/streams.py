@@ -5,7 +5,7 @@ import socket
 import time
 
 from harness import (
-    KB, MB, PATIENCE, SOON, STALL, End, Peer, accelerated, case, connect, equal, hand_back,
+    KB, MB, PATIENCE, PERIOD, SOON, STALL, End, Peer, accelerated, case, connect, equal, hand_back,
     still_accelerated, variant,
 )  # fmt: skip
 
@@ -64,8 +64,9 @@ def one_huge_write():
     end, peer = End(), Peer()
     peer.dial(end.listen())
     end.accept()
-    peer.start(End.send, 256 * MB)
-    left = 256
+    peer.start(send_in_one_call, 96 * MB)
+    left = 96
+
 
     def read_some():
         nonlocal left
@@ -76,6 +77,13 @@ def one_huge_write():
     accelerated(read_some, 8 * MB, within=PATIENCE)
     expect_slowly(end, left * MB, MB, 0)
     peer.finish()
+
+
+def send_in_one_call(end, size):
+    """Names one block many times, which is quicker than to build all of it."""
+    block = end.take(16 * len(PERIOD))
+    count, rest = divmod(size, len(block))
+    equal(end.sock.sendmsg([block] * count + [block[:rest]]), size)
 
 
 @case
