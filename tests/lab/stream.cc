@@ -171,6 +171,8 @@ uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
     if (std::ranges::all_of(polls, [](pollfd p) { return p.fd < 0; })) {
       return received;
     }
+    // A guest has one core, which the commands that watch us need too.
+    usleep(2000);
     // The timeout covers a signal that comes just before the call.
     if (poll(polls.data(), polls.size(), 1000) <= 0) continue;
     for (size_t i = 0; i < polls.size(); ++i) {

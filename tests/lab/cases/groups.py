@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
+from functools import partial
 
 from tests.lab.guests import Job
-from tests.lab.hosts import Host, case, check, eventually
+from tests.lab.hosts import Host, accelerated, case, check, eventually
 from tests.lab.streams import Stream
 
 CONNECTIONS = 200
@@ -31,7 +32,8 @@ def descriptors(host: Host, job: Job) -> list[str]:
 def many_connections(a: Host, b: Host) -> None:
     """200 connections share one link group, and closing them returns every QP, region and fd."""
     before = {host: rdma_objects(host) for host in (a, b)}
-    stream = Stream(a, b, CONNECTIONS)
+    roomy = partial(accelerated, locked=64 << 20)  # 8 MiB has no room for 400 rings.
+    stream = Stream(a, b, CONNECTIONS, on_a=roomy, on_b=roomy)
 
     def all_in_one_group() -> None:
         for host in a, b:
