@@ -1,0 +1,30 @@
+py_library(
+    name = "examples",
+    testonly = True,
+    srcs = ["examples.py"],
+    deps = ["//tests/support"],
+)
+
+py_test(
+    name = "installed_test",
+    srcs = ["installed_test.py"],
+    data = [
+        "//tools/packaging:deb",
+        "//tools/packaging:files",
+    ],
+    deps = [":examples"],
+)
+
+py_test(
+    name = "workspace_test",
+    timeout = "eternal",
+    srcs = ["workspace_test.py"],
+    # It copies the checkout. These are here so that a change runs it again.
+    data = [
+        "//tools/bazel:deps.bzl",
+        "//tools/packaging:files",
+    ],
+    # Its build takes every core, which would starve other tests.
+    tags = ["exclusive"],
+    deps = [":examples"],
+)

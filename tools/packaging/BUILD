@@ -1,0 +1,37 @@
+package(default_visibility = ["//tests:__subpackages__"])
+
+filegroup(
+    name = "manuals",
+    srcs = glob(["man/*"]) + ["smcctl.bash"],
+)
+
+# `install`, and all that it copies.
+filegroup(
+    name = "files",
+    srcs = [
+        "install",
+        ":manuals",
+        "//:README.md",
+        "//base:version.h",
+        "//docs",
+        "//examples:echo_server.c",
+        "//examples:zero_copy_client.cc",
+        "//preload:libsmcsock-preload.so",
+        "//smc:libsmcsock.so",
+        "//smc/api:smcsock.h",
+        "//smc/api:smcsock.hpp",
+        "//tools:smcctl",
+    ],
+)
+
+genrule(
+    name = "deb",
+    srcs = [
+        "make-deb",
+        ":files",
+    ],
+    outs = ["smcsock.deb"],
+    cmd = "$(location make-deb) $(BINDIR) $@",
+    # So that `bazel build //...` needs no dpkg.
+    tags = ["manual"],
+)
