@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from tests.lab.guests import Guest, Job
-from tests.support.processes import PATIENCE, Command
+from tests.support.processes import Command
 
 # In the guests, whose /tmp is their own.
 INSTALLED = "/tmp/smcsock"
@@ -20,6 +20,8 @@ USER = "nobody"
 AS_USER = ["setpriv", f"--reuid={USER}", "--regid=nogroup", "--clear-groups"]
 LOCKED_MEMORY = 8 << 20
 ROCE_PORT = 4791
+# Generous: it only ends a case that has failed, and the library may back off for a minute.
+PATIENCE = 180.0
 
 Json = dict[str, Any]
 T = TypeVar("T")

@@ -41,7 +41,7 @@ def many_connections(a: Host, b: Host) -> None:
             reasons = Counter(each.get("reason") for each in host.connections())
             check(sizes == [CONNECTIONS], f"groups of {sizes} connections; on TCP: {reasons}")
 
-    eventually(all_in_one_group, 180)
+    eventually(all_in_one_group)
     stream.await_two_links()
     check((rdma_objects(a) - before[a])["qp"] == 2, "queue pairs grow with connections")
     stream.finish()
@@ -54,4 +54,4 @@ def many_connections(a: Host, b: Host) -> None:
             extra = [each for each in held if not each.startswith(tuple(kept))]
             check(not extra and len(held) <= len(kept), f"descriptors left: {held}")
 
-    eventually(all_returned, 120)
+    eventually(all_returned)
