@@ -255,7 +255,10 @@ void Vacate(int fd) {
   }
   if (!PrivateFd::IsPrivate(fd)) return;
   // The others are known to the kernel by number, in epoll sets. Start afresh.
+  Suspend(Reason::kNoDescriptors);
   ReleaseDescriptors();
+  if (Active()) remote::ReleaseDescriptors();
+  --Socket::upgrades_suspended;
   constexpr int kTries = 1000;  // For threads that were asleep to let go.
   for (int i = 0; i < kTries && PrivateFd::IsPrivate(fd); ++i)
     sys::SleepFor(kMillisecond);

@@ -28,6 +28,11 @@ void PrepareForConfinement() {
   errno = saved_errno;
 }
 
+void ReleaseDescriptors() {
+  const Section section;
+  CmLibrary::Unload();
+}
+
 void ResetAfterFork() {
   prospects::ResetAfterFork();
   CmLibrary::ResetAfterFork();

@@ -25,6 +25,8 @@ Started Probe(const FourTuple& tuple);
 // Before setuid or chroot: reads the key and loads the libraries, if there is a
 // key. The caller has destroyed every attempt, channel and device.
 void PrepareForConfinement();
+// Closes what librdmacm keeps open. No attempt may exist, or start meanwhile.
+void ReleaseDescriptors();
 // In a fork child: forgets the parent's devices without touching them.
 void ResetAfterFork();
 
