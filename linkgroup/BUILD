@@ -1,3 +1,5 @@
+load("//tools/bazel:fuzz.bzl", "smcsock_fuzzer")
+
 package_group(
     name = "users",
     packages = [
@@ -101,4 +103,23 @@ cc_library(
         "//wr:provider",
         "//wr/shm",
     ],
+)
+
+cc_test(
+    name = "link_group_test",
+    size = "small",
+    srcs = ["link_group_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":link_group",
+        ":test_groups",
+        "//base:settings",
+        "@gtest",
+    ],
+)
+
+smcsock_fuzzer(
+    name = "llc_fuzzer",
+    srcs = ["llc_fuzzer.cc"],
+    deps = [":llc"],
 )

@@ -82,3 +82,16 @@ cc_library(
         "//base:sys",
     ],
 )
+
+cc_test(
+    name = "messenger_test",
+    size = "small",
+    srcs = ["messenger_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":messenger",
+        ":test_end",
+        "//wr/shm",
+        "@gtest",
+    ],
+)

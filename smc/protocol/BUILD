@@ -1,3 +1,5 @@
+load("//tools/bazel:fuzz.bzl", "smcsock_fuzzer")
+
 package(default_visibility = [
     "//smc:__subpackages__",
     "//tests:__subpackages__",
@@ -36,5 +38,42 @@ cc_library(
         "//base:reason",
         "//linkgroup:outbox",
         "//smc/rendezvous:four_tuple",
+    ],
+)
+
+cc_test(
+    name = "wire_test",
+    size = "small",
+    srcs = ["wire_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":cdc",
+        ":clc",
+        ":notice",
+        "//base:settings",
+        "//linkgroup:llc",
+        "@absl",
+        "@gtest",
+    ],
+)
+
+smcsock_fuzzer(
+    name = "clc_fuzzer",
+    srcs = ["clc_fuzzer.cc"],
+    deps = [":clc"],
+)
+
+smcsock_fuzzer(
+    name = "notice_fuzzer",
+    srcs = ["notice_fuzzer.cc"],
+    deps = [":notice"],
+)
+
+smcsock_fuzzer(
+    name = "cdc_fuzzer",
+    srcs = ["cdc_fuzzer.cc"],
+    deps = [
+        ":cdc",
+        "//base:settings",
     ],
 )

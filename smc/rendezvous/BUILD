@@ -70,3 +70,17 @@ cc_library(
         "//linkgroup:control_channel",
     ],
 )
+
+cc_test(
+    name = "local_test",
+    size = "small",
+    srcs = ["local_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":local",
+        ":socket_owner",
+        "//base:sys",
+        "//smc/socket:test_connection",
+        "@gtest",
+    ],
+)

@@ -115,3 +115,42 @@ cc_library(
     testonly = True,
     hdrs = ["test_connection.h"],
 )
+
+cc_test(
+    name = "trigger_test",
+    size = "small",
+    srcs = ["trigger_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":trigger",
+        "//base:settings",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "tcp_test",
+    size = "small",
+    srcs = ["tcp_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":tcp",
+        ":test_connection",
+        "//base:sys",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "ownership_test",
+    size = "small",
+    srcs = ["ownership_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":ownership",
+        ":tcp",
+        ":test_connection",
+        "//base:sys",
+        "@gtest",
+    ],
+)
