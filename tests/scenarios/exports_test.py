@@ -12,7 +12,7 @@ def output(*command):
 
 
 def exported(library):
-    rows = (line.split() for line in output("nm", "-D", "--defined-only", library).splitlines())
+    rows = (line.split() for line in output("nm", "-Dg", "--defined-only", library).splitlines())
     return {name.partition("@")[0] for _, kind, name in rows if kind != "A"}
 
 

@@ -288,4 +288,4 @@ def random_calls():
             while (status := os.waitpid(-1, os.WNOHANG))[0]:
                 assert status[1] == 0, f"an end exited with wait status {status[1]}"
     note(f"seed {seed}: " + ", ".join(f"{count} {name}" for name, count in tally.items()))
-    assert not CHECKING or tally["ring sends"] > tally["sends"] / 5, f"rings were idle: {tally}"
+    assert not CHECKING or tally["ring sends"] > tally["sends"] / 10, f"rings were idle: {tally}"

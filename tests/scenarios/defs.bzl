@@ -1,0 +1,13 @@
+"""Runs a folder of cases against the preload."""
+
+_PRELOAD = "//preload:libsmcsock-preload.so"
+
+def suite_test(name, args = [], **kwargs):
+    """A test that calls this package's `run` on its `cases/`."""
+    native.sh_test(
+        name = name,
+        srcs = ["run"],
+        args = ["--preload", "$(location %s)" % _PRELOAD, "-v"] + args,
+        data = native.glob(["cases/*"]) + [_PRELOAD, "//tests/scenarios:runner"],
+        **kwargs
+    )
