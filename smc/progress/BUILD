@@ -99,5 +99,6 @@ cc_library(
         "//smc/rendezvous/remote",
         "//smc/socket:ownership",
         "//smc/state:publisher",
+        "//wr/shm",
     ],
 )

@@ -11,6 +11,7 @@
 #include "base/sys.h"
 #include "smc/progress/acceptors.h"
 #include "smc/state/publisher.h"
+#include "wr/shm/device.h"
 
 namespace smcsock {
 namespace {
@@ -40,6 +41,7 @@ Switchboard::~Switchboard() {
 void Switchboard::ResetAfterFork() {
   ring_budget.used = 0;
   ring_budget.pinned = 0;
+  wr::ResetShmAfterFork();
 }
 
 linkgroup::RingBudget& Switchboard::budget() {

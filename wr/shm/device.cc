@@ -119,4 +119,6 @@ std::shared_ptr<Device> OpenShmDevice() {
   return std::make_shared<shm::ShmDevice>();
 }
 
+void ResetShmAfterFork() { shm::Registry::ResetAfterFork(); }
+
 }  // namespace smcsock::wr

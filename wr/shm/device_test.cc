@@ -172,6 +172,26 @@ TEST_F(Shm, LimitsHowMuchAPeerCanGrant) {
   EXPECT_LT(key, 1000U);
 }
 
+TEST_F(Shm, AdmitsMoreRegionsAsWeHaveMoreOfOurOwn) {
+  uint32_t key = 0;
+  const auto fill = [&] {
+    while (key < 1000 &&
+           Admit({.kind = Kind::kRegion, .key = key, .size = 1}) == 0) {
+      ++key;
+    }
+    return key;
+  };
+  const uint32_t before = fill();
+  EXPECT_LT(before, 300U);
+  std::vector<Created<MemoryRegion>> ours;
+  for (const TestEnd* end : {&a, &b}) {
+    for (int i = 0; i < 100; ++i) {
+      ours.push_back(end->pd->AllocateRegion(kPageSize, kLocalWrite));
+    }
+  }
+  EXPECT_EQ(fill(), before + 100);
+}
+
 TEST(ShmForgery, ASlotWithABadLengthOrPsnEndsTheQueuePair) {
   for (const auto& [skipped, length] :
        {std::pair(0U, kMaxSendSize + 1), std::pair(1U, kTestMessageSize)}) {

@@ -1,5 +1,7 @@
 #include "wr/shm/registry.h"
 
+#include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -10,12 +12,27 @@
 namespace smcsock::wr::shm {
 namespace {
 
-constexpr size_t kMaxRegions = 70000;
-constexpr size_t kMaxQueues = 64;
+// An honest peer has a ring for each of ours, and some spare or on their way.
+constexpr size_t kExtraRegions = 256;
+constexpr size_t kMaxQueues = 16;
+// For all peers together. With as many rings of our own, the application still
+// has a quarter of the usual vm.max_map_count.
+constexpr size_t kMaxMappings = 24576;
+
+constinit std::atomic<size_t> mappings{0};
 
 static_assert(sizeof(GrantBody) <= sizeof(Grant::data));
 
 }  // namespace
+
+Admitted::Admitted(const GrantBody& body, Mapping memory)
+    : grant(body), mapping(std::move(memory)) {
+  ++mappings;
+}
+
+Admitted::~Admitted() { --mappings; }
+
+void Registry::ResetAfterFork() { mappings = 0; }
 
 Registry::Registry() : last_key_(static_cast<uint32_t>(sys::Random64())) {}
 
@@ -26,6 +43,7 @@ uint32_t Registry::AddLocal(std::span<std::byte> bytes, uint32_t access) {
   } while (last_key_ == 0 || local_.contains(Lkey{last_key_}));
   const Lkey lkey{last_key_};
   local_[lkey] = {.lkey = lkey, .access = access, .bytes = bytes};
+  most_local_ = std::max(most_local_.get(), local_.size());
   return last_key_;
 }
 
@@ -64,7 +82,8 @@ int Registry::Admit(const Grant& grant) {
   switch (body.kind) {
     case GrantBody::Kind::kRegion:
       if (body.size == 0 || body.size > kMaxRegionSize) return EPROTO;
-      return Insert(regions_, kMaxRegions, body, grant.fd, body.size);
+      return Insert(regions_, most_local_ + kExtraRegions, body, grant.fd,
+                    body.size);
     case GrantBody::Kind::kQueue:
       if (!std::has_single_bit(body.size) || body.size > kMaxQueueDepth) {
         return EPROTO;
@@ -84,15 +103,14 @@ int Registry::Insert(Table& table, size_t limit, const GrantBody& body,
                      const PrivateFd& fd, size_t size) {
   // A descriptor is lost on the way when we have no room for it.
   if (!fd) return EMFILE;
+  if (mappings >= kMaxMappings) return ENOMEM;
   errno = 0;
   Mapping mapping = Mapping::Untrusted(fd.get(), size);
   if (!mapping) return errno == ENOMEM ? ENOMEM : EPROTO;
-  const auto entry = std::make_shared<const Admitted>(
-      Admitted{.grant = body, .mapping = std::move(mapping)});
+  const auto entry = std::make_shared<const Admitted>(body, std::move(mapping));
   const Lock lock(mutex_);
-  const bool inserted =
-      table.size() < limit && table.try_emplace(body.key, entry).second;
-  return inserted ? 0 : EPROTO;
+  if (table.size() >= limit) return ENOMEM;
+  return table.try_emplace(body.key, entry).second ? 0 : EPROTO;
 }
 
 // An unknown key is no error: its grant may have been refused.

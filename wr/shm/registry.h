@@ -36,6 +36,11 @@ struct LocalRegion {
 
 // A region or queue of the peer's.
 struct Admitted {
+  Admitted(const GrantBody& body, Mapping memory);
+  ~Admitted();
+  Admitted(const Admitted&) = delete;
+  Admitted& operator=(const Admitted&) = delete;
+
   GrantBody grant;
   Mapping mapping;
 };
@@ -43,6 +48,7 @@ struct Admitted {
 class Registry {
  public:
   Registry();
+  static void ResetAfterFork();
 
   // Returns the region's key, which is both its lkey and its rkey.
   uint32_t AddLocal(std::span<std::byte> bytes, uint32_t access);
@@ -72,6 +78,7 @@ class Registry {
   alignas(kCacheLine) Relaxed<uint64_t> removals_;
   alignas(kCacheLine) Mutex mutex_;
   uint32_t last_key_;
+  Relaxed<size_t> most_local_;  // At one time.
   std::map<Lkey, LocalRegion> local_;
   std::list<Grant> outgoing_;
   Table regions_;
