@@ -4,12 +4,6 @@
 #include <utility>
 
 namespace smcsock::linkgroup {
-namespace {
-
-// A few messages for each of tens of thousands of connections ending at once.
-constexpr size_t kMaxQueued = 1 << 17;
-
-}  // namespace
 
 void Outbox::Send(Bytes message, PrivateFd fd) {
   const Lock lock(mutex_);
@@ -18,8 +12,6 @@ void Outbox::Send(Bytes message, PrivateFd fd) {
                              ControlChannel::Result::kWouldBlock)) {
     return;
   }
-  if (queue_.size() == kMaxQueued) overflowed_ = true;
-  if (overflowed_) return;
   SetClogged(true);
   ControlMessage& queued = queue_.emplace_back();
   std::ranges::copy(message, queued.data.begin());
@@ -38,6 +30,11 @@ bool Outbox::Flush() {
   }
   SetClogged(channel_->Flush() == ControlChannel::Result::kWouldBlock);
   return !clogged_;
+}
+
+size_t Outbox::queued() {
+  const Lock lock(mutex_);
+  return queue_.size();
 }
 
 void Outbox::Close() {

@@ -22,8 +22,8 @@ class Outbox {
   void Send(Bytes message, PrivateFd fd = {});
   // Returns whether everything is out, or never will be.
   bool Flush();
-  // The peer let too much pile up.
-  bool overflowed() const { return overflowed_; }
+  // The owner bounds this, by closing the channel.
+  size_t queued();
   // Before the channel is destroyed. Later messages are dropped.
   void Close();
 
@@ -39,7 +39,6 @@ class Outbox {
   bool clogged_ = false;
   ControlChannel* channel_;
   std::deque<ControlMessage> queue_;
-  Relaxed<bool> overflowed_;
 };
 
 }  // namespace smcsock::linkgroup

@@ -18,6 +18,11 @@ using linkgroup::Role;
 constexpr int kMessagesPerTurn = 64;
 constexpr size_t kSpareRings = 16;
 constexpr Nanos kUnresponsive = kSecond;
+constexpr Nanos kReleaseTime = 5 * kSecond;
+// More than a stopped peer is sent. Only one that keeps asking, and does not
+// read the answers, lets so many pile up.
+constexpr size_t kMostQueued = 4096;
+constexpr size_t kMostQueuedPerDeal = 16;
 
 // When to try again what has failed since `since`.
 Nanos Retry(Nanos now, Nanos& since) {
@@ -156,16 +161,40 @@ void Session::Release(Nanos now) {
     it = ending_.erase(it);
     ending_since_ = now;
     deal.released = true;
+    deal.since = now;
+    unreleased_.insert(wire_id);
     Notice{.type = Notice::Type::kRelease, .id = wire_id}.SendTo(*outbox_);
     if (deal.peer_released || channel_ == nullptr) Erase(wire_id);
   }
   if (ending_.empty()) ending_since_ = 0;
 }
 
+// Frees the rings that the peer is slow to release. Only on one host, where it
+// keeps its own mapping of them.
+void Session::WriteOff(Nanos now) {
+  if (!peer_uid_ || unreleased_.empty()) return;
+  if (now >= next_write_off_) {
+    next_write_off_ = now + kUnresponsive;
+    for (auto it = unreleased_.begin(); it != unreleased_.end();) {
+      const uint64_t wire_id = *it++;
+      const Deal& deal = deals_[wire_id];
+      // Without mapped rings, it needs the notices that are still queued.
+      if (now - deal.since < kReleaseTime ||
+          (!deal.lease->mapped() && clogged_since_ != 0)) {
+        continue;
+      }
+      deal.lease->ring()->spoiled = true;
+      Erase(wire_id);
+    }
+  }
+  next_ = std::min(next_, next_write_off_);
+}
+
 void Session::Erase(uint64_t wire_id) {
   const auto node = deals_.extract(wire_id);
   negotiating_.erase(wire_id);
   ending_.erase(wire_id);
+  unreleased_.erase(wire_id);
   last_change_ = Now();
   const Deal& deal = node.mapped();
   if (deal.lease == nullptr) return;
@@ -237,6 +266,7 @@ Nanos Session::Maintain(Nanos now) {
   Release(now);
   group_.Trim(now - last_change_ < kLinger ? kSpareRings : 0);
   next_ = group_.Maintain(now);
+  WriteOff(now);
   next_ = std::min(next_, Expire(now));
   if (!ending_.empty()) next_ = std::min(next_, Retry(now, ending_since_));
   if (outbox_->Flush()) {
@@ -244,7 +274,10 @@ Nanos Session::Maintain(Nanos now) {
   } else {
     next_ = std::min(next_, Retry(now, clogged_since_));
   }
-  if (outbox_->overflowed()) Close(Reason::kPeerMisbehaved);
+  most_deals_ = std::max(most_deals_, deals_.size());
+  if (outbox_->queued() > kMostQueued + kMostQueuedPerDeal * most_deals_) {
+    Close(Reason::kPeerMisbehaved);
+  }
   link_watches_.remove_if([this](const LinkWatch& entry) {
     return group_.Find(*entry.link) == nullptr;
   });

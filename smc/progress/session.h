@@ -128,6 +128,7 @@ class Session {
   void Receive();
   bool OnNotice(const Notice& notice);
   void Release(Nanos now);
+  void WriteOff(Nanos now);
   void Erase(uint64_t wire_id);
   Nanos Expire(Nanos now);
 
@@ -158,8 +159,9 @@ class Session {
   GroupRecord record_;
   std::map<uint64_t, Deal> deals_;
   std::set<uint64_t> negotiating_;
-  std::set<uint64_t> ending_;    // Their leases are finished, but not released.
-  std::set<Endpoint> services_;  // Where the peer has accepted connections.
+  std::set<uint64_t> ending_;  // Their leases are finished, but not released.
+  std::set<uint64_t> unreleased_;  // We have released them; the peer has not.
+  std::set<Endpoint> services_;    // Where the peer has accepted connections.
   uint64_t next_wire_id_ = 1;
   size_t active_links_ = 0;
   bool dirty_ = true;
@@ -167,6 +169,8 @@ class Session {
   Nanos last_change_;  // Of the set of deals.
   Nanos clogged_since_ = 0;
   Nanos ending_since_ = 0;
+  Nanos next_write_off_ = 0;
+  size_t most_deals_ = 0;  // At one time.
   std::optional<Reactor::Watch> channel_watch_;
   std::list<Reactor::Watch> device_watches_;
   struct LinkWatch {

@@ -18,6 +18,8 @@ using linkgroup::Ring;
 constexpr size_t kProposalsInFlight = 32;
 constexpr size_t kMostNegotiations = 2 * kProposalsInFlight;
 constexpr size_t kMostServices = 64;
+// Each keeps a ring, though it no longer has a connection.
+constexpr size_t kMostUnreleased = 256;
 constexpr Nanos kNegotiationTime = 5 * kSecond;
 
 }  // namespace
@@ -35,6 +37,7 @@ Reason Session::Propose(const Candidate& candidate) {
 
 // Checks the peer's right to the socket, and chooses a ring size.
 Reason Session::Examine(Deal& deal) {
+  if (unreleased_.size() >= kMostUnreleased) return Reason::kNegotiating;
   if (peer_uid_) {
     const Reason reason = local::Vouch(deal.candidate.end, *peer_uid_);
     if (reason != Reason::kNone) return reason;
@@ -94,6 +97,13 @@ bool Session::OnProposal(const Notice& notice) {
     Decline(notice.id, Reason::kNoAnswer);
     return true;
   }
+  // Or one connection could be made to hold many rings.
+  if (std::ranges::any_of(negotiating_, [&](uint64_t other) {
+        return deals_[other].candidate.end.inode == candidate->end.inode;
+      })) {
+    Decline(notice.id, Reason::kNegotiating);
+    return true;
+  }
   Deal deal{.candidate = *candidate, .since = Now(), .peer = notice};
   if (const Reason reason = Examine(deal); reason != Reason::kNone) {
     Decline(notice.id, reason);
@@ -147,8 +157,11 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
   if (deal.phase == Deal::Phase::kQueued && is_client()) {
     if (group_.contacted() && group_.Pick() == nullptr) return Reason::kNone;
     deal.phase = Deal::Phase::kProposed;
+    deal.since = now;
     SendClc(wire_id, deal, Clc::Type::kProposal);
-  } else if (deal.phase == Deal::Phase::kQueued) {
+    return Reason::kNone;
+  }
+  if (deal.phase == Deal::Phase::kQueued) {
     deal.first_contact = !group_.contacted();
     if (deal.first_contact) {
       const Reason reason =
@@ -161,8 +174,8 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
     const Reason reason = Prepare(wire_id, deal, *member);
     if (reason != Reason::kNone) return reason;
   }
-  if (deal.phase == Deal::Phase::kProposed && late && !group_.contacted()) {
-    group_.Shutdown();
+  if (late && deal.phase != Deal::Phase::kPreparing) {
+    if (!group_.contacted()) group_.Shutdown();
     return Reason::kNoAnswer;
   }
   if (deal.phase != Deal::Phase::kPreparing) return Reason::kNone;
@@ -220,7 +233,9 @@ Reason Session::Begin(uint64_t wire_id, Deal& deal) {
   const Clc& clc = deal.peer.clc;
   Member* member = group_.Find(lease.link());
   if (member == nullptr) return Reason::kLinkFailed;
-  if (!group_.KnowsPeerRing(*member, clc.rkey, clc.ring_address)) {
+  // A misaligned atomic in the header could fault.
+  if (clc.ring_address % alignof(RingHeader) != 0 ||
+      !group_.KnowsPeerRing(*member, clc.rkey, clc.ring_address)) {
     return Reason::kPeerMisbehaved;
   }
   deal.Shrink(clc.ring_size);
@@ -294,6 +309,10 @@ void Session::Withdraw(uint64_t wire_id, Reason reason) {
   // The client may have a lease by now. Only a Release ends that, and until
   // then it may write to our ring.
   if (deal.phase == Deal::Phase::kAccepted) {
+    // Without mapped rings, a bare Release would leave it to suspect lost
+    // bytes.
+    Notice{.type = Notice::Type::kResent, .id = wire_id, .whole = true}.SendTo(
+        *outbox_);
     Notice{.type = Notice::Type::kRelease, .id = wire_id}.SendTo(*outbox_);
     deal.lease->ring()->spoiled = true;
   }
