@@ -32,22 +32,26 @@ Nanos Retry(Nanos now, Nanos& since) {
 
 }  // namespace
 
-Session::Session(Host& host, Role role, Meeting meeting, const Endpoint& peer,
+Session::Session(Host& host, Meeting meeting, const local::End& end,
                  uint32_t id, uint64_t process_id)
     : host_(host),
       id_(id),
       process_id_(process_id),
+      founder_(end.inode),
       peer_uid_(meeting.peer_uid),
       channel_(std::move(meeting.channel)),
       outbox_(std::make_shared<linkgroup::Outbox>(channel_.get())),
-      group_(role, outbox_, std::move(meeting.devices), host.budget()),
-      record_({.kind = state::Kind::kGroup,
-               .mode = peer_uid_ ? state::Mode::kShm : state::Mode::kRdma,
-               .role = role == Role::kClient ? state::Role::kClient
-                                             : state::Role::kServer,
-               .id = id,
-               .peer_pid = meeting.peer_pid,
-               .peer_address = peer.address}),
+      group_(end.is_opener ? Role::kClient : Role::kServer, outbox_,
+             std::move(meeting.devices), host.budget()),
+      record_(
+          {.kind = state::Kind::kGroup,
+           .mode = peer_uid_ ? state::Mode::kShm : state::Mode::kRdma,
+           .role = end.is_opener ? state::Role::kClient : state::Role::kServer,
+           .id = id,
+           .peer_pid = meeting.peer_pid,
+           .peer_address =
+               (end.is_opener ? end.tuple.acceptor : end.tuple.opener)
+                   .address}),
       last_change_(Now()) {
   channel_watch_.emplace(host.reactor(), channel_->fd(), [this] { Receive(); });
   for (const std::shared_ptr<wr::Device>& device : group_.devices()) {
@@ -59,7 +63,7 @@ Session::Session(Host& host, Role role, Meeting meeting, const Endpoint& peer,
     };
     device_watches_.emplace_back(host.reactor(), device->event_fd(), serve);
   }
-  if (role == Role::kServer) {
+  if (!is_client()) {
     Notice{.type = Notice::Type::kHello, .id = process_id}.SendTo(*outbox_);
   }
 }

@@ -57,8 +57,8 @@ class Session {
   static constexpr Nanos kLinger = 2 * kSecond;
 
   // `id` names the group in published state, and `process_id` us to the peer.
-  Session(Host& host, linkgroup::Role role, Meeting meeting,
-          const Endpoint& peer, uint32_t id, uint64_t process_id);
+  Session(Host& host, Meeting meeting, const local::End& end, uint32_t id,
+          uint64_t process_id);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -90,6 +90,8 @@ class Session {
   bool over() const { return channel_ == nullptr && deals_.empty(); }
   bool dirty() const { return dirty_; }
   uint32_t id() const { return id_; }
+  // The inode of the socket whose rendezvous began it.
+  uint64_t founder() const { return founder_; }
 
  private:
   using Member = linkgroup::LinkGroup::Member;
@@ -151,6 +153,7 @@ class Session {
   Host& host_;
   const uint32_t id_;
   const uint64_t process_id_;
+  const uint64_t founder_;
   const std::optional<uid_t> peer_uid_;
   std::optional<uint64_t> peer_id_;
   std::unique_ptr<linkgroup::ControlChannel> channel_;  // Null once closed.

@@ -90,6 +90,7 @@ class Switchboard final : public Session::Host {
   void StepAttempt(Suitor& suitor);
   void ProbeAgain(Suitor& suitor);
   void Propose(Suitor& suitor, Session& session);
+  Reason SessionObstacle(const Candidate& candidate) const;
   Session& AddSession(const Candidate& candidate, Meeting meeting);
   void Dismiss(Suitor& suitor, Reason reason);
   Nanos ExpireSuitors(Nanos now);

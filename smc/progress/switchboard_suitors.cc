@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kMostAttempts = 16;
 constexpr size_t kMostGuesses = 4;
+constexpr ptrdiff_t kMostSessionsPerSocket = 4;
 // A group needs a channel and two links, and a few more for a moment.
 constexpr int kDescriptorsPerGroup = 8;
 constexpr Nanos kProposalTime = 5 * kSecond;
@@ -45,6 +46,8 @@ Switchboard::Suitor* Switchboard::FindSuitor(const SocketRef& socket) {
 void Switchboard::Court(Petition petition) {
   const Candidate& candidate = petition.candidate;
   if (petition.meeting) {
+    const Reason obstacle = SessionObstacle(candidate);
+    if (obstacle != Reason::kNone) return OnOutcome(candidate.socket, obstacle);
     AddSession(candidate, std::move(*petition.meeting));
     return;
   }
@@ -61,13 +64,19 @@ void Switchboard::Court(Petition petition) {
   suitor.deadline = Now() + suitor.probe_delay;
 }
 
+// Every probe may meet an offer, so a peer could otherwise have any number of
+// sessions for one connection, and leave the others no descriptor.
+Reason Switchboard::SessionObstacle(const Candidate& candidate) const {
+  if (PrivateFd::Spare() < kDescriptorsPerGroup) return Reason::kNoDescriptors;
+  return std::ranges::count(sessions_, candidate.end.inode, &Session::founder) <
+                 kMostSessionsPerSocket
+             ? Reason::kNone
+             : Reason::kNegotiating;
+}
+
 Session& Switchboard::AddSession(const Candidate& candidate, Meeting meeting) {
-  const local::End& end = candidate.end;
-  return sessions_.emplace_back(
-      *this,
-      end.is_opener ? linkgroup::Role::kClient : linkgroup::Role::kServer,
-      std::move(meeting), end.is_opener ? end.tuple.acceptor : end.tuple.opener,
-      ++last_session_id, process_id_);
+  return sessions_.emplace_back(*this, std::move(meeting), candidate.end,
+                                ++last_session_id, process_id_);
 }
 
 void Switchboard::Seek(Suitor& suitor) {
@@ -114,8 +123,8 @@ void Switchboard::StartAttempt(Suitor& suitor) {
     }
   }
   if (attempts_ >= kMostAttempts) return Dismiss(suitor, Reason::kNegotiating);
-  if (PrivateFd::Spare() < kDescriptorsPerGroup)
-    return Dismiss(suitor, Reason::kNoDescriptors);
+  const Reason obstacle = SessionObstacle(suitor.candidate);
+  if (obstacle != Reason::kNone) return Dismiss(suitor, obstacle);
   const local::End& end = suitor.candidate.end;
   Started started = suitor.is_local ? local::Offer(end)
                     : end.is_opener ? remote::Offer(end.tuple)
@@ -162,6 +171,8 @@ void Switchboard::ProbeAgain(Suitor& suitor) {
   }
   local::Probed probed = local::Probe(suitor.candidate.end);
   if (probed.meeting) {
+    const Reason obstacle = SessionObstacle(suitor.candidate);
+    if (obstacle != Reason::kNone) return Dismiss(suitor, obstacle);
     AddSession(suitor.candidate, std::move(*probed.meeting));
     return Dismiss(suitor, Reason::kNegotiating);
   }
