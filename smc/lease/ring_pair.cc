@@ -304,7 +304,6 @@ int64_t RingPair::Sleep(uint32_t prepared, timespec* timeout) {
 }
 
 void RingPair::Wake(RingHeader& header) {
-  if ((header.interest.load() & RingHeader::kWantsFutex) == 0) return;
   header.interest.fetch_and(~RingHeader::kWantsFutex);
   header.interest.fetch_add(RingHeader::kWakeCount);
   sys::Call(SYS_futex, &header.interest, FUTEX_WAKE, INT_MAX);

@@ -154,6 +154,7 @@ class RingPair : public linkgroup::Subscriber {
   uint32_t PrepareToSleep();
   // Returns 0 or -errno. A cancellation point.
   int64_t Sleep(uint32_t prepared, timespec* timeout);
+  // Does not go by kWantsFutex, which the peer could have cleared.
   void WakeSleepers() { Wake(*rx_header_); }
 
  protected:
