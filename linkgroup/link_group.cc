@@ -15,6 +15,9 @@ enum ControlType : uint8_t { kGrant = 1, kNudge, kShutdown };
 constexpr Nanos kLinkTimeout = 5 * kSecond;
 constexpr size_t kMaxPeerRings = 70000;
 constexpr size_t kMaxLlcQueued = 1 << 17;
+// Any of the peer's threads returns credit, but only one serves LLC, so credit
+// alone would let thousands of freed rings overrun its backlog.
+constexpr uint32_t kDeletesInFlight = 128;
 // After these, a missing link is tried again only while there is traffic.
 constexpr uint32_t kTimedAddAttempts = 4;
 
@@ -287,6 +290,7 @@ RingPool::Acquired LinkGroup::AcquireRing(Member& member, size_t size,
     ring->confirmed = true;
     return acquired;
   }
+  member.freed.erase(ring->region().rkey());  // Keys are reused.
   member.unconfirmed[ring->region().rkey()] = acquired.ring;
   SendLlc(member, {.type = Llc::Type::kConfirmRkey,
                    .rkey = ring->region().rkey(),
@@ -299,8 +303,14 @@ void LinkGroup::Trim(size_t keep) {
     while (const std::shared_ptr<Ring> ring = member.pool.TakeSurplus(keep)) {
       if (!ring->announced) continue;
       member.unconfirmed.erase(ring->region().rkey());
+      member.freed.insert(ring->region().rkey());
+    }
+    if (member.freed.size() > kMaxLlcQueued) member.link->Fail();
+    for (; !member.freed.empty() && member.deletes < kDeletesInFlight;
+         ++member.deletes) {
       SendLlc(member,
-              {.type = Llc::Type::kDeleteRkey, .rkey = ring->region().rkey()});
+              {.type = Llc::Type::kDeleteRkey,
+               .rkey = member.freed.extract(member.freed.begin()).value()});
     }
   }
   ForwardGrants();
@@ -364,6 +374,7 @@ void LinkGroup::OnLlc(Member& member, Llc llc, Nanos now) {
       break;
     case Llc::Type::kDeleteRkey:
       if (!llc.reply) member.peer_rings.erase(llc.rkey);
+      if (llc.reply && member.deletes > 0) --member.deletes;
       break;
   }
   if (!std::exchange(llc.reply, true)) SendLlc(member, llc);

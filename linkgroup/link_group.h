@@ -12,6 +12,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/clock.h"
@@ -41,6 +42,8 @@ class LinkGroup {
     RingPool pool;
     std::map<wr::Rkey, uint64_t> peer_rings;  // Their addresses.
     std::map<wr::Rkey, std::weak_ptr<Ring>> unconfirmed;
+    std::set<wr::Rkey> freed;  // The peer has yet to be told.
+    uint32_t deletes = 0;      // DELETE RKEY requests without a reply.
     std::deque<wr::Message> llc_outbox;
     uint32_t llc_expected = 0;  // Nudged, but not yet arrived.
     Nanos waiting_since = 0;    // For either of those; 0 if not waiting.
