@@ -93,22 +93,27 @@ void Switchboard::Tick(Nanos now) {
   });
 }
 
+// Anyone can send a request, so a batch of them costs one pass over the leases.
 void Switchboard::ServeRequests() {
+  std::map<uint64_t, Reason> reasons;  // By inode.
   for (int i = 0; i < kRequestsPerTurn; ++i) {
     const std::optional<ownership::RequestBox::Request> request =
         requests_.Take();
-    if (!request) return;
-    for (const auto& [id, place] : leases_) {
-      const bool evicted = WithLease(id, [&](Lease& lease) {
-        if (lease.finished() || lease.socket().inode() != request->inode ||
-            !ownership::IsWanted(lease.socket().fd())) {
-          return false;
-        }
-        lease.Evict(request->reason, Now());
-        return true;
-      });
-      if (evicted) Attend(id, false);
-    }
+    if (!request) break;
+    const bool known = static_cast<size_t>(request->reason) < kReasonCount;
+    reasons[request->inode] = known ? request->reason : Reason::kShared;
+  }
+  for (const auto& [id, place] : leases_) {
+    const bool evicted = WithLease(id, [&](Lease& lease) {
+      if (lease.finished()) return false;
+      const auto asked = reasons.find(lease.socket().inode());
+      if (asked == reasons.end() || !ownership::IsWanted(lease.socket().fd())) {
+        return false;
+      }
+      lease.Evict(asked->second, Now());
+      return true;
+    });
+    if (evicted) Attend(id, false);
   }
 }
 
