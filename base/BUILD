@@ -6,6 +6,12 @@ exports_files([
 ])
 
 cc_library(
+    name = "bare_datagrams",
+    hdrs = ["bare_datagrams.h"],
+    deps = [":sys"],
+)
+
+cc_library(
     name = "bytes",
     hdrs = ["bytes.h"],
 )

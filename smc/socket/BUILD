@@ -27,6 +27,7 @@ cc_library(
     hdrs = ["ownership.h"],
     deps = [
         ":tcp",
+        "//base:bare_datagrams",
         "//base:bytes",
         "//base:clock",
         "//base:mutex",

@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 
+#include "base/bare_datagrams.h"
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/mutex.h"
@@ -119,6 +120,7 @@ RequestBox::RequestBox()
         return sys::Call(SYS_socket, AF_UNIX,
                          SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
       })) {
+  RefuseDescriptors(fd_.get());
   const AbstractAddress name = AddressOf(id_);
   if (sys::Call(SYS_bind, fd_.get(), &name.address, name.size) < 0) fd_.Reset();
 }

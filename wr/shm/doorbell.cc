@@ -10,6 +10,7 @@
 #include <iterator>
 #include <string_view>
 
+#include "base/bare_datagrams.h"
 #include "base/sys.h"
 
 namespace smcsock::wr::shm {
@@ -36,6 +37,7 @@ int Doorbell::Open() {
                      SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   });
   if (!fd_) return EMFILE;
+  RefuseDescriptors(fd());
   number_ = sys::Random64();
   const BellAddress name(number_);
   return static_cast<int>(-sys::Call(SYS_bind, fd(), &name.address, name.size));
