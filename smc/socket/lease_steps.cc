@@ -168,7 +168,8 @@ void Lease::Observe(bool check_tcp) {
   }
   if ((tcp & kAlwaysReported) != 0) End(Need::kEnd, Reason::kShutdown);
   if (link().failed()) End(Need::kEnd, Reason::kLinkFailed);
-  if (broken()) {
+  // Bytes with no start can never be read, and would keep the lease for ever.
+  if (broken() || (Known() != 0 && !StartOffset())) {
     reason_ = Reason::kPeerMisbehaved;
     handover_.OnFault();
   }
