@@ -1,0 +1,16 @@
+[py_test(
+    name = name + "_test",
+    srcs = [
+        "bad_peer_test.py",
+        "peer.py",
+        "victim.py",
+        "wire.py",
+    ],
+    args = [suite],
+    data = ["//preload:libsmcsock-preload.so"],
+    main = "bad_peer_test.py",
+    deps = ["//tests/support"],
+) for name, suite in [
+    ("acceptor", "VictimAccepts"),
+    ("opener", "VictimOpens"),
+]]
