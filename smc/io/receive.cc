@@ -78,6 +78,10 @@ Stop ReadCounted(Call& call, Lease& lease, Buffers& buffers, int& error) {
   if ((call.flags & MSG_PEEK) == 0) {
     lease.OnCountedRead(count);
     state::Bump(call.socket.record().received.traffic.tcp_bytes, count);
+  } else if (lease.StartOffset() &&
+             lease.CountedLimit() == static_cast<size_t>(count)) {
+    // A peek never moves on to the ring, so it must look there now.
+    Drain(call, lease, buffers);
   }
   return Stop::kChanged;
 }

@@ -5,8 +5,8 @@ import socket
 import time
 
 from harness import (
-    KB, MB, PATIENCE, PERIOD, SOON, STALL, End, Peer, accelerated, case, connect, equal, hand_back,
-    still_accelerated, variant,
+    KB, MB, PATIENCE, PERIOD, SOON, STALL, End, Peer, accelerated, case, connect, equal, eventually,
+    hand_back, still_accelerated, variant,
 )  # fmt: skip
 
 
@@ -128,6 +128,20 @@ def send_around_hand_back(end):
     end.send(1000)
     hand_back()
     end.send(1000)
+
+
+@case
+def peek_across_upgrade():
+    """MSG_PEEK shows all that FIONREAD counts, though the oldest bytes came before the upgrade."""
+    end, peer = End(), Peer()
+    peer.dial(end.listen())
+    end.accept()
+    for total in range(100, 10_000, 100):
+        peer.send(100)
+        eventually(end.unread, total)
+        end.check(end.sock.recv(10_000, socket.MSG_PEEK), total, peeked=True)
+        end.send(100)
+        peer.expect(100)
 
 
 @case
