@@ -69,6 +69,11 @@ void SleepFor(int64_t nanoseconds);
 // Tells the core that this is a spin loop.
 inline void Pause() { __builtin_ia32_pause(); }
 
+// __builtin_prefetch would fetch it only for reading, without -mprfchw.
+inline void PrefetchForWrite(const void* address) {
+  asm volatile("prefetchw (%0)" : : "r"(address));
+}
+
 // Orders earlier stores before later loads, also against other processes.
 inline void StoreLoadFence() {
   asm volatile("lock addl $0, -4(%%rsp)" ::: "memory", "cc");

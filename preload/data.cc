@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "preload/wrap.h"
+#include "smc/io/quick.h"
 #include "smc/io/transfer.h"
 #include "smc/process/descriptors.h"
 
@@ -25,14 +26,16 @@ auto ByKernel(Socket& socket, Real real) {
 }
 
 template <typename Real>
-ssize_t Write(Socket& socket, int fd, Buffers buffers, int flags, Real real) {
+ssize_t Write(Socket& socket, int fd, const Buffers& buffers, int flags,
+              Real real) {
   pthread_testcancel();
   return ToErrno(
       Send(socket, fd, buffers, flags, [&] { return ToCode(real()); }));
 }
 
 template <typename Real>
-ssize_t Read(Socket& socket, int fd, Buffers buffers, int flags, Real real) {
+ssize_t Read(Socket& socket, int fd, const Buffers& buffers, int flags,
+             Real real) {
   pthread_testcancel();
   return ToErrno(
       Receive(socket, fd, buffers, flags, [&] { return ToCode(real()); }));
@@ -43,6 +46,8 @@ template <typename Real>
 [[gnu::noinline]] ssize_t WriteOne(Socket& socket, int fd, const void* data,
                                    size_t size, int flags, Real real) {
   if (!Buffers::Valid(data, size)) return ByKernel(socket, real);
+  pthread_testcancel();
+  if (QuickSend(socket, data, size, flags)) return static_cast<ssize_t>(size);
   return Write(socket, fd, {data, size}, flags, real);
 }
 
@@ -51,6 +56,9 @@ template <typename Real>
                                   size_t size, int flags, Real real) {
   if (!Buffers::Valid(data, size) && (flags & MSG_TRUNC) == 0)
     return ByKernel(socket, real);
+  pthread_testcancel();
+  const size_t count = QuickReceive(socket, data, size, flags);
+  if (count != 0) return static_cast<ssize_t>(count);
   return Read(socket, fd, {data, size}, flags, real);
 }
 

@@ -23,6 +23,7 @@ cc_library(
     ],
     hdrs = [
         "call.h",
+        "quick.h",
         "transfer.h",
         "zero_copy.h",
     ],

@@ -26,11 +26,7 @@ enum class Stop : uint8_t {
 };
 
 Stop Drain(Call& call, Lease& lease, Buffers& buffers) {
-  size_t available = lease.Known();
-  if (available < buffers.remaining()) {
-    lease.link().Poll();
-    available = lease.Available();
-  }
+  size_t available = lease.Fetch(buffers.remaining());
   const bool peek = (call.flags & MSG_PEEK) != 0;
   uint64_t position = lease.consumed();
   available = std::min({available, buffers.remaining(), lease.rx_size()});

@@ -66,7 +66,7 @@ std::optional<int64_t> SendOnLease(Call& call, Source& source) {
       return std::nullopt;
     }
     const auto disturbed = [lease] {
-      return lease->alerted() || (lease->mapped() && lease->ReaderHasCut());
+      return lease->alerted() || lease->ReaderHasCut();
     };
     if (lease->tx_path() == Path::kRing && !disturbed()) [[likely]] {
       if (const int64_t error = Fill(call, *lease, source)) {

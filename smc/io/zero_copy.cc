@@ -30,7 +30,7 @@ bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
     }
     CountRingBytes(*lease, socket.record().sent, size);
     lease->Touch();
-    if (!lease->mapped() || !lease->ReaderHasCut()) return true;
+    if (!lease->ReaderHasCut()) return true;
   }
   socket.Advance();
   return true;
@@ -41,8 +41,8 @@ RingLoan View(Socket& socket) {
   const Lock lock(socket.rx().mutex);
   Lease* lease = socket.lease();
   if (lease == nullptr || lease->rx_path() != Lease::Path::kRing) return {};
-  if (lease->Known() == 0) lease->link().Poll();
-  const Bytes bytes = lease->RxSpan(lease->consumed(), lease->Available());
+
+  const Bytes bytes = lease->RxSpan(lease->consumed(), lease->Fetch(1));
   return {{const_cast<std::byte*>(bytes.data()), bytes.size()},
           lease->consumed(),
           lease->shared_from_this()};

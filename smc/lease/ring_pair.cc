@@ -17,6 +17,8 @@ using linkgroup::kRingHeaderSize;
 // After this many writes with nothing read in between, the traffic is a stream,
 // and one CDC at a time will do.
 constexpr uint32_t kOneWayCdcs = 4;
+constexpr size_t kWorthALook = 2048;
+constexpr int kGatheringPauses = 32;
 
 void RaiseTo(std::atomic<uint64_t>& word, uint64_t value) {
   uint64_t old = word.load(std::memory_order_relaxed);
@@ -61,53 +63,60 @@ bool RingPair::Start(uint64_t tcp_offset, size_t first_window) {
   uint64_t start = tcp_offset + 1;
   if (mapped_) {
     tx_header_->start.store(start, std::memory_order_release);
-    return SendCdc({}, 0, false, true);
+    return SendCdc({}, 0, Coalescing::kAsBefore, true);
   }
   const wr::RdmaWrite write = HeaderWrite(offsetof(RingHeader, start), start);
-  return SendCdc({&write, 1}, 0, false, true);
+  return SendCdc({&write, 1}, 0, Coalescing::kAsBefore, true);
 }
 
-bool RingPair::Commit(size_t size) {
+bool RingPair::CommitByRdma(size_t size) {
   const uint64_t from = produced_;
-  // Before the post, so that an acknowledgement never overtakes it.
   produced_ = from + size;
-  if (!mapped_) {
-    std::array<wr::RdmaWrite, 2> writes;
-    size_t count = 0;
-    for (size_t done = 0; done < size; ++count) {
-      const MutableBytes piece = TxSpan(from + done, size - done);
-      writes[count] = {
-          {piece.data(), static_cast<uint32_t>(piece.size()),
-           remote_.staging->region().lkey()},
-          true,
-          remote_.address + kRingHeaderSize + ((from + done) & (tx_size_ - 1)),
-          remote_.rkey};
-      done += piece.size();
-    }
-    if (SendCdc({writes.data(), count}, from + size, false, false)) return true;
-    produced_ = from;
-    return false;
+  std::array<wr::RdmaWrite, 2> writes;
+  size_t count = 0;
+  for (size_t done = 0; done < size; ++count) {
+    const MutableBytes piece = TxSpan(from + done, size - done);
+    writes[count] = {
+        {piece.data(), static_cast<uint32_t>(piece.size()),
+         remote_.staging->region().lkey()},
+        true,
+        remote_.address + kRingHeaderSize + ((from + done) & (tx_size_ - 1)),
+        remote_.rkey};
+    done += piece.size();
   }
+  if (SendCdc({writes.data(), count}, from + size, Coalescing::kAsBefore,
+              false))
+    return true;
+  produced_ = from;
+  return false;
+}
 
-  // Pairs with LoadProduced. From here the bytes survive our death.
-  tx_header_->produced.store(from + size, std::memory_order_release);
-  if (coalescing_) {
-    // Pairs with StopFollowing and CutRx: the reader sees the cursor, or we see
-    // its flag.
-    sys::StoreLoadFence();
-    if (tx_header_->coalescing.load(std::memory_order_relaxed) != 0)
-      return true;
-  }
-  if (std::exchange(consumed_at_last_cdc_, consumed_) != consumed_) {
+void RingPair::AnnounceWrite(size_t size) {
+  if (std::exchange(consumed_at_last_cdc_, consumed_) != consumed_)
     one_way_cdcs_ = 0;
-  }
   coalescing_ = ++one_way_cdcs_ > kOneWayCdcs;
   if (coalescing_) tx_header_->coalescing.store(1, std::memory_order_relaxed);
-  return SendCdc({}, from + size, coalescing_, false);
+  SendCdc({}, produced_, coalescing_ ? Coalescing::kOn : Coalescing::kOff,
+          false);
+  // The next message is likely to be much like this one.
+  for (size_t at = 0; at < std::min(size, kLookAhead); at += kCacheLine) {
+    ClaimLine(at + kCacheLine - 1);
+  }
+}
+
+size_t RingPair::FetchMore(size_t known) {
+  // Each look at the header takes its line from a streaming writer, and stalls
+  // it. A reader that keeps catching up does better to let bytes gather.
+  if (following_ && known == 0 &&
+      consumed_ - std::exchange(last_fetch_, consumed_) - 1 < kWorthALook) {
+    for (int i = 0; i < kGatheringPauses; ++i) sys::Pause();
+  }
+  link_->Poll();
+  return Available();
 }
 
 bool RingPair::SendCdc(std::span<const wr::RdmaWrite> writes, uint64_t produced,
-                       bool coalescing, bool changed) {
+                       Coalescing coalescing, bool changed) {
   uint64_t consumed = consumed_;
   sequence_ += 1;
   wr::Message cdc = Cdc{sequence_,
@@ -152,29 +161,15 @@ bool RingPair::SendCdc(std::span<const wr::RdmaWrite> writes, uint64_t produced,
   return true;
 }
 
-bool RingPair::Consume(size_t size) {
-  uint64_t from = consumed_;
-  const uint64_t to = from + size;
-  // Release, so that the space is reused only after the caller's copy.
-  if (mapped_ && !rx_header_->consumed.compare_exchange_strong(
-                     from, to, std::memory_order_release,
-                     std::memory_order_relaxed)) [[unlikely]] {
-    return false;
-  }
-  consumed_ = to;
-  // The first report opens the writer's full window. Otherwise our own writes
-  // carry the cursor, and only a quarter of a ring is worth a CDC of its own.
-  if (to - reported_ >= rx_size_ / 4 || reported_ == 0) ReportConsumed();
-  return true;
-}
-
 // The writer may be between moving its cursor and posting the bytes, so a CDC
 // from anyone else names a producer cursor that the peer has already passed.
 void RingPair::ReportConsumed() {
-  if (OwesReport()) SendCdc({}, acknowledged(), false, false);
+  if (OwesReport()) SendCdc({}, acknowledged(), Coalescing::kAsBefore, false);
 }
 
-void RingPair::AnnounceChange() { SendCdc({}, acknowledged(), false, true); }
+void RingPair::AnnounceChange() {
+  SendCdc({}, acknowledged(), Coalescing::kAsBefore, true);
+}
 
 void RingPair::OnCdc(Bytes message) {
   if (!connected_.load(std::memory_order_acquire)) return;
@@ -196,9 +191,11 @@ void RingPair::OnCdc(Bytes message) {
     announced_.store(consumed + unread, std::memory_order_release);
     news |= kData;
   }
-  if (cdc.coalescing && mapped_) {
+  if (cdc.coalescing == Coalescing::kOn && mapped_) {
     following_ = true;
     news |= kData;
+  } else if (cdc.coalescing == Coalescing::kOff) {
+    following_ = false;
   }
   if (static_cast<uint64_t>(in_flight) <
       produced - acknowledged_.load(std::memory_order_relaxed)) {

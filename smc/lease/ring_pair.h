@@ -17,9 +17,11 @@
 #include "base/bytes.h"
 #include "base/mapping.h"
 #include "base/mutex.h"
+#include "base/sys.h"
 #include "linkgroup/link.h"
 #include "linkgroup/ring_pool.h"
 #include "smc/lease/ring_header.h"
+#include "smc/protocol/cdc.h"
 
 namespace smcsock {
 
@@ -79,7 +81,25 @@ class RingPair : public linkgroup::Subscriber {
   }
   // Publishes the next `size` bytes. False if the link has no room, and then
   // they count as not written.
-  [[nodiscard]] bool Commit(size_t size);
+  [[nodiscard]] bool Commit(size_t size) {
+    if (!mapped_) return CommitByRdma(size);
+    const uint64_t end = produced_ + size;
+    // Before the post, so that an acknowledgement never overtakes it.
+    produced_ = end;
+    // Pairs with LoadProduced. From here the bytes survive our death.
+    tx_header_->produced.store(end, std::memory_order_release);
+    if (coalescing_ && consumed_at_last_cdc_ == consumed_) {
+      // Pairs with StopFollowing and CutRx: the reader sees the cursor, or we
+      // see its flag.
+      sys::StoreLoadFence();
+      if (tx_header_->coalescing.load(std::memory_order_relaxed) != 0) {
+        ClaimLine(kLookAhead);
+        return true;
+      }
+    }
+    AnnounceWrite(size);
+    return true;
+  }
   // The count of work requests that covers all of ours.
   uint64_t last_post() const { return last_post_; }
 
@@ -99,6 +119,11 @@ class RingPair : public linkgroup::Subscriber {
     if (following_) LoadProduced();
     return Known();
   }
+  // For the reader: like Available, and polls if `wanted` are not there yet.
+  size_t Fetch(size_t wanted) {
+    const size_t known = Known();
+    return known >= wanted ? known : FetchMore(known);
+  }
   bool following() const { return following_; }
   // Makes sure that the next write sends a CDC. Look at Known afterwards.
   void ExpectCdc() {
@@ -109,7 +134,25 @@ class RingPair : public linkgroup::Subscriber {
     return {rx_data_ + offset, std::min(size, rx_size_ - offset)};
   }
   // Commits a read. False if a cut came first: TCP will bring the same bytes.
-  [[nodiscard]] bool Consume(size_t size);
+  [[nodiscard]] bool Consume(size_t size) {
+    uint64_t from = consumed_;
+    const uint64_t to = from + size;
+    // Release, so that the space is reused only after the caller's copy.
+    if (mapped_ && !rx_header_->consumed.compare_exchange_strong(
+                       from, to, std::memory_order_release,
+                       std::memory_order_relaxed)) [[unlikely]] {
+      return false;
+    }
+    consumed_ = to;
+    if (Known() > kLookAhead)
+      __builtin_prefetch(RxSpan(to + kLookAhead, 1).data());
+    // The first report opens the writer's full window. Otherwise our own writes
+    // carry the cursor, and only a quarter of a ring is worth a CDC of its own.
+    if (to - reported_ >= rx_size_ / 4 || reported_ == 0) [[unlikely]] {
+      ReportConsumed();
+    }
+    return true;
+  }
   // The same once the writer has left, when there is nobody to race or tell.
   void Skip(size_t size) { consumed_ += size; }
   // Sends a CDC if anything consumed has not been reported.
@@ -126,6 +169,10 @@ class RingPair : public linkgroup::Subscriber {
   bool Plausible(uint64_t position) const {
     return acknowledged() <= position && position <= produced_;
   }
+  bool ReaderHasCut() const {
+    return mapped_ && (tx_header_->interest.load(std::memory_order_relaxed) &
+                       RingHeader::kReaderCut) != 0;
+  }
   // The rest of this group is for mapped rings only.
   struct Cut {
     uint64_t consumed;
@@ -134,10 +181,6 @@ class RingPair : public linkgroup::Subscriber {
   Cut CutTx();
   void CutRx();
   void MarkResent();
-  bool ReaderHasCut() const {
-    return (tx_header_->interest.load(std::memory_order_relaxed) &
-            RingHeader::kReaderCut) != 0;
-  }
   bool RxIsCut() const { return rx_header_->consumed != consumed_; }
   bool WriterHasResent() const { return rx_header_->resent != 0; }
   // The reader's own word on its progress, for telling a stall.
@@ -162,6 +205,19 @@ class RingPair : public linkgroup::Subscriber {
   virtual void OnNews(uint32_t news) = 0;
 
  private:
+  // How far ahead a stream fetches cache lines from the other core.
+  static constexpr size_t kLookAhead = 512;
+
+  // Takes a free line of the peer's ring into our cache, so that a later write
+  // need not wait for it.
+  void ClaimLine(size_t ahead) const {
+    if (WindowAt(acknowledged()) >= ahead + kCacheLine) {
+      sys::PrefetchForWrite(TxSpan(produced_ + ahead, 1).data());
+    }
+  }
+  bool CommitByRdma(size_t size);
+  void AnnounceWrite(size_t size);
+  size_t FetchMore(size_t known);
   void OnCdc(Bytes message) final;
   void OnScan() final;
   size_t WindowAt(uint64_t acknowledged) const {
@@ -171,7 +227,7 @@ class RingPair : public linkgroup::Subscriber {
   }
   void StopFollowing();
   bool SendCdc(std::span<const wr::RdmaWrite> writes, uint64_t produced,
-               bool coalescing, bool changed);
+               Coalescing coalescing, bool changed);
   wr::RdmaWrite HeaderWrite(size_t offset, uint64_t& value) const;
   static void Wake(RingHeader& header);
 
@@ -204,6 +260,7 @@ class RingPair : public linkgroup::Subscriber {
   std::atomic<uint64_t> announced_{0};  // By CDC; set under the link's lock.
   std::atomic<uint64_t> seen_{0};       // In the header.
   Relaxed<bool> following_;
+  uint64_t last_fetch_ = 0;  // Where the reader was when it last ran out.
 };
 
 }  // namespace smcsock

@@ -32,6 +32,9 @@ struct Cursor {
   uint32_t offset = 0;
 };
 
+// While it is on, writes move only the header's cursor, and send no CDC.
+enum class Coalescing : uint8_t { kAsBefore, kOn, kOff };
+
 struct Cdc {
   // `bytes` is a whole message; every value of every field is well formed.
   static Cdc Decode(Bytes bytes) {
@@ -42,7 +45,7 @@ struct Cdc {
             linkgroup::Token{word(linkgroup::kCdcTokenOffset)},
             {word(8), word(12)},
             {word(16), word(20)},
-            GetField<1>(bytes, 26) != 0,
+            static_cast<Coalescing>(GetField<1>(bytes, 26)),
             GetField<1>(bytes, 28) != 0};
   }
 
@@ -65,8 +68,7 @@ struct Cdc {
   linkgroup::Token token{};  // The receiver's.
   Cursor producer;
   Cursor consumer;
-  // Later writes move only the header's cursor, until the reader objects.
-  bool coalescing = false;
+  Coalescing coalescing = Coalescing::kAsBefore;
   // A direction has moved to or from the ring: look at the header.
   bool changed = false;
 };

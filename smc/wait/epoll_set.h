@@ -79,7 +79,7 @@ class EpollSet final : public Tracked {
   static void RefreshEach();
   void ForEachSocket(absl::FunctionRef<void(Socket&)> visit);
   void ClaimMembers();
-  int WaitWithRings(std::span<epoll_event> events, Nanos deadline,
+  int WaitWithRings(std::span<epoll_event> events, Nanos timeout,
                     const sigset_t* mask);
   int Gather(std::span<epoll_event> events, bool ask_kernel);
   int Sleep(std::span<epoll_event> events, Nanos deadline,

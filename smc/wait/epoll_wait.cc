@@ -37,8 +37,8 @@ int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
   if (needs_claim_) [[unlikely]] {
     ClaimMembers();
   }
-  const Nanos deadline = timeout == 0 ? 0 : DeadlineAfter(timeout);
   if (adopted_.load(std::memory_order_relaxed) == 0) {
+    const Nanos deadline = timeout == 0 ? 0 : DeadlineAfter(timeout);
     // Pairs with AddLink: we see the member, or it rings for us.
     ++sleepers_;
     bool counted = true;
@@ -56,14 +56,15 @@ int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
         if (theirs < count) AfterWait();
         return theirs;
       }
+      if (timeout != 0) timeout = std::max<Nanos>(TimeLeft(deadline), 0);
     }
   }
-  const int count = WaitWithRings(events, deadline, mask);
+  const int count = WaitWithRings(events, timeout, mask);
   if (count == -EINTR) DeliverUnderMask(mask);
   return count;
 }
 
-int EpollSet::WaitWithRings(std::span<epoll_event> events, Nanos deadline,
+int EpollSet::WaitWithRings(std::span<epoll_event> events, Nanos timeout,
                             const sigset_t* mask) {
   const Section section;
   const Section::WaitMask wait_mask(mask);
@@ -72,10 +73,11 @@ int EpollSet::WaitWithRings(std::span<epoll_event> events, Nanos deadline,
   // The second test catches a counter that jumped back.
   const bool due = now >= kernel_due_ || kernel_due_ - now > kKernelInterval;
   int count = Gather(events, due);
-  if (count == 0 && deadline == 0 && !due) count = Gather(events, true);
-  if (count != 0 || deadline == 0) return count;
+  if (count == 0 && timeout == 0 && !due) count = Gather(events, true);
+  if (count != 0 || timeout == 0) return count;
 
-  Spinner spinner(TimeLeft(deadline));
+  const Nanos deadline = DeadlineAfter(timeout);
+  Spinner spinner(timeout);
   while (spinner.Continue()) {
     count = Gather(events, spinner.now() >= kernel_due_ - kIdleHeadStart);
     if (count != 0) return count;

@@ -1,6 +1,7 @@
 #include "smc/wait/spinner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/section.h"
 
@@ -19,12 +20,15 @@ constexpr Nanos kPauseLimit = 30 * kMicrosecond;
 // longer than the second gave a time slice away, which a sleeper would not.
 constexpr Nanos kEmptyYield = 1200;
 constexpr Nanos kCostlyYield = kMillisecond;
+constexpr uint32_t kWaitsPerCheck = 64;
+constexpr Nanos kCheckLimit = 2 * kMicrosecond;
 constexpr int kPausesPerClock = 8;
 constexpr uint32_t kMostSkipped = 64;
 
 struct History {
   Nanos last_start;
   Nanos no_yield_until;
+  uint32_t waits;
   uint32_t streak;
   uint32_t skip;     // Waits to sleep through before spinning again.
   uint32_t penalty;  // What the next failure sets `skip` to.
@@ -38,6 +42,7 @@ constinit thread_local History history
 Spinner::Spinner(Nanos timeout) : start_(RoughNow()), now_(start_) {
   const bool busy = start_ - history.last_start < kBusyGap;
   history.last_start = start_;
+  ++history.waits;
   // One long gap, such as a preemption, does not end a busy spell.
   history.streak =
       busy ? std::min(history.streak + 1, 4 * kBusyStreak) : history.streak / 2;
@@ -50,7 +55,9 @@ Spinner::Spinner(Nanos timeout) : start_(RoughNow()), now_(start_) {
 }
 
 Spinner::~Spinner() {
-  if (limit_ != 0) history.penalty /= 2;
+  if (limit_ == 0) return;
+  history.penalty /= 2;
+  if (!yielded_) history.crowded = false;
 }
 
 bool Spinner::Reconsider() {
@@ -64,8 +71,13 @@ bool Spinner::Reconsider() {
     history.penalty = std::min(2 * history.penalty + 1, kMostSkipped);
     return false;
   }
+  // It ran nobody, and we are still waiting.
+  if (std::exchange(yield_was_empty_, false)) history.crowded = false;
+  // Now and then, see whether a quick peer has a core of its own by now.
+  const bool checking =
+      history.waits % kWaitsPerCheck == 0 && spent < kCheckLimit;
   if (now_ >= history.no_yield_until &&
-      (history.crowded || spent >= kPauseLimit)) {
+      ((history.crowded && !checking) || spent >= kPauseLimit)) {
     return Yield();
   }
   pauses_ = kPausesPerClock;
@@ -76,7 +88,9 @@ bool Spinner::Yield() {
   const Nanos before = now_;
   sys::Call(SYS_sched_yield);
   now_ = RoughNow();
-  history.crowded = now_ - before > kEmptyYield;
+  yielded_ = true;
+  yield_was_empty_ = now_ - before <= kEmptyYield;
+  history.crowded = true;
   if (now_ - before > kCostlyYield) {
     history.no_yield_until = now_ + std::min(20 * (now_ - before), kSecond);
   }

@@ -37,6 +37,8 @@ class Spinner {
   Nanos now_;
   Nanos limit_ = 0;  // 0 once it has given up, or if it never began.
   int pauses_ = 0;
+  bool yielded_ = false;
+  bool yield_was_empty_ = false;
 };
 
 }  // namespace smcsock

@@ -1,0 +1,72 @@
+// The common case of Send and Receive, inline: one small buffer, on a steady
+// lease, with nothing to wait for. Each does all of the call or none of it.
+
+#ifndef SMCSOCK_SMC_IO_QUICK_H_
+#define SMCSOCK_SMC_IO_QUICK_H_
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+#include "base/section.h"
+#include "smc/io/call.h"
+#include "smc/socket/lease.h"
+#include "smc/socket/socket.h"
+
+namespace smcsock {
+
+inline constexpr size_t kQuickSize = 8 << 10;
+inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
+
+// Returns whether it sent the bytes.
+[[gnu::always_inline]] inline bool QuickSend(Socket& socket, const void* data,
+                                             size_t size, int flags) {
+  if (!socket.tx().gate.closed() || size - 1 >= kQuickSize ||
+      (flags & ~kQuickFlags) != 0) {
+    return false;
+  }
+  const Section section;
+  {
+    const Lock lock(socket.tx().mutex);
+    Lease* lease = socket.lease();
+    if (lease == nullptr || !lease->steady() || lease->Room() < size ||
+        lease->ReaderHasCut()) {
+      return false;
+    }
+    const MutableBytes space = lease->TxSpan(lease->produced(), size);
+    if (space.size() < size) return false;
+    std::memcpy(space.data(), data, size);
+    if (!lease->Commit(size)) return false;
+    CountRingBytes(*lease, socket.record().sent, size);
+    lease->Touch();
+    if (!lease->ReaderHasCut()) [[likely]] {
+      return true;
+    }
+  }
+  socket.Advance();
+  return true;
+}
+
+// Returns the count, or 0 if it did nothing.
+[[gnu::always_inline]] inline size_t QuickReceive(Socket& socket, void* data,
+                                                  size_t size, int flags) {
+  if (!socket.rx().gate.closed() || (flags & ~kQuickFlags) != 0) return 0;
+  const Section section;
+  const Lock lock(socket.rx().mutex);
+  Lease* lease = socket.lease();
+  if (lease == nullptr || !lease->steady()) return 0;
+  size = std::min(size, lease->Fetch(size));
+  const Bytes bytes = lease->RxSpan(lease->consumed(), size);
+  if (size - 1 >= kQuickSize || bytes.size() < size) return 0;
+  std::memcpy(data, bytes.data(), size);
+  if (!lease->Consume(size)) return 0;
+  CountRingBytes(*lease, socket.record().received, size);
+  lease->Touch();
+  return size;
+}
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_IO_QUICK_H_
