@@ -33,13 +33,13 @@ cc_library(
     alwayslink = True,
 )
 
-# Exports the wrappers, smcsock_* and ASan's hook, and nothing else.
+# Exports the wrappers and smcsock_* and nothing else.
 genrule(
     name = "exports",
     srcs = WRAPPERS,
     outs = ["exports.lds"],
     cmd = """{
-      echo '{ global: smcsock_*; __asan_default_options;'
+      echo '{ global: smcsock_*;'
       sed -nE 's/^SMCSOCK_(WRAP\\([^,]*, *|WRAP_PAUSED\\(|ALIAS\\()(\\w+),.*/\\2;/p' $(SRCS)
       echo 'local: *; };'
     } >$@""",

@@ -21,12 +21,6 @@ namespace {
 
 }  // namespace
 
-// A program's own ASan runtime refuses to start behind a preload, for fear that
-// it hides the interceptors. Our wrappers pass their calls on to them.
-extern "C" [[gnu::no_sanitize_address]] const char* __asan_default_options() {
-  return "verify_asan_link_order=0";
-}
-
 // "hand-back" hands back every connection; "qp-error" forces every QP to ERR.
 extern "C" int smcsock_fault(const char* name) {
   const std::string_view fault = name != nullptr ? name : "";

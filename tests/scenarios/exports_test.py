@@ -22,7 +22,7 @@ class ExportsTest(unittest.TestCase):
         names = exported(artifacts.preload())
         self.assertLessEqual({"read", "epoll_wait", "smcsock_fault"}, names)
         others = {name for name in names - exported(libc) if not name.startswith("smcsock_")}
-        self.assertEqual(others, {"__asan_default_options"})
+        self.assertEqual(others, set())
 
     def test_needs_only_libc_and_the_unwinder(self):
         needed = re.findall(r"NEEDED.*\[(.*)\]", output("readelf", "-d", artifacts.preload()))

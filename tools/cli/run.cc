@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
@@ -30,6 +31,15 @@ int Run(const Options& options) {
   if (const std::string obstacle = Obstacle(name); !obstacle.empty()) {
     Warn("warning: " + obstacle);
   }
+
+  // A program's own ASan runtime would refuse to start behind a preload, for
+  // fear that it hides the interceptors. Our wrappers pass their calls on to
+  // them.
+  const char* asan = std::getenv("ASAN_OPTIONS");
+  setenv("ASAN_OPTIONS",
+         absl::StrCat("verify_asan_link_order=0:", asan != nullptr ? asan : "")
+             .c_str(),
+         1);
 
   std::vector<char*> arguments;
   arguments.reserve(options.program.size() + 1);

@@ -43,6 +43,12 @@ def ping_pong(stage: Stage, *flags: str) -> int:
     return _PING_PONG_BYTES
 
 
+def asan_second(stage: Stage) -> int:
+    for environment in (stage.server_env, stage.client_env):
+        environment["ASAN_OPTIONS"] = "verify_asan_link_order=0"  # As smcctl run sets it.
+    return ping_pong(stage, "-fsanitize=address")
+
+
 def asan_first(stage: Stage) -> int:
     add_preload(stage, system_library("libasan.so"), first=True)
     return ping_pong(stage, "-fsanitize=address")
@@ -60,13 +66,7 @@ def another_preload(stage: Stage, first: bool) -> int:
 CASES = [
     Case("jemalloc-before", "jemalloc", "Preloaded first", partial(jemalloc, first=True), True),
     Case("jemalloc-after", "jemalloc", "Preloaded second", partial(jemalloc, first=False), True),
-    Case(
-        "asan",
-        "AddressSanitizer",
-        "Linked dynamically",
-        lambda stage: ping_pong(stage, "-fsanitize=address"),
-        must_accelerate=True,
-    ),
+    Case("asan", "AddressSanitizer", "Linked dynamically", asan_second, True),
     Case("asan-first", "AddressSanitizer", "Its runtime preloaded first", asan_first, True),
     Case(
         "asan-static",
