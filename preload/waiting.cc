@@ -1,5 +1,6 @@
 // poll, select and epoll.
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -9,6 +10,7 @@
 #include <optional>
 
 #include "base/clock.h"
+#include "base/private_fd.h"
 #include "preload/wrap.h"
 #include "smc/process/descriptors.h"
 #include "smc/wait/epoll_set.h"
@@ -59,6 +61,18 @@ int EpollWait(int fd, epoll_event* events, int room,
                            [&] { return ToCode(real()); }));
 }
 
+// Some programs pass their descriptor limit with an ordinary fd_set. The kernel
+// forgives that while its table is small, but our high numbers have grown it.
+int SelectCount(int count) {
+  const auto is_open = [](int fd) {
+    return !PrivateFd::IsPrivate(fd) && sys::Call(SYS_fcntl, fd, F_GETFD) >= 0;
+  };
+  return count > FD_SETSIZE && process::Tracking() && !is_open(count - 1) &&
+                 !is_open(FD_SETSIZE) && FdTable::Next(FD_SETSIZE) < 0
+             ? FD_SETSIZE
+             : count;
+}
+
 int Created(int fd) {
   if (fd >= 0 && !Section::Inside()) {
     const KeepErrno keep;
@@ -99,6 +113,7 @@ SMCSOCK_WRAP(int, __ppoll_chk,
 SMCSOCK_WRAP(int, select,
              (int count, fd_set* read, fd_set* write, fd_set* except,
               timeval* timeout)) {
+  count = SelectCount(count);
   bool by_kernel = false;
   const auto real = [&] {
     by_kernel = true;
@@ -125,6 +140,7 @@ SMCSOCK_ALIAS(__select, select);
 SMCSOCK_WRAP(int, pselect,
              (int count, fd_set* read, fd_set* write, fd_set* except,
               const timespec* timeout, const sigset_t* mask)) {
+  count = SelectCount(count);
   return SelectAny(
       {count, read, write, except}, FromOptional(timeout), mask, [=] {
         return SMCSOCK_NEXT(pselect)(count, read, write, except, timeout, mask);

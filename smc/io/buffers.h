@@ -19,6 +19,9 @@ namespace smcsock {
 // A place in an array of iovecs.
 class Buffers {
  public:
+  // Linux moves no more than this in one call.
+  static constexpr size_t kMostPerCall = 0x7ffff000;
+
   Buffers(const void* data, size_t size)
       : head_(static_cast<std::byte*>(const_cast<void*>(data)), size),
         remaining_(size) {}
@@ -60,9 +63,6 @@ class Buffers {
   int64_t ReceiveFrom(int fd, size_t limit, int flags);
 
  private:
-  // Linux moves no more than this in one call.
-  static constexpr size_t kMostPerCall = 0x7ffff000;
-
   template <typename Visitor>
   void Advance(size_t size, Visitor visit) {
     remaining_ -= size;

@@ -170,17 +170,17 @@ int64_t SendFile(Socket& socket, int fd, int file, off_t* offset, size_t size,
   }
   const off_t start =
       offset != nullptr ? *offset : sys::Call(SYS_lseek, file, 0, SEEK_CUR);
-  // An empty read checks the descriptor, its access mode and the offset.
-  char unused = 0;
-  const int64_t status = sys::Call(SYS_fcntl, file, F_GETFL);
-  if (start < 0 || status < 0 || (status & O_DIRECT) != 0 ||
-      sys::Call(SYS_pread64, file, &unused, 0, start) < 0) {
+  FilePart part(file, start, std::min(size, Buffers::kMostPerCall));
+  const int64_t count =
+      start < 0 ? -EINVAL
+                : SendFrom(Call(socket, fd, 0), part, kernel, by_kernel);
+  if (by_kernel) return count;
+  // A file that pread cannot serve gets the kernel's own result or error.
+  if (count == -EINVAL || count == -ESPIPE || count == -EISDIR) {
     const Socket::Hold hold(socket, Reason::kRareCall, Socket::Need::kEnd);
     return kernel();
   }
-  FilePart part(file, start, std::min<size_t>(size, 0x7ffff000));
-  const int64_t count = SendFrom(Call(socket, fd, 0), part, kernel, by_kernel);
-  if (count <= 0 || by_kernel) return count;
+  if (count <= 0) return count;
   if (offset != nullptr) {
     *offset = start + count;
   } else {

@@ -209,7 +209,8 @@ void RingPair::OnCdc(Bytes message) {
 
 void RingPair::OnScan() {
   if (!connected_.load(std::memory_order_acquire)) return;
-  uint32_t news = kRoom;
+  // Without mapped rings, the room may be the link's.
+  uint32_t news = mapped_ ? 0U : kRoom;
   // A CDC that was left out may have begun coalescing.
   if (mapped_ && rx_header_->coalescing.load(std::memory_order_relaxed) != 0) {
     following_ = true;
@@ -227,9 +228,10 @@ void RingPair::OnScan() {
     broken_ = true;
   } else if (consumed > acknowledged()) {
     acknowledged_.store(consumed, std::memory_order_release);
+    news |= kRoom;
   }
   if (broken_ || link_->failed()) news |= kState;
-  OnNews(news);
+  if (news != 0) OnNews(news);
 }
 
 void RingPair::LoadProduced() {

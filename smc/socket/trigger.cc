@@ -32,7 +32,9 @@ void Trigger::Reset(bool is_opener, bool eager) {
   hand_backs_ = 0;
   since_ = 0;
   not_before_ = 0;
-  largest_write_ = 0;
+  // Without traffic to go by. Growing later would send a short bulk transfer
+  // back to TCP for the rest of its life.
+  largest_write_ = eager ? kBulkRingSize : 0;
 }
 
 bool Trigger::Due(Nanos now) {

@@ -135,6 +135,7 @@ bool EpollSet::AddLink(const std::shared_ptr<linkgroup::Link>& link) {
   }
   LinkUse& use = links_[link->channel_fd()];
   ++adopted_;
+  ++adoptions_;
   if (use.members++ > 0) return true;
   use.link = link;
   use.hot = true;

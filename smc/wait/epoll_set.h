@@ -84,6 +84,9 @@ class EpollSet final : public Tracked {
   int Gather(std::span<epoll_event> events, bool ask_kernel);
   int Sleep(std::span<epoll_event> events, Nanos deadline,
             const sigset_t* mask);
+  // Adds ready members to the `count` events that the kernel gave.
+  int TopUp(std::span<epoll_event> events, int count,
+            uint32_t adoptions_before);
   // Acts on our own events, and removes them.
   int Digest(std::span<epoll_event> events);
   // Returns whether a member may be ready.
@@ -110,7 +113,8 @@ class EpollSet final : public Tracked {
   Relaxed<int> fd_;
   Relaxed<bool> needs_claim_;
   Relaxed<bool> exposed_;
-  std::atomic<int> adopted_{0};   // Members with a lease.
+  std::atomic<int> adopted_{0};  // Members with a lease.
+  std::atomic<uint32_t> adoptions_{0};
   std::atomic<int> sleepers_{0};  // Threads inside the kernel's wait.
   Relaxed<Nanos> kernel_due_;     // By RoughNow().
   Relaxed<bool> rings_first_;

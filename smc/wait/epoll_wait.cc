@@ -92,6 +92,7 @@ int EpollSet::WaitWithRings(std::span<epoll_event> events, Nanos timeout,
 }
 
 int EpollSet::Gather(std::span<epoll_event> events, bool ask_kernel) {
+  const uint32_t adoptions = adoptions_;
   bool ready = PollHotLinks();
   int count = 0;
   if (ask_kernel) {
@@ -112,14 +113,22 @@ int EpollSet::Gather(std::span<epoll_event> events, bool ask_kernel) {
       kernel_due_ = count > 0 || full ? 0 : RoughNow() + kKernelInterval;
     }
   }
-  if (!ready) return count;
+  return ready ? TopUp(events, count, adoptions) : count;
+}
+
+int EpollSet::TopUp(std::span<epoll_event> events, int count,
+                    uint32_t adoptions_before) {
   const Lock lock(mutex_);
+  // The kernel may have reported a socket that has become ours since. A second
+  // event for it would send the caller into a read that blocks.
+  if (count > 0 && adoptions_ != adoptions_before) return count;
   return count + Collect(events.subspan(count));
 }
 
 int EpollSet::Sleep(std::span<epoll_event> events, Nanos deadline,
                     const sigset_t* mask) {
   CoolLinks();
+  uint32_t adoptions = 0;
   {
     const Lock lock(mutex_);
     if (const int count = Collect(events)) return count;
@@ -128,6 +137,7 @@ int EpollSet::Sleep(std::span<epoll_event> events, Nanos deadline,
     } else if (!hot_.empty()) {
       return 0;
     }
+    adoptions = adoptions_;
     ++sleepers_;
   }
   absl::Cleanup leave = [this] { --sleepers_; };
@@ -139,8 +149,7 @@ int EpollSet::Sleep(std::span<epoll_event> events, Nanos deadline,
   if (count == 0 && Section::Signalled()) return -EINTR;
   count = Digest(events.first(count));
   kernel_due_ = count > 0 ? 0 : RoughNow() + kKernelInterval;
-  const Lock lock(mutex_);
-  return count + Collect(events.subspan(count));
+  return TopUp(events, count, adoptions);
 }
 
 int EpollSet::Digest(std::span<epoll_event> events) {

@@ -1,6 +1,8 @@
 """select, poll and epoll."""
 
+import ctypes
 import os
+import resource
 import select
 import socket
 import time
@@ -10,8 +12,8 @@ from select import (
 )  # fmt: skip
 
 from harness import (
-    PATIENCE, SOON, STALL, End, case, connect, equal, expect_event, fails, lasts, poll,
-    still_accelerated, watch,
+    PATIENCE, SOON, STALL, End, case, connect, equal, expect_event, fails, hand_back, lasts, libc,
+    poll, still_accelerated, watch,
 )  # fmt: skip
 
 
@@ -188,3 +190,40 @@ def backpressure():
         equal(poll(end, POLLOUT), POLLOUT)
     still_accelerated(end, peer)
     expect_event(epoll, end, EPOLLOUT)
+
+
+@case
+def select_with_oversized_count():
+    """select may be given the descriptor limit with a set of the usual size."""
+    end, peer = connect()
+    beyond = b"\xff" * 4096
+    memory = ctypes.create_string_buffer((1 << end.fileno()).to_bytes(128, "little") + beyond)
+    count = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], 8 * len(beyond))
+    peer.send(10)
+    equal(libc.select(count, memory, None, None, None), 1)
+    equal(memory.raw[128:-1], beyond)
+    end.expect(10)
+    still_accelerated(end, peer)
+
+
+@case
+def epoll_reports_a_socket_once():
+    """One epoll_wait never names a socket twice, whichever path its bytes take meanwhile."""
+    server, pairs, epoll = End(), {}, select.epoll()
+    port = server.listen()
+    for _ in range(40):
+        client, accepted = End(), End()
+        client.dial(port)
+        accepted.accept(server.listener)
+        epoll.register(accepted, EPOLLIN)
+        pairs[accepted.fileno()] = client, accepted
+    for turn in range(300):
+        if turn % 50 == 49:
+            hand_back()
+        for client, _ in pairs.values():
+            client.send(8)
+        for _ in range(10):
+            ready = [fd for fd, _ in epoll.poll(0)]
+            equal(len(ready), len(set(ready)))
+        for _, accepted in pairs.values():
+            accepted.expect(8)
