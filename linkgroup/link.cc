@@ -33,6 +33,11 @@ bool Link::PollLocking() {
   return PollLocked();
 }
 
+uint64_t Link::Arrivals() {
+  const Lock lock(mutex_);
+  return messenger_->counters().receive_completions;
+}
+
 bool Link::PollLocked() {
   if (withheld_) [[unlikely]] {
     return false;

@@ -68,6 +68,9 @@ class Link {
   // Like Poll, and also waits out a dispatch that another thread has begun.
   bool PollLocking();
 
+  // Moves on whenever a message has come.
+  uint64_t Arrivals();
+
   // Whether a write would be taken. OnScan tells when that changes to true.
   bool HasRoom() const { return has_room_; }
   // Posts `writes` and then `cdc`. Out of credit, it posts the writes that

@@ -301,7 +301,10 @@ Nanos Session::Expire(Nanos now) {
   }
   if (!negotiating_.empty() && now - last_change_ < 4 * kLinger)
     return now + kUnresponsive;
-  return now < quiet ? quiet : kNever;
+  const bool has_spares = std::ranges::any_of(
+      group_.members(),
+      [](const Member& member) { return member.pool.free() > 0; });
+  return now < quiet && (deals_.empty() || has_spares) ? quiet : kNever;
 }
 
 }  // namespace smcsock

@@ -20,6 +20,7 @@ constexpr size_t kMostNegotiations = 2 * kProposalsInFlight;
 constexpr size_t kMostServices = 64;
 // Each keeps a ring, though it no longer has a connection.
 constexpr size_t kMostUnreleased = 256;
+constexpr Nanos kMomentsAway = 20 * kMillisecond;
 constexpr Nanos kNegotiationTime = 5 * kSecond;
 
 }  // namespace
@@ -167,6 +168,13 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
       const Reason reason =
           group_.CreateFirstLink(deal.peer.mapped && MayMap(), now);
       if (reason != Reason::kNone) return reason;
+    }
+    // On one host the second link is moments away, and keeps threads apart.
+    if (peer_uid_ && !deal.first_contact && now - deal.since < kMomentsAway &&
+        !std::ranges::all_of(
+            group_.members(),
+            [](const Member& m) { return m.link->active(); })) {
+      return Reason::kNone;
     }
     Member* member =
         deal.first_contact ? &group_.members().front() : group_.Pick();

@@ -194,7 +194,7 @@ TEST(LlcTest, RefusesWhatIsMalformed) {
 
 TEST(CdcTest, Layout) {
   ExpectWire(Cdc{0x0102, kAccept.token, Cursor::At(3 * 16384 + 616, 16384),
-                 Cursor::At(2 * 16384 + 15000, 16384), true, true},
+                 Cursor::At(2 * 16384 + 15000, 16384), Coalescing::kOn, true},
              Layout(44, {{0, "fe2c0102"},
                          {4, "e1e2e3e4"},
                          {10, "0003"},

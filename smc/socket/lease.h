@@ -184,6 +184,8 @@ class Lease final : public RingPair,
   Nanos stuck_since_ = 0;
   uint64_t last_activity_ = 0;
   uint64_t last_progress_ = 0;
+  uint64_t last_arrivals_ = 0;
+  Nanos peer_heard_at_ = 0;
 };
 
 }  // namespace smcsock

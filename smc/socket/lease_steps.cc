@@ -22,6 +22,7 @@ constexpr Nanos kPatience = 100 * kMillisecond;
 constexpr Nanos kMappedDeadline = 200 * kMillisecond;
 constexpr Nanos kUnmappedDeadline = 5 * kSecond;
 constexpr Nanos kStall = 100 * kMillisecond;
+constexpr Nanos kLongestTurn = kSecond;
 // For the first direction to switch.
 constexpr Nanos kSwitchTimeout = kSecond;
 constexpr size_t kLeastWindow = 4096;
@@ -442,8 +443,18 @@ void Lease::CheckForStall(Nanos now) {
       consumed != 0 ? consumed : ~uint64_t{tcp::Unacknowledged(socket().fd())};
   if (std::exchange(last_progress_, progress) != progress ||
       stuck_since_ == 0) {
-    stuck_since_ = now;
-  } else if (now - stuck_since_ >= (mapped() ? kStall : 2 * kStall)) {
+    stuck_since_ = peer_heard_at_ = now;
+    last_arrivals_ = link().Arrivals();
+    return;
+  }
+  // A peer that is busy with the link's other connections will get to this one,
+  // and handing back would only add to its work.
+  const uint64_t arrivals = link().Arrivals();
+  if (std::exchange(last_arrivals_, arrivals) != arrivals && Writable() &&
+      now - stuck_since_ < kLongestTurn) {
+    peer_heard_at_ = now;
+  }
+  if (now - peer_heard_at_ >= (mapped() ? kStall : 2 * kStall)) {
     End(Need::kEnd, Reason::kStalled);
   }
 }
