@@ -20,7 +20,7 @@ constexpr size_t kMostNegotiations = 2 * kProposalsInFlight;
 constexpr size_t kMostServices = 64;
 // Each keeps a ring, though it no longer has a connection.
 constexpr size_t kMostUnreleased = 256;
-constexpr Nanos kMomentsAway = 20 * kMillisecond;
+constexpr Nanos kMomentsAway = 500 * kMillisecond;
 constexpr Nanos kNegotiationTime = 5 * kSecond;
 
 }  // namespace
@@ -169,8 +169,8 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
           group_.CreateFirstLink(deal.peer.mapped && MayMap(), now);
       if (reason != Reason::kNone) return reason;
     }
-    // On one host the second link is moments away, and keeps threads apart.
-    if (peer_uid_ && !deal.first_contact && now - deal.since < kMomentsAway &&
+    // Connections should spread over a second link that is moments away.
+    if (!deal.first_contact && now - deal.since < kMomentsAway &&
         !std::ranges::all_of(
             group_.members(),
             [](const Member& m) { return m.link->active(); })) {

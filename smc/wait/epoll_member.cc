@@ -44,7 +44,13 @@ void EpollMember::OnNews(uint32_t news) {
       ((news & RingPair::kData) != 0 && (events & kReadable) != 0) ||
       ((news & RingPair::kRoom) != 0 && (events & kWritable) != 0)) {
     const Lock lock(set_.mutex_);
+    const bool was_rung = set_.rung_;
     set_.Enqueue(*this);
+    // An edge-triggered outer set needs a new edge for each arrival.
+    if (set_.exposed_ && was_rung && queued) {
+      set_.rung_ = false;
+      set_.Ring();
+    }
   }
 }
 
@@ -141,7 +147,7 @@ uint32_t EpollMember::Pending() {
   if (!registered_ || fired_) return 0;
   const uint32_t wanted = event_.events | kAlwaysReported;
   // Off the ready list, only a CDC brings the member back.
-  if ((wanted & EPOLLET) == 0) {
+  if ((wanted & EPOLLET) == 0 && !set_.exposed_) {
     const uint32_t pending = lease_->Readiness() & wanted;
     if (pending != 0 || !lease_->following()) return pending;
   }

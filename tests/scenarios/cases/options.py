@@ -6,6 +6,7 @@ import signal
 import socket
 import struct
 import termios
+import time
 from errno import EAGAIN, ECONNRESET
 from select import POLLERR, POLLIN, POLLRDHUP
 from socket import IPPROTO_TCP, SOL_SOCKET
