@@ -24,6 +24,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <ctime>
 #include <random>
 #include <span>
 #include <string>
@@ -159,6 +160,7 @@ uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
       1, std::max<size_t>(kLargestCall / connections.size(), 2048));
   std::minstd_rand random;
   std::vector<pollfd> polls(connections.size());
+  clock_t rested = std::clock();
   for (uint64_t received = 0;;) {
     if (breaking != 0) {
       breaking = 0;
@@ -172,7 +174,9 @@ uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
       return received;
     }
     // A guest has one core, which the commands that watch us need too.
-    usleep(2000);
+    const clock_t busy = std::clock() - rested;
+    usleep(std::clamp<clock_t>(4 * busy, 2000, 60000));
+    rested = std::clock();
     // The timeout covers a signal that comes just before the call.
     if (poll(polls.data(), polls.size(), 1000) <= 0) continue;
     for (size_t i = 0; i < polls.size(); ++i) {
