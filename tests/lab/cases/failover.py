@@ -36,7 +36,7 @@ def await_tcp(stream: Stream) -> None:
     stream.await_progress()
 
 
-@case(quick=True)
+@case()
 def each_link_in_turn(a: Host, b: Host) -> None:
     """One link goes down; it returns and the other goes down; the payload stays on RDMA."""
     stream = on_two_links(a, b)

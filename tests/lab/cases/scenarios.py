@@ -25,7 +25,7 @@ def run_scenarios(a: Host, b: Host, group: str, names: str) -> None:
     a.start(as_root("run", a.address, b.address, *cases)).finish(120 * len(cases))
 
 
-@case(quick=True)
+@case()
 def ending(a: Host, b: Host) -> None:
     """Half close, close with full buffers, resets, exit and a stopped reader."""
     # Not writer_killed: between hosts, a killed writer's stream may end in a reset.
