@@ -47,7 +47,7 @@ Ticks Meter::After(double seconds) const {
 
 void Meter::WarmUp(Load& load) {
   constexpr double kSliceSeconds = 0.01;
-  constexpr double kUpgradeSeconds = 5;
+  constexpr double kUpgradeSeconds = 30;
   const Ticks warm = After(job_.warm_up_seconds);
   const Ticks give_up = After(kUpgradeSeconds);
   const uint64_t requests =
