@@ -67,6 +67,8 @@ class Session {
 
   // Whether a proposal has a chance.
   bool Usable(Nanos now) const;
+  // Whether a proposal would wait long for its turn.
+  bool Crowded() const { return negotiating_.size() >= kLongestQueue; }
   // Only a hint, since the peer names itself. Each proposal is checked anyway.
   bool IsSamePeer(const Session& other) const;
   bool HasServed(const Endpoint& acceptor) const {
@@ -95,6 +97,8 @@ class Session {
 
  private:
   using Member = linkgroup::LinkGroup::Member;
+
+  static constexpr size_t kLongestQueue = 1024;
 
   // One connection's course, from Proposal to Release.
   struct Deal {

@@ -19,6 +19,7 @@ constexpr ptrdiff_t kMostSessionsPerSocket = 4;
 // A group needs a channel and two links, and a few more for a moment.
 constexpr int kDescriptorsPerGroup = 8;
 constexpr Nanos kProposalTime = 5 * kSecond;
+constexpr Nanos kQueueTime = 200 * kMillisecond;
 constexpr Nanos kFirstProbeDelay = 100 * kMicrosecond;
 constexpr Nanos kLastProbeDelay = 500 * kMillisecond;
 
@@ -92,6 +93,11 @@ void Switchboard::Seek(Suitor& suitor) {
 }
 
 void Switchboard::Propose(Suitor& suitor, Session& session) {
+  // That is no failure, so it earns no back-off.
+  if (session.Crowded()) {
+    suitor.candidate.socket.socket->trigger().Postpone(Now(), kQueueTime);
+    return Dismiss(suitor, Reason::kNone);
+  }
   suitor.tried.push_back(session.id());
   suitor.deadline = Now() + kProposalTime;
   suitors_changed_ = true;

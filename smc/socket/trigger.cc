@@ -13,6 +13,7 @@ constexpr uint32_t kOpenerThreshold = 32;
 // The acceptor is ready first, so that the opener's proposal finds it.
 constexpr uint32_t kAcceptorThreshold = 16;
 constexpr uint32_t kRetryThreshold = 4;
+constexpr uint32_t kFreeProbes = 3;
 // Traffic that has gone on this long is steady, however slow.
 constexpr Nanos kSteady = 200 * kMillisecond;
 
@@ -39,9 +40,9 @@ void Trigger::Reset(bool is_opener, bool eager) {
 
 bool Trigger::Due(Nanos now) {
   if (since_ == 0) since_ = now;
-  return now >= not_before_ &&
-         (score_ >= threshold_ ||
-          (score_ >= kRetryThreshold && now - since_ >= kSteady));
+  return now >= not_before_ && (score_ >= threshold_ ||
+                                (failures_ == 0 && score_ >= kRetryThreshold &&
+                                 now - since_ >= kSteady));
 }
 
 void Trigger::Postpone(Nanos now, Nanos delay) {
@@ -59,6 +60,10 @@ void Trigger::Failed(Nanos now) {
                ? Doubling(10 * kMillisecond, 2 * failures_, 60 * kSecond)
                : Doubling(100 * kMicrosecond, failures_, 250 * kMillisecond));
   failures_ += 1;
+  // So that probing stays a small part of slow traffic too.
+  if (!is_opener_ && failures_ > kFreeProbes) {
+    threshold_ = threshold_ << std::min(failures_ - kFreeProbes, 3U);
+  }
 }
 
 void Trigger::Upgraded(Nanos now) {

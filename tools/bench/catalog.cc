@@ -199,16 +199,17 @@ void AddScale(std::vector<Workload>& all) {
                   {"only-100", Accelerated(hundred)}},
                  {{"cost of a request over that with only the 100",
                    Ratio("per_second", "only-100", "smcsock"), kAtMost, 1.2}}});
-  all.push_back({"all-busy",
-                 kSuite,
-                 "10,000 busy connections",
-                 FreeDuel({.pattern = Pattern::kMany,
-                           .connections = 10000,
-                           .warm_up_seconds = 3,
-                           .stretch = 5}),
-                 {RateOverTcp(kAbove, 1),
-                  {"ring memory over its budget", Value("ring_budget_used"),
-                   kAtMost, 1}}});
+  all.push_back(
+      {"all-busy",
+       kSuite,
+       "10,000 busy connections",
+       FreeDuel({.pattern = Pattern::kMany,
+                 .connections = 10000,
+                 .warm_up_seconds = 8,  // Upgrading them all takes that long.
+                 .stretch = 5}),
+       {RateOverTcp(kAbove, 1),
+        {"ring memory over its budget", Value("ring_budget_used"), kAtMost,
+         1}}});
   // Enough requests to touch every page of a ring that is too large.
   const Job one = {.pattern = Pattern::kMany, .warm_up_requests = 2048};
   Job more = one;
