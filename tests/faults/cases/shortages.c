@@ -1,6 +1,7 @@
 // Connections made when something has run out. The room that is left grows step
 // by step, so that the upgrade fails at each point of its way.
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "pair.h"
 
@@ -113,7 +114,13 @@ static void allow_file_size(void) {
   set_soft_limit(RLIMIT_FSIZE, RLIM_INFINITY);
 }
 
-static void refuse_threads(long room) { set_soft_limit(RLIMIT_NPROC, room); }
+// Not by setrlimit, before which a listening process would start its thread.
+static void refuse_threads(long room) {
+  struct rlimit limit;
+  CHECK(getrlimit(RLIMIT_NPROC, &limit) == 0);
+  limit.rlim_cur = room;
+  CHECK(syscall(SYS_setrlimit, RLIMIT_NPROC, &limit) == 0);
+}
 static void allow_threads(void) { set_soft_limit(RLIMIT_NPROC, RLIM_INFINITY); }
 
 static void descriptors(void) {
