@@ -6,12 +6,6 @@ exports_files([
 ])
 
 cc_library(
-    name = "bare_datagrams",
-    hdrs = ["bare_datagrams.h"],
-    deps = [":sys"],
-)
-
-cc_library(
     name = "bytes",
     hdrs = ["bytes.h"],
 )
@@ -29,6 +23,26 @@ cc_test(
 cc_library(
     name = "clock",
     hdrs = ["clock.h"],
+)
+
+cc_library(
+    name = "linger_guard",
+    srcs = ["linger_guard.cc"],
+    hdrs = ["linger_guard.h"],
+    deps = [
+        ":clock",
+        ":sys",
+    ],
+)
+
+cc_test(
+    name = "linger_guard_test",
+    size = "small",
+    srcs = ["linger_guard_test.cc"],
+    deps = [
+        ":linger_guard",
+        "@gtest",
+    ],
 )
 
 cc_library(
@@ -72,6 +86,7 @@ cc_library(
     srcs = ["private_fd.cc"],
     hdrs = ["private_fd.h"],
     deps = [
+        ":linger_guard",
         ":mutex",
         ":sys",
     ],

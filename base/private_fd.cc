@@ -9,6 +9,7 @@
 #include <atomic>
 #include <bit>
 
+#include "base/linger_guard.h"
 #include "base/sys.h"
 
 namespace smcsock {
@@ -59,6 +60,7 @@ PrivateFd PrivateFd::Open(absl::FunctionRef<int64_t()> open) {
 
 void PrivateFd::Reset() {
   if (fd_ < 0) return;
+  const LingerGuard guard(std::exchange(exposed_, false));
   const Lock lock(mutex);
   Disown(fd_);
   sys::Call(SYS_close, std::exchange(fd_, -1));

@@ -16,9 +16,10 @@ namespace smcsock {
 class PrivateFd {
  public:
   PrivateFd() = default;
-  PrivateFd(PrivateFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  PrivateFd(PrivateFd&& other) noexcept { *this = std::move(other); }
   PrivateFd& operator=(PrivateFd&& other) noexcept {
     std::swap(fd_, other.fd_);
+    std::swap(exposed_, other.exposed_);
     return *this;
   }
   ~PrivateFd() { Reset(); }
@@ -29,6 +30,10 @@ class PrivateFd {
 
   explicit operator bool() const { return fd_ >= 0; }
   int get() const { return fd_; }
+  // A stranger sent it, or can send descriptors to it. It is then closed under
+  // a LingerGuard.
+  void MarkExposed() { exposed_ = true; }
+  bool exposed() const { return exposed_; }
   void Reset();
   // Gives up the descriptor to a library that will close it. Call Disown just
   // before it does.
@@ -52,6 +57,7 @@ class PrivateFd {
 
  private:
   int fd_ = -1;
+  bool exposed_ = false;
 };
 
 }  // namespace smcsock

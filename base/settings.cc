@@ -7,6 +7,8 @@
 #include <atomic>
 #include <bit>
 #include <charconv>
+#include <cstdlib>
+#include <cstring>
 #include <initializer_list>
 #include <optional>
 #include <utility>
@@ -232,6 +234,10 @@ const Settings& settings() {
   if (!parsed.load(std::memory_order_acquire) && environ != nullptr &&
       !parsed.exchange(true)) [[unlikely]] {
     ParseSettings(environ, current);
+    const char* const home = secure_getenv("HOME");
+    if (home != nullptr && std::strlen(home) < current.home.size()) {
+      std::string_view(home).copy(current.home.data(), current.home.size());
+    }
   }
   return current;
 }

@@ -39,6 +39,8 @@ struct Settings {
   PortList ports;
   PortList exclude_ports;
   std::array<char, PATH_MAX> key_file{};  // Empty for the default.
+  // $HOME at the start, since a server may clear its workers' environment.
+  std::array<char, PATH_MAX - NAME_MAX> home{};
   bool summary = false;
   bool map_rings = true;
 };

@@ -50,12 +50,12 @@ RingPool::Acquired RingPool::Acquire(size_t size, Ring::Use use) {
     if (match != free_.end()) {
       std::shared_ptr<Ring> ring = std::move(*match);
       free_.erase(match);
-      std::memset(ring->region().bytes().data(), 0, kRingHeaderSize);
+      std::memset(ring->region().bytes().data(), 0, Ring::HeaderSize(use));
       ++in_use_;
       return {std::move(ring)};
     }
 
-    const size_t bytes = kRingHeaderSize + size;
+    const size_t bytes = Ring::HeaderSize(use) + size;
     const bool smallest = size <= kMinRingSize;
     const size_t share = smallest ? 1 : 2;
     Reason reason = Reason::kRingBudget;

@@ -15,7 +15,7 @@
 
 namespace smcsock::linkgroup {
 
-// A ring's data follows one page of header.
+// A receive ring's data follows one page of header.
 inline constexpr size_t kRingHeaderSize = kPageSize;
 
 struct RingBudget {
@@ -37,7 +37,11 @@ class Ring {
   Ring& operator=(const Ring&) = delete;
 
   const wr::MemoryRegion& region() const { return *region_; }
-  size_t size() const { return region_->bytes().size() - kRingHeaderSize; }
+  static size_t HeaderSize(Use use) {
+    return use == Use::kReceive ? kRingHeaderSize : 0;
+  }
+  std::byte* data() const { return region_->bytes().data() + HeaderSize(use_); }
+  size_t size() const { return region_->bytes().size() - HeaderSize(use_); }
   Use use() const { return use_; }
 
   // Whether the peer has been told of it, and whether it has agreed.

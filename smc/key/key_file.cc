@@ -90,12 +90,8 @@ std::optional<Loaded> Refusal(int64_t result, const struct stat& status) {
 
 Path PathToWrite() {
   if (settings().key_file[0] != '\0') return settings().key_file;
-  const char* const home = secure_getenv("HOME");
-  if (home == nullptr || home[0] != '/' ||
-      std::strlen(home) + kPathInHome.size() >= PATH_MAX) {
-    return Join(kSystemPath);
-  }
-  return Join(home, kPathInHome);
+  const char* const home = settings().home.data();
+  return home[0] == '/' ? Join(home, kPathInHome) : Join(kSystemPath);
 }
 
 Path PathToRead() {

@@ -140,7 +140,9 @@ TEST_F(KeyFileTest, ReplacesOnlyWhenAsked) {
 }
 
 TEST_F(KeyFileTest, LooksAtSettingThenHomeThenEtc) {
-  setenv("HOME", folder_.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  MutableSettingsForTest().home = {};
+  folder_.string().copy(MutableSettingsForTest().home.data(), PATH_MAX - 1);
+  unsetenv("HOME");  // NOLINT(concurrency-mt-unsafe)
   const fs::path in_home = folder_ / ".config/smcsock/key";
   EXPECT_EQ(PathToWrite().data(), in_home);
   EXPECT_STREQ(PathToRead().data(), "/etc/smcsock/key");

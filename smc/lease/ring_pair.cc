@@ -36,7 +36,7 @@ RingPair::RingPair(std::shared_ptr<linkgroup::Link> link,
       ring_(std::move(ring)),
       mapped_(link_->mapped()),
       rx_header_(reinterpret_cast<RingHeader*>(ring_->region().bytes().data())),
-      rx_data_(ring_->region().bytes().data() + kRingHeaderSize) {}
+      rx_data_(ring_->data()) {}
 
 void RingPair::Connect(Remote remote, size_t rx_size) {
   rx_size_ = rx_size;
@@ -46,7 +46,7 @@ void RingPair::Connect(Remote remote, size_t rx_size) {
     tx_header_ = reinterpret_cast<RingHeader*>(remote_.mapping.get());
     tx_data_ = remote_.mapping.get() + kRingHeaderSize;
   } else {
-    tx_data_ = remote_.staging->region().bytes().data() + kRingHeaderSize;
+    tx_data_ = remote_.staging->data();
   }
   connected_.store(true, std::memory_order_release);
 }

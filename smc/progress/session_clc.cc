@@ -159,7 +159,6 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
     if (group_.contacted() && group_.Pick() == nullptr) return Reason::kNone;
     deal.phase = Deal::Phase::kProposed;
     deal.since = now;
-    deal.since = now;
     SendClc(wire_id, deal, Clc::Type::kProposal);
     return Reason::kNone;
   }

@@ -52,7 +52,7 @@ linkgroup::RingBudget& Switchboard::budget() {
   // to register tells that memory has run out.
   const bool privileged = sys::Call(SYS_geteuid) == 0;
   ring_budget.pinned_limit =
-      privileged ? SIZE_MAX / 2 : locked.rlim_cur / 8 * 7;
+      privileged ? SIZE_MAX / 2 : locked.rlim_cur / 16 * 15;
   return ring_budget;
 }
 

@@ -42,6 +42,7 @@ cc_library(
         ":socket_owner",
         ":unix_channel",
         "//base:clock",
+        "//base:linger_guard",
         "//base:private_fd",
         "//base:reason",
         "//base:sys",
@@ -65,6 +66,7 @@ cc_library(
     srcs = ["unix_channel.cc"],
     hdrs = ["unix_channel.h"],
     deps = [
+        "//base:linger_guard",
         "//base:private_fd",
         "//base:sys",
         "//linkgroup:control_channel",

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/linger_guard.h"
 #include "base/private_fd.h"
 #include "base/sys.h"
 #include "smc/rendezvous/socket_owner.h"
@@ -27,6 +28,7 @@ const Endpoint& There(const End& end) {
 }
 
 Probed Meet(const End& end, PrivateFd fd) {
+  fd.MarkExposed();
   ucred peer{};
   socklen_t size = sizeof peer;
   if (sys::Call(SYS_getsockopt, fd.get(), SOL_SOCKET, SO_PEERCRED, &peer,
@@ -52,6 +54,7 @@ class LocalOffer final : public Attempt {
   Reason reason() const override { return reason_; }
 
   std::optional<Meeting> Step() override {
+    const LingerGuard guard;  // Open closes what it cannot keep.
     int64_t accepted = 0;
     PrivateFd fd = PrivateFd::Open([&] {
       return accepted = sys::Call(SYS_accept4, listener_.get(), nullptr,
@@ -110,6 +113,7 @@ Started Offer(const End& end) {
   PrivateFd listener = PrivateFd::Open(
       [] { return sys::Call(SYS_socket, AF_UNIX, kSocketType, 0); });
   if (!listener) return {nullptr, Reason::kNoDescriptors};
+  listener.MarkExposed();
   const AbstractAddress name = OfferAddress(end.tuple);
   int64_t error = sys::Call(SYS_bind, listener.get(), &name.address, name.size);
   if (error == 0) error = sys::Call(SYS_listen, listener.get(), kBacklog);

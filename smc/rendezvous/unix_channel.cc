@@ -1,11 +1,13 @@
 #include "smc/rendezvous/unix_channel.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
 
+#include "base/linger_guard.h"
 #include "base/sys.h"
 
 namespace smcsock {
@@ -45,6 +47,7 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
                 .msg_iovlen = 1,
                 .msg_control = control.bytes.data(),
                 .msg_controllen = CMSG_LEN(sizeof(int))};
+  const LingerGuard guard;
   int64_t size = 0;
   message.fd = PrivateFd::Open([&] {
     // A peer that closes with our messages unread leaves ECONNRESET, which the
@@ -60,6 +63,10 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
     }
     return fd;
   });
+  // Only a memory file has seals.
+  if (message.fd && sys::Call(SYS_fcntl, message.fd.get(), F_GET_SEALS) < 0) {
+    message.fd.MarkExposed();
+  }
   if (size == -EAGAIN) return Result::kWouldBlock;
   if (size <= 0 || (header.msg_flags & MSG_TRUNC) != 0) return Result::kClosed;
   message.size = size;

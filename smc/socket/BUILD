@@ -27,7 +27,7 @@ cc_library(
     hdrs = ["ownership.h"],
     deps = [
         ":tcp",
-        "//base:bare_datagrams",
+        "//base:linger_guard",
         "//base:bytes",
         "//base:clock",
         "//base:mutex",

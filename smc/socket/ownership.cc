@@ -7,9 +7,9 @@
 #include <array>
 #include <cerrno>
 
-#include "base/bare_datagrams.h"
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "base/linger_guard.h"
 #include "base/mutex.h"
 #include "base/section.h"
 #include "base/sys.h"
@@ -120,12 +120,13 @@ RequestBox::RequestBox()
         return sys::Call(SYS_socket, AF_UNIX,
                          SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
       })) {
-  RefuseDescriptors(fd_.get());
+  if (!RefuseDescriptors(fd_.get())) fd_.MarkExposed();
   const AbstractAddress name = AddressOf(id_);
   if (sys::Call(SYS_bind, fd_.get(), &name.address, name.size) < 0) fd_.Reset();
 }
 
 std::optional<RequestBox::Request> RequestBox::Take() {
+  const LingerGuard guard(fd_.exposed());
   RequestBytes request{};
   if (sys::Call(SYS_read, fd_.get(), request.data(), request.size()) < 0) {
     return std::nullopt;

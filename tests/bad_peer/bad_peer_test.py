@@ -6,6 +6,7 @@ import mmap
 import os
 import random
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -62,6 +63,18 @@ def probe(ports):
 
 def readable(sock, timeout=0):
     return bool(select.select([sock], [], [], timeout)[0])
+
+
+def lingering_socket(stack):
+    """Closing it blocks for an hour, since its peer reads nothing."""
+    with socket.create_server((victim.HOST, 0)) as listener:
+        sock = socket.create_connection(listener.getsockname())
+        stack.enter_context(listener.accept()[0])
+    with suppress(BlockingIOError):
+        while sock.send(bytes(1 << 20), socket.MSG_DONTWAIT):
+            pass
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+    return sock
 
 
 class Program(Process):
@@ -160,6 +173,20 @@ class Misbehaviours:
         peer = self.keep(Peer(*self.rendezvous(ports), ports, self.PEER_OPENS))
         self.peers.append(peer)
         return peer.proceed(steps)
+
+    @contextmanager
+    def victim_stopped(self):
+        os.kill(self.victim.pid, signal.SIGSTOP)
+        os.waitpid(self.victim.pid, os.WUNTRACED)
+        yield
+        os.kill(self.victim.pid, signal.SIGCONT)
+
+    def pass_lingering(self, channel, message, count=1):
+        """While the victim is stopped, so that its close is the last."""
+        socks = [lingering_socket(self.theirs) for _ in range(count)]
+        socket.send_fds(channel, [message], [sock.fileno() for sock in socks])
+        for sock in socks:
+            sock.close()
 
     def check_dropped(self, peer):
         peer.wait(lambda: peer.closed, "the victim to close the channel")
@@ -364,6 +391,16 @@ class Misbehaviours:
         with self.assertRaises(PermissionError):
             socket.send_fds(peer.bell, [b""], [peer.ring.file.fileno()])
 
+    def test_passing_sockets_that_linger(self):
+        later, malformed = bytes([15, 1, 2]), bytes([wire.NUDGE])
+        peer = self.meet()
+        with self.victim_stopped():
+            self.pass_lingering(peer.channel, later)
+            self.pass_lingering(peer.channel, later, count=3)
+            peer.send(malformed)
+            self.pass_lingering(peer.channel, later)  # Unread when the channel closes.
+        self.check_dropped(peer)
+
     def test_never_answering(self):
         silent = [self.meet(steps) for steps in range(3)]
         unreleasing = self.meet()
@@ -466,6 +503,15 @@ class VictimOpens(Misbehaviours, unittest.TestCase):
         for _ in range(100):
             self.check_tcp_works(tcp)
         self.assertFalse(readable(listener))
+
+    def test_lingering_socket_in_a_channel_that_is_never_accepted(self):
+        ports = self.new_ports()
+        tcp = self.connect(ports)
+        wait_until(lambda: wire.offer_name(ports)[1:] in self.victim.proc("net/unix"), "an offer")
+        with self.victim_stopped():
+            self.keep(probe(ports))
+            self.pass_lingering(self.keep(probe(ports)), b"x")
+        self.check_tcp_works(tcp)
 
     @needs_second_uid
     def test_stranger_answers_the_offer_first(self):

@@ -19,7 +19,7 @@ cc_library(
     srcs = ["doorbell.cc"],
     hdrs = ["doorbell.h"],
     deps = [
-        "//base:bare_datagrams",
+        "//base:linger_guard",
         "//base:private_fd",
         "//base:sys",
     ],

@@ -10,7 +10,7 @@
 #include <iterator>
 #include <string_view>
 
-#include "base/bare_datagrams.h"
+#include "base/linger_guard.h"
 #include "base/sys.h"
 
 namespace smcsock::wr::shm {
@@ -37,7 +37,7 @@ int Doorbell::Open() {
                      SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   });
   if (!fd_) return EMFILE;
-  RefuseDescriptors(fd());
+  if (!RefuseDescriptors(fd())) fd_.MarkExposed();
   number_ = sys::Random64();
   const BellAddress name(number_);
   return static_cast<int>(-sys::Call(SYS_bind, fd(), &name.address, name.size));
@@ -54,6 +54,7 @@ bool Doorbell::Silence() const {
   // Whoever keeps ringing must not keep us here.
   constexpr int kMaxBatches = 256;
   std::array<mmsghdr, kBatch> messages{};
+  const LingerGuard guard(fd_.exposed());
   bool rung = false;
   for (int i = 0; i < kMaxBatches; ++i) {
     const int64_t taken = sys::Call(SYS_recvmmsg, fd(), messages.data(), kBatch,

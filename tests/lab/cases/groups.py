@@ -32,8 +32,9 @@ def descriptors(host: Host, job: Job) -> list[str]:
 def many_connections(a: Host, b: Host) -> None:
     """200 connections share one link group, and closing them returns every QP, region and fd."""
     before = {host: rdma_objects(host) for host in (a, b)}
-    roomy = partial(accelerated, locked=64 << 20)  # 8 MiB has no room for 400 rings.
-    stream = Stream(a, b, CONNECTIONS, on_a=roomy, on_b=roomy)
+    # The stream's large writes would get rings of which 8 MiB cannot hold 400.
+    small = partial(accelerated, SMCSOCK_RING_SIZE="16KiB")
+    stream = Stream(a, b, CONNECTIONS, on_a=small, on_b=small)
 
     def all_in_one_group() -> None:
         for host in a, b:
