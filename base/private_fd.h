@@ -52,6 +52,20 @@ class PrivateFd {
   // Held while a new descriptor still has its low number. dup2, the closing
   // sweeps and fork take it, so that they never meet one.
   static Mutex& opening_mutex();
+  // Holds it across another library's call that may take milliseconds. Work
+  // that can be put off should not queue behind that.
+  class SlowOpening {
+   public:
+    SlowOpening() : lock_(opening_mutex()) { under_way_ = true; }
+    ~SlowOpening() { under_way_ = false; }
+    SlowOpening(const SlowOpening&) = delete;
+    SlowOpening& operator=(const SlowOpening&) = delete;
+    static bool UnderWay() { return under_way_; }
+
+   private:
+    static inline constinit Relaxed<bool> under_way_;
+    const Lock lock_;
+  };
   // In a fork child. Their owners must be abandoned, not destroyed.
   static void CloseAllAfterFork();
 

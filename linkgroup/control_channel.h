@@ -41,6 +41,8 @@ class ControlChannel {
   [[nodiscard]] virtual Result Send(Bytes message, int fd) = 0;
   // Writes what an earlier Send took but the socket did not.
   [[nodiscard]] virtual Result Flush() { return Result::kDone; }
+  // Whether what has been written would survive our closing.
+  virtual bool Delivered() const { return true; }
   [[nodiscard]] virtual Result Receive(ControlMessage& message) = 0;
 };
 

@@ -1,9 +1,27 @@
 #include "linkgroup/outbox.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace smcsock::linkgroup {
+namespace {
+
+constinit Mutex all_mutex;  // Before an outbox's own.
+constinit std::set<Outbox*>* all = nullptr;
+
+}  // namespace
+
+Outbox::Outbox(ControlChannel* channel) : channel_(channel) {
+  const Lock lock(all_mutex);
+  if (all == nullptr) all = new std::set<Outbox*>;
+  all->insert(this);
+}
+
+Outbox::~Outbox() {
+  const Lock lock(all_mutex);
+  if (all != nullptr) all->erase(this);
+}
 
 void Outbox::Send(Bytes message, PrivateFd fd) {
   const Lock lock(mutex_);
@@ -12,7 +30,6 @@ void Outbox::Send(Bytes message, PrivateFd fd) {
                              ControlChannel::Result::kWouldBlock)) {
     return;
   }
-  SetClogged(true);
   ControlMessage& queued = queue_.emplace_back();
   std::ranges::copy(message, queued.data.begin());
   queued.size = message.size();
@@ -28,8 +45,7 @@ bool Outbox::Flush() {
       return false;
     }
   }
-  SetClogged(channel_->Flush() == ControlChannel::Result::kWouldBlock);
-  return !clogged_;
+  return channel_->Flush() != ControlChannel::Result::kWouldBlock;
 }
 
 size_t Outbox::queued() {
@@ -41,11 +57,24 @@ void Outbox::Close() {
   const Lock lock(mutex_);
   channel_ = nullptr;
   queue_.clear();
-  SetClogged(false);
 }
 
-void Outbox::SetClogged(bool clogged) {
-  if (std::exchange(clogged_, clogged) != clogged) backlog_ += clogged ? 1 : -1;
+bool Outbox::Delivered() {
+  if (!Flush()) return false;
+  const Lock lock(mutex_);
+  return channel_ == nullptr || channel_->Delivered();
+}
+
+bool Outbox::AllDelivered() {
+  const Lock lock(all_mutex);
+  return all == nullptr || std::ranges::count_if(*all, [](Outbox* each) {
+                             return !each->Delivered();
+                           }) == 0;
+}
+
+void Outbox::ResetAfterFork() {
+  all_mutex.ResetAfterFork();
+  all = nullptr;
 }
 
 }  // namespace smcsock::linkgroup

@@ -3,7 +3,6 @@
 #ifndef SMCSOCK_LINKGROUP_OUTBOX_H_
 #define SMCSOCK_LINKGROUP_OUTBOX_H_
 
-#include <atomic>
 #include <deque>
 #include <memory>
 
@@ -16,7 +15,10 @@ namespace smcsock::linkgroup {
 
 class Outbox {
  public:
-  explicit Outbox(ControlChannel* channel) : channel_(channel) {}
+  explicit Outbox(ControlChannel* channel);
+  ~Outbox();
+  Outbox(const Outbox&) = delete;
+  Outbox& operator=(const Outbox&) = delete;
 
   // Queues what the channel will not take. Then somebody must Flush.
   void Send(Bytes message, PrivateFd fd = {});
@@ -27,16 +29,15 @@ class Outbox {
   // Before the channel is destroyed. Later messages are dropped.
   void Close();
 
-  // How many outboxes of this process have something queued.
-  static int Backlog() { return backlog_; }
-  static void ResetAfterFork() { backlog_ = 0; }
+  // Flushes every outbox. Returns whether the process could now end without a
+  // message being lost.
+  static bool AllDelivered();
+  static void ResetAfterFork();
 
  private:
-  void SetClogged(bool clogged);
+  bool Delivered();
 
-  static inline constinit std::atomic<int> backlog_{0};
   Mutex mutex_;
-  bool clogged_ = false;
   ControlChannel* channel_;
   std::deque<ControlMessage> queue_;
 };

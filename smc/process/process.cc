@@ -193,9 +193,10 @@ Pause::Pause(For purpose) : purpose_(purpose) {
   if (purpose == For::kNamespace)
     ForEachSocket([](Socket& socket) { socket.Claim(); });
   const Section section;
-  if (purpose == For::kCredentials && Engine::Get().kept()) return;
-  // The thread must not keep credentials, or have them changed under it.
-  Engine::Get().Stop();
+  // The thread must not keep credentials, or have them changed under it. One
+  // that could not be started again only gives up what it has made with them.
+  Engine& engine = Engine::Get();
+  purpose == For::kCredentials&& engine.kept() ? engine.Clear() : engine.Stop();
   if (purpose != For::kCredentials) return;
   IsAmbiguousUid(0);
   if (has_listener) remote::PrepareForConfinement();

@@ -24,6 +24,7 @@ namespace {
 constexpr size_t kStackSize = 1 << 20;
 constexpr Nanos kLastThreadCheck = 100 * kMillisecond;
 constexpr Nanos kFlushTime = 500 * kMillisecond;
+constexpr Nanos kFlushPause = 200 * kMicrosecond;
 // Room for the attention of this many leases, so that asking allocates nothing.
 constexpr size_t kInboxRoom = 255;
 
@@ -33,13 +34,6 @@ bool IsLastThread() {
   struct stat tasks{};
   return sys::Call(SYS_stat, "/proc/self/task", &tasks) < 0 ||
          tasks.st_nlink <= kLinksWithTwoTasks;
-}
-
-template <typename Predicate>
-void AwaitFlush(Predicate flushed) {
-  for (const Nanos start = Now(); !flushed() && Now() - start < kFlushTime;) {
-    sys::SleepFor(kMillisecond);
-  }
 }
 
 }  // namespace
@@ -58,6 +52,9 @@ void Engine::Court(Socket& socket) {
   };
   if (Socket::upgrades_suspended != 0) return fail(Socket::suspension_reason);
   if (MemoryIsShort()) return fail(Reason::kNoMemory);
+  if (PrivateFd::SlowOpening::UnderWay()) {
+    return socket.trigger().Postpone(Now(), kMillisecond);
+  }
   const std::optional<Socket::Identity> identity = socket.Identify();
   if (!identity) return fail(socket.reason());
   const auto& [tuple, is_opener] = *identity;
@@ -71,6 +68,7 @@ void Engine::Court(Socket& socket) {
   }
   petition.is_local = local::IsLocal(petition.candidate.end);
   if (!petition.is_local) {
+    socket.trigger().SetRemote();
     const Reason obstacle =
         remote::Obstacle(is_opener ? tuple.acceptor : tuple.opener);
     if (obstacle != Reason::kNone) return fail(obstacle);
@@ -149,7 +147,26 @@ void Engine::WatchForLastThread(void (*leave)()) {
 }
 
 void Engine::Flush() {
-  AwaitFlush([] { return linkgroup::Outbox::Backlog() == 0; });
+  const auto delivered = [] {
+    const Section section;
+    return linkgroup::Outbox::AllDelivered();
+  };
+  for (const Nanos start = Now(); !delivered() && Now() - start < kFlushTime;) {
+    sys::SleepFor(kFlushPause);
+  }
+}
+
+void Engine::Clear() {
+  {
+    const Lock lock(mutex_);
+    if (board_ == nullptr) return;
+    clearing_ = true;
+    Wake();
+  }
+  for (;; sys::SleepFor(kFlushPause)) {
+    const Lock lock(mutex_);
+    if (!clearing_) return;
+  }
 }
 
 void Engine::Stop() {
@@ -227,20 +244,22 @@ void Engine::Run() {
     taken.leases.reserve(kInboxRoom);
     while (ended == nullptr) ended = Turn(*board, taken);
   }
-  AwaitFlush([board] { return board->Flush(); });
+  Flush();
   ended.reset();
   Sleeper::ReleaseSpares();
   const Lock lock(mutex_);
   alarm_.Reset();
-  ending_ = false;
+  ending_ = clearing_ = false;
 }
 
 std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board, Inbox& taken) {
   void (*leave)() = nullptr;
+  bool clear = false;
   {
     const Lock lock(mutex_);
     std::swap(taken, inbox_);
     leave = leave_;
+    clear = clearing_;
   }
   for (Petition& petition : taken.petitions) board.Court(std::move(petition));
   for (const auto& [lease, at_once] : taken.leases)
@@ -250,6 +269,12 @@ std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board, Inbox& taken) {
   taken.petitions.clear();
   taken.leases.clear();
   taken.links.clear();
+  if (clear) {
+    Flush();
+    board.Clear();
+    const Lock lock(mutex_);
+    clearing_ = false;
+  }
 
   Nanos next = board.Maintain();
   const bool last = leave != nullptr && IsLastThread();
@@ -257,7 +282,7 @@ std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board, Inbox& taken) {
   if (leave != nullptr) next = std::min(next, Now() + kLastThreadCheck);
   {
     const Lock lock(mutex_);
-    if (!inbox_.empty()) {
+    if (!inbox_.empty() || clearing_) {
       next = 0;
     } else if (stopping_ || last || (board.idle() && !kept_)) {
       stopping_ = kept_ = false;

@@ -37,7 +37,9 @@ class Engine final : public Broker {
   // Ends every group, and returns when the thread is gone. No socket may have a
   // lease, and upgrades must be suspended.
   void Stop();
-  // Waits a little for queued control messages to go out.
+  // The same, but the thread stays.
+  void Clear();
+  // Waits a little for control messages to reach the peers.
   static void Flush();
   // Starts the thread and keeps it, for a process that could not start it
   // later.
@@ -81,6 +83,7 @@ class Engine final : public Broker {
   bool rung_ = false;
   bool ticking_ = false;  // The thread will look at the inbox within a tick.
   bool stopping_ = false;
+  bool clearing_ = false;
   bool ending_ = false;  // The thread is destroying its Switchboard.
   bool kept_ = false;
   void (*leave_)() = nullptr;

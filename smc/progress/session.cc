@@ -57,11 +57,18 @@ Session::Session(Host& host, Meeting meeting, const local::End& end,
   for (const std::shared_ptr<wr::Device>& device : group_.devices()) {
     if (device->event_fd() < 0) continue;
     const auto serve = [this, raw = device.get()] {
-      while (const auto event = raw->TakeEvent())
-        group_.OnDeviceEvent(*raw, *event);
       dirty_ = true;
+      while (const auto event = raw->TakeEvent()) {
+        group_.OnDeviceEvent(*raw, *event);
+        if (event->kind == wr::AsyncEvent::Kind::kDeviceRemoved) {
+          // Its descriptor stays readable for ever.
+          device_watches_.erase(raw);
+          return;
+        }
+      }
     };
-    device_watches_.emplace_back(host.reactor(), device->event_fd(), serve);
+    device_watches_.try_emplace(device.get(), host.reactor(),
+                                device->event_fd(), serve);
   }
   if (!is_client()) {
     Notice{.type = Notice::Type::kHello, .id = process_id}.SendTo(*outbox_);
@@ -116,7 +123,7 @@ bool Session::OnNotice(const Notice& notice) {
     return true;
   }
   if (notice.type == Notice::Type::kClc) return OnClc(notice);
-  if (notice.type > Notice::Type::kRelease)
+  if (notice.type > Notice::Type::kLeased)
     return true;  // From a later release.
   const bool release = notice.type == Notice::Type::kRelease;
   const bool known = WithLease(notice.id, [&](Lease& lease) {
@@ -268,7 +275,8 @@ Nanos Session::Maintain(Nanos now) {
     }
   }
   Release(now);
-  group_.Trim(now - last_change_ < kLinger ? kSpareRings : 0);
+  // An empty group is about to close, which frees its rings without a word.
+  group_.Trim(now - last_change_ < kLinger || deals_.empty() ? kSpareRings : 0);
   next_ = group_.Maintain(now);
   WriteOff(now);
   next_ = std::min(next_, Expire(now));

@@ -83,8 +83,6 @@ class Session {
   void WatchLink(const std::shared_ptr<linkgroup::Link>& link);
   void FreeSpareRings() { group_.Trim(0); }
   void FailLinks();
-  // Whether nothing waits to be sent.
-  bool Flush() { return outbox_->Flush(); }
   void Close(Reason reason);
 
   // Does what is due, and returns when to be called again.
@@ -179,7 +177,7 @@ class Session {
   Nanos next_write_off_ = 0;
   size_t most_deals_ = 0;  // At one time.
   std::optional<Reactor::Watch> channel_watch_;
-  std::list<Reactor::Watch> device_watches_;
+  std::map<const wr::Device*, Reactor::Watch> device_watches_;
   struct LinkWatch {
     std::shared_ptr<linkgroup::Link> link;
     std::optional<Reactor::Watch> watch;

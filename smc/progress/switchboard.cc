@@ -30,7 +30,9 @@ Switchboard::Switchboard()
     : process_id_(sys::Random64()),
       requests_watch_(reactor_, requests_.fd(), [this] { ServeRequests(); }) {}
 
-Switchboard::~Switchboard() {
+Switchboard::~Switchboard() { Clear(); }
+
+void Switchboard::Clear() {
   while (!suitors_.empty()) Dismiss(suitors_.begin()->second, Reason::kSandbox);
   // A closing session calls back, so the list must still be whole.
   for (Session& session : sessions_) session.Close(Reason::kSandbox);
@@ -143,11 +145,6 @@ void Switchboard::WatchLink(const std::shared_ptr<linkgroup::Link>& link) {
 
 void Switchboard::FailLinks() {
   for (Session& session : sessions_) session.FailLinks();
-}
-
-bool Switchboard::Flush() {
-  return std::ranges::count_if(sessions_,
-                               [](Session& s) { return !s.Flush(); }) == 0;
 }
 
 Nanos Switchboard::Maintain() {

@@ -45,8 +45,8 @@ class Switchboard final : public Session::Host {
   void Wait(Nanos deadline);
   bool ticking() const { return !ticking_.empty(); }
   bool idle() const { return sessions_.empty() && suitors_.empty(); }
-  // Whether every peer has been sent all that it is owed.
-  bool Flush();
+  // Ends every attempt and group.
+  void Clear();
 
   Reactor& reactor() override { return reactor_; }
 

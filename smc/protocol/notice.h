@@ -30,6 +30,7 @@ struct Notice {
     kResent,    // Sender: everything after the cut is on TCP.
     kFinal,     // Sender: the ring holds up to `position`; then comes TCP.
     kRelease,   // I will not touch either ring again.
+    kLeased,    // Without mapped rings: I will hand back before I leave.
   };
 
   // Null if malformed. A later release may add types, and bytes at the end of

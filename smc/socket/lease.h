@@ -170,6 +170,7 @@ class Lease final : public RingPair,
 
   Handover handover_;
   Reason reason_ = Reason::kNone;  // The first cause of its end.
+  bool peer_leased_ = false;
   bool in_ring_ = false;
   bool tcp_noisy_ = false;  // TCP has input or has ended, against expectation.
   bool counted_upgrade_ = false;

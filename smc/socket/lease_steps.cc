@@ -15,8 +15,11 @@ namespace {
 using Rx = Handover::Rx;
 using Tx = Handover::Tx;
 
-// How long a reader has to answer a request to cut.
+// How long a reader has to answer a request to cut, if a call waits for that.
+// Otherwise it has time for a lost segment, since bytes that are left in the
+// ring cannot be handed back.
 constexpr Nanos kPatience = 100 * kMillisecond;
+constexpr Nanos kLongPatience = 500 * kMillisecond;
 // How long a hand-back waits for the peer. With mapped rings nothing is lost by
 // giving up; without, the connection is reset.
 constexpr Nanos kMappedDeadline = 200 * kMillisecond;
@@ -37,6 +40,7 @@ Reason Lease::Begin(ownership::OwnerId owner, size_t largest_size) {
                              : Reason::kShutdown;
   attached_ = refusal == Reason::kNone;
   if (!attached_) End(Need::kEnd, refusal);
+  if (attached_ && !mapped()) Tell(Notice::Type::kLeased);
   Advance();
   Touch();
   return refusal;
@@ -61,6 +65,9 @@ bool Lease::Pursue(Need need, Nanos waited) {
   if (waited > (mapped() ? kMappedDeadline : kUnmappedDeadline)) {
     handover_.OnDeadline();
   }
+  if (handover_.tx() == Tx::kAsking && waited > kPatience) {
+    handover_.OnPatienceOver();
+  }
   Advance();
   return need >= Need::kKernel ? handover_.done() : handover_.tx() == Tx::kDone;
 }
@@ -80,7 +87,10 @@ void Lease::OnTcpEnd() {
 
 void Lease::OnNotice(const Notice& notice) {
   using enum Notice::Type;
+  peer_leased_ = true;
   switch (notice.type) {
+    case kLeased:
+      return Advance();
     case kGrant:
       handover_.OnGrant();
       break;
@@ -174,12 +184,15 @@ void Lease::Observe(bool check_tcp) {
     reason_ = Reason::kPeerMisbehaved;
     handover_.OnFault();
   }
-  if (handover_.tx() == Tx::kAsking && Now() - asked_at_ > kPatience) {
+  if (handover_.tx() == Tx::kAsking && Now() - asked_at_ > kLongPatience) {
     handover_.OnPatienceOver();
   }
 }
 
 bool Lease::PrepareGrant() {
+  // After a grant, a peer that leaves without a word may have left bytes in the
+  // air, and that resets. It has a word to say only once it has its lease.
+  if (!mapped() && !peer_leased_) return false;
   if (!socket().watchers().AdoptAll() || !socket().rx().gate.TryClose()) {
     return false;
   }

@@ -14,6 +14,7 @@ constexpr uint32_t kOpenerThreshold = 32;
 constexpr uint32_t kAcceptorThreshold = 16;
 constexpr uint32_t kRetryThreshold = 4;
 constexpr uint32_t kFreeProbes = 3;
+constexpr uint32_t kMostRemoteProbes = 48;
 // Traffic that has gone on this long is steady, however slow.
 constexpr Nanos kSteady = 200 * kMillisecond;
 
@@ -26,6 +27,8 @@ Nanos Doubling(Nanos first, uint32_t times, Nanos most) {
 void Trigger::Reset(bool is_opener, bool eager) {
   is_opener_ = is_opener;
   eager_ = eager;
+  remote_ = false;
+  ever_upgraded_ = false;
   busy_ = false;
   score_ = 0;
   threshold_ = eager ? 0 : is_opener ? kOpenerThreshold : kAcceptorThreshold;
@@ -52,13 +55,20 @@ void Trigger::Postpone(Nanos now, Nanos delay) {
   busy_ = false;
 }
 
+// A probe must fall within the opener's offer. On one host it is three system
+// calls; between hosts it needs the thread, and packets.
+Nanos Trigger::LongestProbePause() const {
+  if (!remote_) return 250 * kMillisecond;
+  return ever_upgraded_ || failures_ < kMostRemoteProbes ? 4 * kSecond
+                                                         : 600 * kSecond;
+}
+
 void Trigger::Failed(Nanos now) {
-  // A probe is three system calls, and must fall within the opener's offer. An
-  // offer keeps a thread and a descriptor for seconds.
+  // An offer keeps a thread and a descriptor for seconds.
   Postpone(now,
            is_opener_
                ? Doubling(10 * kMillisecond, 2 * failures_, 60 * kSecond)
-               : Doubling(100 * kMicrosecond, failures_, 250 * kMillisecond));
+               : Doubling(100 * kMicrosecond, failures_, LongestProbePause()));
   failures_ += 1;
   // So that probing stays a small part of slow traffic too.
   if (!is_opener_ && failures_ > kFreeProbes) {
@@ -68,6 +78,7 @@ void Trigger::Failed(Nanos now) {
 
 void Trigger::Upgraded(Nanos now) {
   busy_ = true;
+  ever_upgraded_ = true;
   failures_ = 0;
   since_ = now;
 }

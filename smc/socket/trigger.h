@@ -22,6 +22,7 @@ class Trigger {
 
   void Reset(bool is_opener, bool eager);
   void SetOpener(bool is_opener) { is_opener_ = is_opener; }
+  void SetRemote() { remote_ = true; }
 
   // Counts a call that moved `bytes` over TCP. Returns whether to ask Due.
   bool Count(size_t bytes) {
@@ -58,8 +59,12 @@ class Trigger {
   static constexpr uint32_t kHopefulOffers = 3;
   static constexpr uint32_t kHopefulProbes = 16;
 
+  Nanos LongestProbePause() const;
+
   Relaxed<bool> is_opener_;
   Relaxed<bool> eager_;
+  Relaxed<bool> remote_;
+  Relaxed<bool> ever_upgraded_;
   std::atomic<bool> busy_{false};
   Relaxed<uint64_t> score_;
   Relaxed<uint32_t> threshold_;

@@ -39,6 +39,18 @@ TEST(TriggerTest, WaitsForTrafficUnlessEager) {
   EXPECT_LE(CallsUntilDue(true, false, 1, 100 * kMillisecond), 5);
 }
 
+TEST(TriggerTest, AllButStopsProbingAPlainPeerOnAnotherHost) {
+  Trigger trigger;
+  trigger.Reset(/*is_opener=*/false, /*eager=*/false);
+  trigger.SetRemote();
+  int probes = 0;
+  for (Nanos now = kStart; now < kStart + 3600 * kSecond; ++probes) {
+    trigger.Failed(now);
+    now += Delay(trigger, now);
+  }
+  EXPECT_LT(probes, 60);
+}
+
 TEST(TriggerTest, RunsOneAttemptAtATimeAndBacksOff) {
   Trigger trigger;
   trigger.Reset(/*is_opener=*/true, /*eager=*/false);

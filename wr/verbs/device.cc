@@ -124,6 +124,7 @@ class VerbsDevice final : public Device {
   std::optional<AsyncEvent> TakeEvent() override {
     const ForeignCall call;
     ibv_async_event native{};
+    errno = 0;
     while (lib().ibv_get_async_event(port_->context(), &native) == 0) {
       // The object that it names cannot be destroyed until it is acknowledged.
       const std::optional<AsyncEvent> event = Interpret(native, info_.port);
@@ -132,6 +133,8 @@ class VerbsDevice final : public Device {
       if (event->kind == AsyncEvent::Kind::kPortUp) Refresh();
       return event;
     }
+    if (errno == EIO)
+      return AsyncEvent{.kind = AsyncEvent::Kind::kDeviceRemoved};
     return std::nullopt;
   }
 

@@ -37,7 +37,7 @@ std::unique_ptr<Port> Port::Open(const PortChoice& choice) {
   std::unique_ptr<Port> port(new Port(choice));
   if (!port->command_fd_ || !port->event_fd_) return nullptr;
   WithDevice(choice.device, [&port](ibv_device* device) {
-    const Lock lock(PrivateFd::opening_mutex());
+    const PrivateFd::SlowOpening opening;
     port->context_ = lib().ibv_open_device(device);
     if (port->context_ == nullptr) return;
     MoveOnto(port->command_fd_, port->context_->cmd_fd);
@@ -54,14 +54,14 @@ std::unique_ptr<Port> Port::Open(const PortChoice& choice) {
 Port::~Port() {
   if (context_ == nullptr) return;
   const ForeignCall call;
-  const Lock lock(PrivateFd::opening_mutex());
+  const PrivateFd::SlowOpening opening;
   PrivateFd::Disown(command_fd_.Release());
   PrivateFd::Disown(event_fd_.Release());
   lib().ibv_close_device(context_);
 }
 
 ibv_comp_channel* Port::CreateChannel(const PrivateFd& fd) const {
-  const Lock lock(PrivateFd::opening_mutex());
+  const PrivateFd::SlowOpening opening;
   ibv_comp_channel* channel = lib().ibv_create_comp_channel(context_);
   if (channel == nullptr) return nullptr;
   MoveOnto(fd, channel->fd);

@@ -114,7 +114,7 @@ void CmLibrary::ResetAfterFork() {
 void CmLibrary::WithDevice(absl::FunctionRef<rdma_cm_id*()> call) {
   rdma_cm_id* id = nullptr;
   {
-    const Lock lock(PrivateFd::opening_mutex());
+    const PrivateFd::SlowOpening opening;
     id = call();
     ForgetClosed();
   }

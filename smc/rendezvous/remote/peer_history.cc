@@ -20,6 +20,10 @@ constexpr auto kPolicies = std::to_array<Policy>({
     {1, kSecond, 16 * kSecond},
 });
 
+// A host that we have met is more likely to have a passing fault. Its pause
+// stays short for this many silences.
+constexpr uint16_t kGrace = 16;
+
 }  // namespace
 
 bool PeerHistory::Entry::Covers(const Endpoint& other) const {
@@ -34,8 +38,8 @@ Reason PeerHistory::Obstacle(const Endpoint& peer, Nanos now) const {
   return Reason::kNone;
 }
 
-void PeerHistory::NoteSetback(const Endpoint& peer, Setback setback,
-                              Reason reason, Nanos now) {
+PeerHistory::Entry& PeerHistory::EntryFor(const Endpoint& peer,
+                                          Setback setback) {
   const Endpoint subject{
       peer.address, setback == Setback::kNotProbed ? peer.port : uint16_t{0}};
   auto* entry = std::ranges::find_if(entries_, [&](const Entry& each) {
@@ -45,22 +49,41 @@ void PeerHistory::NoteSetback(const Endpoint& peer, Setback setback,
     entry = std::ranges::min_element(entries_, {}, &Entry::until);
     *entry = {.peer = subject, .setback = setback};
   }
-  // Attempts that ran side by side fail together, and count once.
-  if (now < entry->until) return;
-  entry->reason = reason;
-  entry->until = now;
-  const Policy& policy = kPolicies[static_cast<size_t>(setback)];
-  if (++entry->run < policy.run) return;
-  entry->run = 0;
-  entry->pause =
-      std::clamp(2 * entry->pause, policy.first_pause, policy.longest_pause);
-  entry->until += entry->pause;
+  return *entry;
 }
 
-void PeerHistory::NoteMeeting(const Endpoint& peer) {
+void PeerHistory::NoteSetback(const Endpoint& peer, Setback setback,
+                              Reason reason, Nanos now) {
+  if (setback == Setback::kNotOffered || setback == Setback::kRefused) {
+    for (Entry& each : entries_) {  // The host has answered.
+      if (each.setback == Setback::kUnreachable && each.Covers(peer))
+        each.pause = 0;
+    }
+  }
+  Entry& entry = EntryFor(peer, setback);
+  // Attempts that ran side by side fail together, and count once.
+  if (now < entry.until) return;
+  entry.reason = reason;
+  entry.until = now;
+  const Policy& policy = kPolicies[static_cast<size_t>(setback)];
+  if (++entry.run < policy.run) return;
+  entry.run = 0;
+  if (entry.grace > 0) {
+    --entry.grace;
+    entry.pause = 0;
+  }
+  entry.pause =
+      std::clamp(2 * entry.pause, policy.first_pause, policy.longest_pause);
+  entry.until += entry.pause;
+}
+
+void PeerHistory::NoteMeeting(const Endpoint& peer, Nanos now) {
   for (Entry& entry : entries_) {
     if (entry.Covers(peer)) entry = {};
   }
+  Entry& entry = EntryFor(peer, Setback::kUnreachable);
+  entry.grace = kGrace;
+  entry.until = now;
 }
 
 }  // namespace smcsock::remote

@@ -33,7 +33,7 @@ class PeerHistory {
   Reason Obstacle(const Endpoint& peer, Nanos now) const;
   void NoteSetback(const Endpoint& peer, Setback setback, Reason reason,
                    Nanos now);
-  void NoteMeeting(const Endpoint& peer);
+  void NoteMeeting(const Endpoint& peer, Nanos now);
 
  private:
   struct Entry {
@@ -43,9 +43,12 @@ class PeerHistory {
     Setback setback{};
     Reason reason{};
     uint16_t run = 0;  // Setbacks since the last pause.
-    Nanos pause = 0;   // The last one.
+    uint16_t grace = 0;
+    Nanos pause = 0;  // The last one.
     Nanos until = 0;
   };
+
+  Entry& EntryFor(const Endpoint& peer, Setback setback);
 
   std::array<Entry, 128> entries_{};
 };

@@ -37,6 +37,23 @@ TEST_F(PeerHistoryTest, SilentHostIsLeftAloneForLongerEachTime) {
   }
 }
 
+TEST_F(PeerHistoryTest, HostThatWasMetIsSoonTriedAgain) {
+  history_.NoteMeeting(kPeer, now_);
+  for (int i = 0; i < 16; ++i) {
+    Note(Setback::kUnreachable);
+    EXPECT_EQ(WaitOut(), 4);
+  }
+  Note(Setback::kUnreachable);
+  EXPECT_EQ(WaitOut(), 8);
+}
+
+TEST_F(PeerHistoryTest, AnyAnswerStartsThePausesAfresh) {
+  for (int i = 0; i < 5; ++i, WaitOut()) Note(Setback::kUnreachable);
+  Note(Setback::kNotOffered);
+  Note(Setback::kUnreachable);
+  EXPECT_EQ(WaitOut(), 4);
+}
+
 TEST_F(PeerHistoryTest, AttemptsThatFailTogetherCountOnce) {
   for (int i = 0; i < 10; ++i) Note(Setback::kUnreachable);
   EXPECT_EQ(WaitOut(), 4);
@@ -60,7 +77,7 @@ TEST_F(PeerHistoryTest, UnansweredOfferConcernsOnePort) {
 TEST_F(PeerHistoryTest, KeepsTheReasonUntilAMeeting) {
   history_.NoteSetback(kPeer, Setback::kRefused, Reason::kKeyMismatch, now_);
   EXPECT_EQ(history_.Obstacle(kPeer, now_), Reason::kKeyMismatch);
-  history_.NoteMeeting(kOtherPort);
+  history_.NoteMeeting(kOtherPort, now_);
   EXPECT_FALSE(Paused());
 }
 

@@ -69,7 +69,7 @@ void NoteSetback(const Endpoint& peer, Setback setback, Reason reason) {
 
 void NoteMeeting(const Endpoint& peer) {
   const Guard guard;
-  history.NoteMeeting(peer);
+  history.NoteMeeting(peer, Now());
 }
 
 void ResetAfterFork() { mutex.ResetAfterFork(); }

@@ -1,5 +1,7 @@
 #include "smc/rendezvous/remote/signed_channel.h"
 
+#include <linux/sockios.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -47,6 +49,14 @@ SignedChannel::Result SignedChannel::Send(Bytes message, int fd) {
 
 SignedChannel::Result SignedChannel::Flush() {
   return WriteRest(fd(), Bytes(out_.buffer).first(out_end_), out_.done);
+}
+
+// Input that meets a closed socket resets it, and that drops what the peer has
+// not acknowledged.
+bool SignedChannel::Delivered() const {
+  int queued = 0;
+  sys::Call(SYS_ioctl, fd(), SIOCOUTQ, &queued);
+  return queued == 0 || sys::PollNow(fd(), POLLRDHUP) != 0;
 }
 
 // A bad frame stays in the buffer, so every later call refuses it again.

@@ -27,6 +27,7 @@ class SignedChannel final : public linkgroup::ControlChannel {
   // A descriptor cannot cross hosts: passing one gives kClosed.
   Result Send(Bytes message, int fd) override;
   Result Flush() override;
+  bool Delivered() const override;
   Result Receive(linkgroup::ControlMessage& message) override;
 
  private:
