@@ -70,6 +70,7 @@ void Section::Deliver() {
 Section::InterruptedBy::InterruptedBy(const void* frame, int number)
     : postponed_(thread_state.postponed),
       signalled_(thread_state.signalled),
+      in_syscall_(std::exchange(thread_state.in_syscall, false)),
       held_signals_(thread_state.held_signals),
       frame_(thread_state.handler_frame),
       signal_(thread_state.handler_signal),
@@ -97,6 +98,7 @@ Section::InterruptedBy::~InterruptedBy() {
   thread_state.jump_action = jump_action_;
   thread_state.handler_signal = signal_;
   thread_state.signalled = signalled_;
+  thread_state.in_syscall = in_syscall_;
   thread_state.postponed = postponed_;
   thread_state.held_signals = held_signals_;
   thread_state.handler_frame = frame_;

@@ -5,6 +5,7 @@ WRAPPERS = [
     "processes.cc",
     "signals.cc",
     "sockets.cc",
+    "start.cc",
     "syscall.cc",
     "waiting.cc",
 ]
@@ -12,7 +13,8 @@ WRAPPERS = [
 cc_library(
     name = "wrappers",
     srcs = WRAPPERS + [
-        "start.cc",
+        "select_count.cc",
+        "select_count.h",
         "wrap.h",
     ],
     # Fortified headers define some of these names inline.
@@ -20,9 +22,11 @@ cc_library(
     linkstatic = True,
     deps = [
         "//base:clock",
+        "//base:mapping",
         "//base:private_fd",
         "//base:section",
         "//base:settings",
+        "//base:sys",
         "//smc/io",
         "//smc/process",
         "//smc/socket",

@@ -18,10 +18,17 @@
 namespace smcsock::preload {
 namespace {
 
-// Makes a call that rings cannot serve.
+// These make a call that rings cannot serve.
 template <typename Real>
 auto ByKernel(Socket& socket, Real real) {
   const Socket::Hold hold(socket, Reason::kRareCall);
+  return real();
+}
+
+// What a dead peer has left in the ring can stay there.
+template <typename Real>
+auto SendByKernel(Socket& socket, Real real) {
+  const Socket::Hold hold(socket, Reason::kRareCall, Socket::Need::kEnd);
   return real();
 }
 
@@ -45,7 +52,7 @@ ssize_t Read(Socket& socket, int fd, const Buffers& buffers, int flags,
 template <typename Real>
 [[gnu::noinline]] ssize_t WriteOne(Socket& socket, int fd, const void* data,
                                    size_t size, int flags, Real real) {
-  if (!Buffers::Valid(data, size)) return ByKernel(socket, real);
+  if (!Buffers::Valid(data, size)) return SendByKernel(socket, real);
   pthread_testcancel();
   if (QuickSend(socket, data, size, flags)) return static_cast<ssize_t>(size);
   return Write(socket, fd, {data, size}, flags, real);
@@ -65,7 +72,7 @@ template <typename Real>
 template <typename Real>
 ssize_t WriteVector(Socket& socket, int fd, const iovec* pieces, size_t count,
                     int flags, Real real) {
-  if (!Buffers::Valid(pieces, count)) return ByKernel(socket, real);
+  if (!Buffers::Valid(pieces, count)) return SendByKernel(socket, real);
   return Write(socket, fd, Buffers(std::span(pieces, count)), flags, real);
 }
 
@@ -219,7 +226,7 @@ SMCSOCK_WRAP(ssize_t, pwritev2,
   if (socket == nullptr || offset != -1) return real();
   const std::optional<int> known = MessageFlags(flags);
   return known ? WriteVector(*socket, fd, pieces, count, *known, real)
-               : ByKernel(*socket, real);
+               : SendByKernel(*socket, real);
 }
 SMCSOCK_ALIAS(pwritev64v2, pwritev2);
 
@@ -245,7 +252,7 @@ SMCSOCK_WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
     return real();
   }
   if (message == nullptr || message->msg_controllen != 0)
-    return ByKernel(*socket, real);
+    return SendByKernel(*socket, real);
   return WriteVector(*socket, fd, message->msg_iov, message->msg_iovlen, flags,
                      real);
 }
@@ -340,8 +347,9 @@ SMCSOCK_WRAP(ssize_t, splice,
     return SMCSOCK_NEXT(splice)(from, from_offset, to, to_offset, size, flags);
   };
   // One end is a pipe.
-  Socket* socket = Find(from) != nullptr ? Find(from) : Find(to);
-  return socket == nullptr ? real() : ByKernel(*socket, real);
+  if (Socket* source = Find(from)) return ByKernel(*source, real);
+  Socket* socket = Find(to);
+  return socket == nullptr ? real() : SendByKernel(*socket, real);
 }
 
 }  // namespace smcsock::preload

@@ -11,6 +11,7 @@
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
+#include <optional>
 
 #include "base/private_fd.h"
 #include "preload/wrap.h"
@@ -71,6 +72,11 @@ SMCSOCK_ALIAS(__close, close);
 
 SMCSOCK_WRAP(int, close_range, (unsigned first, unsigned last, int flags)) {
   const auto next = SMCSOCK_NEXT(close_range);
+  // Our thread would keep the old table, and every file in it.
+  std::optional<process::Pause> pause;
+  if ((flags & CLOSE_RANGE_UNSHARE) != 0 && !Section::Inside()) {
+    pause.emplace(process::Pause::For::kNamespace);
+  }
   const auto real = [=](unsigned from, unsigned to) {
     return next(from, to, flags);
   };

@@ -163,11 +163,6 @@ SMCSOCK_WRAP(void, _exit, (int status)) {
 }
 SMCSOCK_ALIAS(_Exit, _exit);
 
-SMCSOCK_WRAP(void, quick_exit, (int status)) {
-  process::Exit();
-  SMCSOCK_NEXT(quick_exit)(status);
-}
-
 // fork itself runs our pthread_atfork handlers. These two do not.
 SMCSOCK_WRAP(pid_t, _Fork, ()) {
   const auto real = SMCSOCK_NEXT(_Fork);

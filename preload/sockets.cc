@@ -124,7 +124,10 @@ SMCSOCK_WRAP(int, setsockopt,
   if (IsTimeout(level, name)) return ChangeBlocking(*socket, false, real);
   if (!tcp::OptionNeedsHandBack(level, name)) return real();
   // The next upgrade looks at the options, and is refused if need be.
-  const Socket::Hold hold(*socket, Reason::kSocketOption);
+  const Socket::Hold hold(*socket, Reason::kSocketOption,
+                          tcp::OptionIsForSending(level, name)
+                              ? Socket::Need::kEnd
+                              : Socket::Need::kKernel);
   return real();
 }
 

@@ -1,6 +1,9 @@
 // What runs when the library is loaded, and the hook by which tests inject
 // faults.
 
+#include <dlfcn.h>
+
+#include <cstdlib>
 #include <string_view>
 
 #include "base/section.h"
@@ -11,15 +14,44 @@
 namespace smcsock::preload {
 namespace {
 
-// Makes no system call: every process that is started pays for this.
+// Fork takes our locks after the program's, since it holds those when it calls
+// us, and before its allocator's, since we hold ours when libc allocates. The
+// order is that of registration, and an allocator registers on its first call.
+void RegisterForkHandlers() {
+  void* volatile first = std::malloc(1);
+  std::free(first);
+  process::RegisterForkHandlers();
+}
+
+bool BelongsToAllocator(void (*function)()) {
+  Dl_info own{};
+  Dl_info allocator{};
+  return dladdr(reinterpret_cast<void*>(function), &own) != 0 &&
+         dladdr(reinterpret_cast<void*>(&malloc), &allocator) != 0 &&
+         own.dli_fbase == allocator.dli_fbase;
+}
+
+// Every process that is started pays for this.
 [[gnu::constructor]] void Load() {
   settings();
   Section::routes_signals = true;
-  process::RegisterForkHandlers();
+  RegisterForkHandlers();
   process::WatchMainThread();
+  process::ExitAfterEveryHandler();
 }
 
 }  // namespace
+
+// pthread_atfork. Other libraries' constructors run before ours.
+SMCSOCK_WRAP(int, __register_atfork,
+             (void (*prepare)(), void (*parent)(), void (*child)(),
+              void* library)) {
+  if (!process::HasForkHandlers() &&
+      !BelongsToAllocator(prepare != nullptr ? prepare : child)) {
+    RegisterForkHandlers();
+  }
+  return SMCSOCK_NEXT(__register_atfork)(prepare, parent, child, library);
+}
 
 // "hand-back" hands back every connection; "qp-error" forces every QP to ERR.
 extern "C" int smcsock_fault(const char* name) {

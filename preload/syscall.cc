@@ -25,8 +25,8 @@
   X(int, close_range) X(int, dup) X(int, dup2) X(int, dup3) X(int, poll)      \
   X(int, ppoll) X(int, select) X(int, epoll_create) X(int, epoll_create1)     \
   X(int, epoll_ctl) X(int, epoll_wait) X(int, epoll_pwait)                    \
-  X(int, epoll_pwait2) X(int, execve) X(int, execveat) X(int, prctl)          \
-  X(int, unshare) X(int, setns) X(int, chroot) X(int, capset)
+  X(int, epoll_pwait2) X(int, prctl) X(int, unshare) X(int, setns)            \
+  X(int, chroot) X(int, capset)
 // clang-format on
 
 namespace smcsock::preload {
@@ -43,10 +43,6 @@ SMCSOCK_DECLARE(int64_t, pwritev2)
 SMCSOCK_DECLARE(int, pselect)
 
 namespace {
-
-// Another preload may implement read by syscall(SYS_read).
-constinit thread_local bool routing __attribute__((tls_model("initial-exec"))) =
-    false;
 
 // libuv sets up a ring of this size only to batch epoll_ctl, and does without.
 bool IsLibuvControlRing(int64_t entries) {
@@ -98,13 +94,15 @@ SMCSOCK_WRAP(int64_t, syscall,
               int64_t e, int64_t f)) {
   const auto next = SMCSOCK_NEXT(syscall);
   const auto real = [&] { return next(number, a, b, c, d, e, f); };
+  // Another preload may implement read by syscall(SYS_read).
+  bool& routing = thread_state.in_syscall;
   if (number == SYS_futex || routing || Section::Inside() ||
       !process::Tracking())
     return real();
   const Arguments arguments = {a, b, c, d, e, f};
   {
     routing = true;
-    const absl::Cleanup done = [] { routing = false; };
+    const absl::Cleanup done = [&routing] { routing = false; };
     if (const std::optional<int64_t> result = Route(number, arguments))
       return *result;
   }
@@ -119,6 +117,11 @@ SMCSOCK_WRAP(int64_t, syscall,
     case SYS_setreuid:
     case SYS_setresuid:
       pause.emplace(process::Pause::For::kCredentials);
+      break;
+    // Not routed: a vfork child would leave `routing` set in its parent.
+    case SYS_execve:
+    case SYS_execveat:
+      pause.emplace(process::Pause::For::kExec);
       break;
     case SYS_io_uring_setup:
       if (IsLibuvControlRing(a)) return ToErrno(-ENOSYS);

@@ -1,7 +1,7 @@
 // poll, select and epoll.
 
-#include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 
@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "base/clock.h"
-#include "base/private_fd.h"
+#include "preload/select_count.h"
 #include "preload/wrap.h"
 #include "smc/process/descriptors.h"
 #include "smc/wait/epoll_set.h"
@@ -37,6 +37,7 @@ int PollAny(pollfd* fds, nfds_t count, std::optional<Nanos> timeout,
             const sigset_t* mask, Real real) {
   if (Bypassed() || !timeout || fds == nullptr || count > FdTable::kSize)
     return real();
+  pthread_testcancel();
   return ToErrno(
       Poll({fds, count}, *timeout, mask, [&] { return ToCode(real()); }));
 }
@@ -45,6 +46,7 @@ template <typename Real>
 int SelectAny(SelectSets sets, std::optional<Nanos> timeout,
               const sigset_t* mask, Real real) {
   if (Bypassed() || !timeout || sets.count <= 0) return real();
+  pthread_testcancel();
   return ToErrno(Select(sets, *timeout, mask, [&] { return ToCode(real()); }));
 }
 
@@ -56,21 +58,10 @@ int EpollWait(int fd, epoll_event* events, int room,
       room > INT_MAX / static_cast<int>(sizeof *events)) {
     return real();
   }
+  pthread_testcancel();
   EpollSet::RefreshExposed();
   return ToErrno(set->Wait({events, static_cast<size_t>(room)}, *timeout, mask,
                            [&] { return ToCode(real()); }));
-}
-
-// Some programs pass their descriptor limit with an ordinary fd_set. The kernel
-// forgives that while its table is small, but our high numbers have grown it.
-int SelectCount(int count) {
-  const auto is_open = [](int fd) {
-    return !PrivateFd::IsPrivate(fd) && sys::Call(SYS_fcntl, fd, F_GETFD) >= 0;
-  };
-  return count > FD_SETSIZE && process::Tracking() && !is_open(count - 1) &&
-                 !is_open(FD_SETSIZE) && FdTable::Next(FD_SETSIZE) < 0
-             ? FD_SETSIZE
-             : count;
 }
 
 int Created(int fd) {
@@ -113,7 +104,7 @@ SMCSOCK_WRAP(int, __ppoll_chk,
 SMCSOCK_WRAP(int, select,
              (int count, fd_set* read, fd_set* write, fd_set* except,
               timeval* timeout)) {
-  count = SelectCount(count);
+  count = SelectCount({count, read, write, except});
   bool by_kernel = false;
   const auto real = [&] {
     by_kernel = true;
@@ -140,7 +131,7 @@ SMCSOCK_ALIAS(__select, select);
 SMCSOCK_WRAP(int, pselect,
              (int count, fd_set* read, fd_set* write, fd_set* except,
               const timespec* timeout, const sigset_t* mask)) {
-  count = SelectCount(count);
+  count = SelectCount({count, read, write, except});
   return SelectAny(
       {count, read, write, except}, FromOptional(timeout), mask, [=] {
         return SMCSOCK_NEXT(pselect)(count, read, write, except, timeout, mask);

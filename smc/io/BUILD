@@ -17,6 +17,7 @@ cc_library(
 cc_library(
     name = "io",
     srcs = [
+        "call.cc",
         "receive.cc",
         "send.cc",
         "zero_copy.cc",
@@ -39,6 +40,7 @@ cc_library(
         "//base:section",
         "//base:sys",
         "//smc/socket",
+        "//smc/socket:tcp",
         "//smc/state:publisher",
         "//smc/wait",
     ],

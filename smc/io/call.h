@@ -11,6 +11,7 @@
 #include <memory>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "base/clock.h"
 #include "base/section.h"
 #include "smc/socket/lease.h"
@@ -70,12 +71,21 @@ struct Call {
     return restarts ? std::nullopt : std::optional(Fail(EINTR));
   }
 
+  // Continues through TCP a call that has moved bytes already. A blocking
+  // system call would restart after a signal, and begin its timeout afresh.
+  // `attempt` does not block. Returns a count or -errno.
+  int64_t Resume(int16_t events, absl::FunctionRef<int64_t()> attempt);
+  // Starts the socket's timeout for `events`, if it has not started. Returns
+  // whether the call may block.
+  bool StartTimeout(int16_t events);
+
   Socket& socket;
   const uint32_t generation;
   const int fd;
   const int flags;
   size_t total = 0;
   Nanos deadline = 0;  // Set by the first wait.
+  bool signalled = false;
 };
 
 }  // namespace smcsock

@@ -184,12 +184,13 @@ int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
     socket.Claim();
     Gate::Pass pass(socket.rx().gate);
     if (!pass) continue;
+    const auto receive = [&] {
+      return buffers.ReceiveFrom(fd, SIZE_MAX, flags | MSG_DONTWAIT);
+    };
     const int64_t count = pass.Use([&] {
-      return call.total == 0
-                 ? kernel()
-                 : buffers.ReceiveFrom(
-                       fd, SIZE_MAX,
-                       Satisfied(call, buffers) ? flags | MSG_DONTWAIT : flags);
+      if (call.total == 0) return kernel();
+      return Satisfied(call, buffers) ? receive()
+                                      : call.Resume(POLLIN, receive);
     });
     if (socket.generation() != call.generation) {
       return count < 0 ? call.Fail(static_cast<int>(-count))
@@ -198,8 +199,12 @@ int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
     const bool was_leased = socket.leased();
     if ((flags & MSG_PEEK) == 0 || count <= 0) socket.AfterTcp(count, false);
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
-    if (count > 0 || call.total > 0)
-      return static_cast<int64_t>(call.total) + count;
+    if (call.total > 0) {
+      call.total += count;
+      if (count > 0 && !Satisfied(call, buffers) && !call.Closed()) continue;
+      return static_cast<int64_t>(call.total);
+    }
+    if (count > 0) return count;
     // The lease may just have turned this end of stream into a reset.
     if (was_leased && (sys::PollNow(fd, 0) & POLLERR) != 0 &&
         buffers.remaining() > 0) {

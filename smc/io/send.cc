@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <optional>
+#include <type_traits>
 
 #include "base/sys.h"
 #include "smc/io/call.h"
@@ -125,18 +126,24 @@ int64_t SendFrom(Call call, Source& source, KernelCall kernel,
     const bool in_pieces = source.remaining() > kTcpPiece && !socket.pinned() &&
                            socket.trigger().hopeful();
     by_kernel = call.total == 0 && !in_pieces;
+    // sendfile has no flags, and so no way not to block.
+    const bool resumed = call.total > 0 && std::is_same_v<Source, Buffers>;
+    if (in_pieces) call.StartTimeout(POLLOUT);
     bool whole = false;
+    const auto send = [&] {
+      return source.SendTo(
+          call.fd, in_pieces ? kTcpPiece : SIZE_MAX,
+          call.flags | (resumed ? MSG_NOSIGNAL | MSG_DONTWAIT : 0), whole);
+    };
     const int64_t count = pass.Use([&] {
-      return by_kernel
-                 ? kernel()
-                 : source.SendTo(
-                       call.fd, in_pieces ? kTcpPiece : SIZE_MAX,
-                       call.flags | (call.total > 0 ? MSG_NOSIGNAL : 0), whole);
+      return by_kernel ? kernel()
+             : resumed ? call.Resume(POLLOUT, send)
+                       : send();
     });
     if (socket.generation() == call.generation) socket.AfterTcp(count, true);
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
     call.total += count;
-    if (!whole || source.remaining() == 0 || call.Closed()) {
+    if (!(whole || resumed) || source.remaining() == 0 || call.Closed()) {
       return static_cast<int64_t>(call.total);
     }
   }

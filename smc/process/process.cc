@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <cstdlib>
 
 #include "base/allocator.h"
 #include "base/private_fd.h"
@@ -33,6 +34,8 @@ constinit std::atomic<bool> sandboxed{false};
 constinit std::atomic<bool> has_listener{false};
 constinit std::atomic<bool> main_has_exited{false};
 constinit std::atomic<bool> exited{false};
+constinit std::atomic<bool> exits_late{false};
+constinit std::atomic<bool> has_fork_handlers{false};
 // Suspensions that a fork child inherits, unlike other threads' pauses.
 constinit std::atomic<int> lasting_suspensions{0};
 
@@ -109,14 +112,23 @@ void OnMainThreadExit(void* /*unused*/) {
   if (Started()) Engine::Get().WatchForLastThread(HandBackForExit);
 }
 
-[[gnu::destructor]] void AtExit() { Exit(); }
+[[gnu::destructor]] void AtExit() {
+  if (!exits_late) Exit();
+}
 
 }  // namespace
 
 void RegisterForkHandlers() {
-  static constinit std::atomic<bool> registered{false};
-  if (registered.exchange(true)) return;
+  if (has_fork_handlers.exchange(true)) return;
   pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
+}
+
+bool HasForkHandlers() { return has_fork_handlers; }
+
+void ExitAfterEveryHandler() {
+  // Not atexit, whose functions run with this library's destructors.
+  exits_late = on_exit([](int, void*) { Exit(); }, nullptr) == 0;
+  std::at_quick_exit(Exit);
 }
 
 void WatchMainThread() {
@@ -226,6 +238,7 @@ void EnterSandbox() {
     StopUpgrading(Reason::kSandbox);
     // The record locks keep every other holder on TCP as long as we have them.
     ForEachSocket([](Socket& socket) { socket.Pin(Reason::kSandbox, false); });
+    ForEachSet([](EpollSet& set) { set.PinMembers(Reason::kSandbox); });
     StopEngine();
     const Section section;
     const Lock lock(FdTable::mutex());

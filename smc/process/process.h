@@ -14,6 +14,7 @@ namespace smcsock::process {
 // The earlier this is called, the fewer of other libraries' fork handlers run
 // while ours hold their locks.
 void RegisterForkHandlers();
+bool HasForkHandlers();
 // Call on the main thread. If it ends by pthread_exit, ours must not keep the
 // process alive.
 void WatchMainThread();
@@ -60,6 +61,9 @@ void EnterSandbox();
 void StopUpgrading(Reason reason);
 // Hands back before the process ends. Also runs from a destructor.
 void Exit();
+// Runs Exit later than that, after other libraries' destructors too. Works only
+// from a constructor, before main's handlers are registered.
+void ExitAfterEveryHandler();
 
 // Frees one of our descriptors' numbers for the application.
 void Vacate(int fd);

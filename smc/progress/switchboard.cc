@@ -165,10 +165,14 @@ Nanos Switchboard::Maintain() {
 
 void Switchboard::Wait(Nanos deadline) {
   reactor_.RunOnce(deadline, [this](LeaseId id) {
-    WithLease(id, [](Lease& lease) {
+    const bool evicted = WithLease(id, [](Lease& lease) {
       lease.Advance(/*check_tcp=*/true);
-      return true;
+      const bool wanted =
+          !lease.finished() && ownership::IsWanted(lease.socket().fd());
+      if (wanted) lease.Evict(Reason::kShared, Now());
+      return wanted;
     });
+    if (evicted) Attend(id, false);
   });
 }
 

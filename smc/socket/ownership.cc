@@ -55,9 +55,10 @@ AbstractAddress AddressOf(OwnerId owner) {
   return {"smcsock/owner/", std::as_bytes(std::span(&owner, 1))};
 }
 
-void AskOwner(int fd, Reason reason) {
+// False if the request could not be sent.
+bool AskOwner(int fd, Reason reason) {
   const std::optional<off_t> mark = FindMark(fd);
-  if (!mark) return;
+  if (!mark) return true;
   RequestBytes request{};
   PutField<8>(request, 0, sys::SocketInode(fd));
   PutField<1>(request, 8, reason);
@@ -67,10 +68,12 @@ void AskOwner(int fd, Reason reason) {
   const Lock lock(PrivateFd::opening_mutex());
   const int64_t sender =
       sys::Call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  if (sender < 0) return;
-  sys::Call(SYS_sendto, sender, request.data(), request.size(), MSG_DONTWAIT,
-            &to.address, to.size);
+  if (sender < 0) return false;
+  const int64_t sent =
+      sys::Call(SYS_sendto, sender, request.data(), request.size(),
+                MSG_DONTWAIT, &to.address, to.size);
   sys::Call(SYS_close, sender);
+  return sent >= 0;
 }
 
 }  // namespace
@@ -103,7 +106,9 @@ void Claim(int fd, Reason reason) {
   // The owner may be stopped. Its ring may hold the next bytes, so we wait.
   Nanos pause = 50 * kMicrosecond;
   do {
-    AskOwner(fd, reason);
+    // With no descriptor to spare, or from another network namespace, only the
+    // socket itself leads to the owner.
+    if (!AskOwner(fd, reason)) tcp::WakeWatchers(fd);
     sys::SleepFor(pause);
     pause = std::min(pause * 2, 20 * kMillisecond);
   } while (!TryClaim(fd));

@@ -281,7 +281,10 @@ Reason Socket::Obstacle() {
   if (lease() != nullptr) return Reason::kNegotiating;
   // The descriptor may have been closed without libc, and reused.
   if (sys::SocketInode(fd_) != inode()) return Reason::kForeignIo;
-  if (!tcp::IsEstablished(fd_)) return Reason::kShutdown;
+  // SHUT_RD leaves it established, but looking as if the peer had gone.
+  if (!tcp::IsEstablished(fd_) || sys::PollNow(fd_, POLLRDHUP) != 0) {
+    return Reason::kShutdown;
+  }
   return tcp::NeedsKernel(fd_) ? Reason::kSocketOption : Reason::kNone;
 }
 

@@ -46,12 +46,15 @@ constexpr auto kKernelOnly = std::to_array<Option>({
     {IPPROTO_TCP, TCP_ULP},
     {IPPROTO_TCP, TCP_FASTOPEN_CONNECT},
 });
-constexpr auto kAlsoHandBack = std::to_array<Option>({
+constexpr auto kForReading = std::to_array<Option>({
+    {SOL_SOCKET, SO_RCVLOWAT},
+    {SOL_SOCKET, SO_PEEK_OFF},
+});
+constexpr auto kForSending = std::to_array<Option>({
     {SOL_SOCKET, SO_SNDBUF},
     {SOL_SOCKET, SO_SNDBUFFORCE},
     {SOL_SOCKET, SO_BUF_LOCK},
-    {SOL_SOCKET, SO_RCVLOWAT},
-    {SOL_SOCKET, SO_PEEK_OFF},
+    {SOL_SOCKET, SO_ZEROCOPY},
     {SOL_SOCKET, SO_MAX_PACING_RATE},
     {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
 });
@@ -205,6 +208,11 @@ void Push(int fd) {
   if (no_delay == 0) sys::SetIntOption(fd, IPPROTO_TCP, TCP_NODELAY, 0);
 }
 
+void WakeWatchers(int fd) {
+  sys::SetIntOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+                    sys::GetIntOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT));
+}
+
 bool Reset(int fd) {
   const sockaddr nowhere{.sa_family = AF_UNSPEC};
   sys::Call(SYS_connect, fd, &nowhere, sizeof nowhere);
@@ -216,9 +224,13 @@ bool Reset(int fd) {
 
 bool OptionNeedsHandBack(int level, int name) {
   const Option option{level, name};
-  return std::ranges::count(kKernelOnly, option) +
-             std::ranges::count(kAlsoHandBack, option) >
-         0;
+  return std::ranges::count(kKernelOnly, option) > 0 ||
+         std::ranges::count(kForReading, option) > 0 ||
+         OptionIsForSending(level, name);
+}
+
+bool OptionIsForSending(int level, int name) {
+  return std::ranges::count(kForSending, Option{level, name}) > 0;
 }
 
 bool NeedsKernel(int fd) {

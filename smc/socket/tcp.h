@@ -37,12 +37,17 @@ size_t ResendCapacityNow(int fd);
 // Sends what TCP_CORK, MSG_MORE or Nagle's algorithm is holding back.
 void Push(int fd);
 
+// Gives every epoll set that has the socket an edge, if it is writable.
+void WakeWatchers(int fd);
+
 // Aborts the connection for every holder of the socket. Returns whether the
 // kernel will report that to them as an error.
 bool Reset(int fd);
 
 // Whether setting this option must be preceded by a hand-back.
 bool OptionNeedsHandBack(int level, int name);
+// Whether such an option leaves reading as it is.
+bool OptionIsForSending(int level, int name);
 // Whether an option is set that only the kernel can honour.
 bool NeedsKernel(int fd);
 

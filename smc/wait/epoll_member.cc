@@ -85,6 +85,14 @@ void EpollMember::Return() {
   Disown();
 }
 
+void EpollMember::Unpark() {
+  const Lock lock(set_.mutex_);
+  if (!registered_ || in_kernel_ || lease_ != nullptr) return;
+  const epoll_event spent{EPOLLONESHOT, event_.data};
+  ControlKernel(EPOLL_CTL_ADD, &spent);
+  in_kernel_ = true;
+}
+
 void EpollMember::Disown() {
   if (lease_ == nullptr) return;
   set_.Dequeue(*this);
@@ -131,8 +139,12 @@ std::optional<int> EpollMember::Control(int operation,
       !AdoptLocked(*lease)) {
     return std::nullopt;
   }
-  if (lease_ == nullptr && !(parked && deleting)) {
-    result = ControlKernel(parked ? EPOLL_CTL_ADD : operation, event);
+  if (lease_ == nullptr) {
+    // A process that shares the set may have put a parked member back.
+    result = ControlKernel(operation, event);
+    if (parked && result == -ENOENT) {
+      result = deleting ? 0 : ControlKernel(EPOLL_CTL_ADD, event);
+    }
     if (result != 0) return result;
     in_kernel_ = !deleting;
   }

@@ -39,6 +39,8 @@ class EpollMember final : public Registration {
   // Under the WatchList's lock. Returns 0 or -errno; null if the socket has a
   // lease that the set cannot serve.
   std::optional<int> Control(int operation, const epoll_event* event);
+  // Under the same lock. Puts a spent one-shot back in the kernel's set.
+  void Unpark();
   void ResetAfterFork();
   // Whether our parent has its own idea of this registration. True once.
   bool TakeInherited() { return std::exchange(inherited_, false); }

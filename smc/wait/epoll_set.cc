@@ -83,6 +83,12 @@ void EpollSet::ClaimMembers() {
 
 void EpollSet::PinMembers(Reason reason) {
   ForEachSocket([reason](Socket& socket) { socket.Pin(reason, false); });
+  const Section section;
+  const Lock table(FdTable::mutex());
+  for (EpollMember* m = members_; m != nullptr; m = m->next_member) {
+    const Lock lock(m->socket().watchers().mutex());
+    m->Unpark();
+  }
 }
 
 int EpollSet::Control(int operation, int fd, Socket& socket,

@@ -52,7 +52,7 @@ class EpollSet final : public Tracked {
   int Wait(std::span<epoll_event> events, Nanos timeout, const sigset_t* mask,
            absl::FunctionRef<int()> kernel);
 
-  // Another process is getting the set, and will know only the kernel's events.
+  // From now on the set is used by code that knows only the kernel's members.
   void PinMembers(Reason reason);
   // Somebody waits on this set's descriptor. From now on the progress thread
   // polls its links, and the eventfd is readable while a member is ready.

@@ -229,6 +229,7 @@ std::optional<int> PollIfLeased(std::span<pollfd> fds, Nanos timeout,
     if (first && timeout != 0) deadline = DeadlineAfter(timeout);
     const std::optional<int> count = waitees.Wait(deadline, mask);
     if (count == -EINTR) DeliverUnderMask(mask);
+    if (count == 0) return DeliverUnderMask(mask);
     if (count) return count;
   }
 }

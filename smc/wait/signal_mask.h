@@ -12,11 +12,12 @@
 namespace smcsock {
 
 // After a wait was interrupted, and outside its Section: runs the handlers that
-// were postponed and that only `mask` lets through.
-inline void DeliverUnderMask(const sigset_t* mask) {
-  if (mask == nullptr) return;
+// are pending and that only `mask` lets through. Returns -EINTR if any was.
+inline int DeliverUnderMask(const sigset_t* mask) {
+  if (mask == nullptr) return 0;
   timespec now{};
-  sys::CallCancellable(SYS_ppoll, nullptr, 0, &now, mask, sizeof(uint64_t));
+  return static_cast<int>(sys::CallCancellable(SYS_ppoll, nullptr, 0, &now,
+                                               mask, sizeof(uint64_t)));
 }
 
 }  // namespace smcsock

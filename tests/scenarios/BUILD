@@ -49,7 +49,7 @@ suite_test(
     args = [
         "-j3",
         # Nothing says where a killed writer's bytes end, so its reader gets a reset and not EOF.
-        "--exclude=writer_killed",
+        "--exclude=*writer_killed",
     ],
     env = {"SMCSOCK_MAP_RINGS": "off"},
 )

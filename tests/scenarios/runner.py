@@ -84,6 +84,8 @@ def compile_helper(source: Path, output: Path) -> None:
     command = [os.environ.get("CC", "cc"), *CFLAGS, f"-I{ROOT / 'cases'}", str(source)]
     if source.stem.startswith("static_"):
         command.append("-static")
+    if source.stem.startswith("library_"):
+        command += ["-shared", "-fPIC"]
     if subprocess.run([*command, "-o", output / source.stem]).returncode:
         sys.exit(f"cannot compile {source}")
 

@@ -74,11 +74,18 @@ def cable_under_tcp(a: Host, b: Host) -> None:
 
 @case()
 def device_removed(a: Host, b: Host) -> None:
-    """An RDMA device is removed while it carries a stream."""
+    """Removing a device harms no stream, and an idle process lets go of it."""
     stream = on_two_links(a, b)
-    with a.changed("rdma link delete rxe1", "rdma link add rxe1 type rxe netdev eth1"):
-        await_only(stream, "rxe0")
+    # Unlike an adapter's driver, Soft-RoCE tells nobody, and waits for its users to leave.
+    removal = a.start(["rdma", "link", "delete", "rxe1"])
+    try:
+        stream.await_progress()
         stream.finish()
+        removal.finish()
+    finally:
+        stream.server.stop()
+        removal.wait()
+        a.shell("rdma link add rxe1 type rxe netdev eth1")
 
 
 @case()
@@ -92,7 +99,7 @@ def packets_dropped(a: Host, b: Host) -> None:
                 stack.enter_context(
                     host.changed(f"tc qdisc add {qdisc} loss 2%", f"tc qdisc delete {qdisc}")
                 )
-        stream.await_progress()
+        stream.await_rdma()
         check("dropped 0," not in a.shell("tc -s qdisc show dev eth0"), "nothing was dropped")
     stream.await_rdma()
     stream.finish()

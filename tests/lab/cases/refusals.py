@@ -24,6 +24,10 @@ OTHER_KEY = "/tmp/other-key"
 with_other_key = partial(accelerated, SMCSOCK_KEY_FILE=OTHER_KEY)
 
 
+def packets_sent(host: Host) -> int:
+    return int(host.shell("cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts"))
+
+
 def stays_on_tcp(stream: Stream, reasons: dict[Host, str]) -> None:
     def explained() -> None:
         for host, wanted in reasons.items():
@@ -59,10 +63,14 @@ def readable_key(a: Host, b: Host) -> None:
     stays_on_tcp(Stream(a, b, on_a=with_other_key), {a: "key_unsafe"})
 
 
-@case(quick=True)
+@case()
 def plain_client(a: Host, b: Host) -> None:
-    """The client does not run smcsock."""
-    stays_on_tcp(Stream(a, b, on_b=lambda command: command), {a: "no_answer"})
+    """The client does not run smcsock. The server soon asks only now and then."""
+    stream = Stream(a, b, on_b=lambda command: command)
+    time.sleep(8)
+    before = packets_sent(a)
+    stays_on_tcp(stream, {a: "no_answer"})
+    check((asked := packets_sent(a) - before) <= 10, f"it asked {asked} times")
 
 
 @case()
@@ -78,15 +86,11 @@ def no_device(a: Host, b: Host) -> None:
         "for i in 0 1; do rdma link delete rxe$i; done",
         "for i in 0 1; do rdma link add rxe$i type rxe netdev eth$i; done",
     ):
-
-        def packets_sent() -> int:
-            return int(a.shell("cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts"))
-
-        before = packets_sent()
+        before = packets_sent(a)
         stream = Stream(a, b)
         time.sleep(20)
         stays_on_tcp(stream, {a: "no_answer", b: "no_rdma_device"})
-        check(0 < (asked := packets_sent() - before) <= 10, f"it asked {asked} times")
+        check(0 < (asked := packets_sent(a) - before) <= 10, f"it asked {asked} times")
 
 
 @case()

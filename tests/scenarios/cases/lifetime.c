@@ -1,5 +1,7 @@
 // Ways for a program to end, or to become another.
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -57,6 +59,24 @@ static void in_exit_handlers(void) {
   talk_at_exit = true;
   CHECK(atexit(last_words) == 0);
   exit(0);
+}
+
+static void answer_at_end(void) { answer_last(NULL); }
+
+static void in_a_library_destructor(void) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/library_goodbye", getenv("SCENARIO_HELPERS"));
+  void (*at_unload)(void (*)(void)) =
+      dlsym(dlopen(path, RTLD_NOW), "at_unload");
+  at_unload(answer_at_end);
+  answer_last(NULL);
+  exit(0);
+}
+
+static void in_quick_exit_handlers(void) {
+  CHECK(at_quick_exit(answer_at_end) == 0);
+  answer_last(NULL);
+  quick_exit(0);
 }
 
 // The child reads what the parent left, answers bursts, and ends the stream.
@@ -165,6 +185,8 @@ int main(int argc, char** argv) {
                                               SCENARIO(main_thread_leaves),
                                               SCENARIO(only_thread_leaves),
                                               SCENARIO(in_exit_handlers),
+                                              SCENARIO(in_a_library_destructor),
+                                              SCENARIO(in_quick_exit_handlers),
                                               SCENARIO(as_daemon),
                                               SCENARIO(with__Fork),
                                               SCENARIO(with_syscall),

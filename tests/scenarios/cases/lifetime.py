@@ -45,11 +45,13 @@ def pthread_exit():
 
 @case
 def exit_handlers():
-    """An atexit function and a destructor can still read and write."""
-    end, helper = connect_helper("lifetime", "in_exit_handlers")
-    end.send(200)
-    helper.cue()
-    equal(end.drain(), 2000)
+    """Exit handlers and destructors, a library's too, can still read and write."""
+    for way in ("exit_handlers", "a_library_destructor", "quick_exit_handlers"):
+        with variant(way):
+            end, helper = connect_helper("lifetime", f"in_{way}")
+            end.send(200)
+            helper.cue()
+            equal(end.drain(), 2000)
 
 
 @case
