@@ -68,7 +68,10 @@ cc_test(
 cc_library(
     name = "mutex",
     hdrs = ["mutex.h"],
-    deps = [":sys"],
+    deps = [
+        ":clock",
+        ":sys",
+    ],
 )
 
 cc_test(

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <mutex>
 
+#include "base/clock.h"
 #include "base/sys.h"
 
 namespace smcsock {
@@ -31,9 +32,13 @@ class Mutex {
       LockContended();
     }
   }
+  // Without an atomic exchange, which would wait for every earlier store. A
+  // thread that falls asleep between these two steps is not woken, so sleeps
+  // are short.
   void unlock() {
-    if (word_.exchange(kFree, std::memory_order_release) == kAwaited)
-        [[unlikely]] {
+    const bool awaited = word_.load(std::memory_order_relaxed) == kAwaited;
+    word_.store(kFree, std::memory_order_release);
+    if (awaited) [[unlikely]] {
       sys::Call(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, 1);
     }
   }
@@ -52,8 +57,9 @@ class Mutex {
       sys::Pause();
       if (word_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
     }
+    const timespec nap = ToTimespec(kMillisecond);
     while (word_.exchange(kAwaited, std::memory_order_acquire) != kFree) {
-      sys::Call(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, kAwaited, nullptr);
+      sys::Call(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, kAwaited, &nap);
     }
   }
 

@@ -187,7 +187,7 @@ void RingPair::OnCdc(Bytes message) {
   uint32_t news = cdc.changed ? kState : 0U;
   if (unread > 0 &&
       consumed + unread > announced_.load(std::memory_order_relaxed)) {
-    __builtin_prefetch(RxSpan(consumed, 1).data());
+    PrefetchInput();
     announced_.store(consumed + unread, std::memory_order_release);
     news |= kData;
   }

@@ -133,6 +133,12 @@ class RingPair : public linkgroup::Subscriber {
     const size_t offset = position & (rx_size_ - 1);
     return {rx_data_ + offset, std::min(size, rx_size_ - offset)};
   }
+  // Starts a short message on its way from the other core.
+  void PrefetchInput() const {
+    __builtin_prefetch(RxSpan(consumed_, 1).data());
+    if (consumed_ % kCacheLine != 0)
+      __builtin_prefetch(RxSpan(consumed_ + kCacheLine, 1).data());
+  }
   // Commits a read. False if a cut came first: TCP will bring the same bytes.
   [[nodiscard]] bool Consume(size_t size) {
     uint64_t from = consumed_;

@@ -25,7 +25,10 @@ Waited SleepOnLease(Lease& lease, absl::FunctionRef<bool()> ready,
 template <typename Predicate>
 Waited Await(Lease& lease, uint32_t epoch, Nanos deadline, Predicate ready) {
   const auto look = [&] {
-    lease.link().Poll();
+    if (lease.link().MayHaveWork()) {
+      lease.PrefetchInput();
+      lease.link().PollLocking();
+    }
     return ready() || lease.alerted() || lease.epoch() != epoch;
   };
   Spinner spinner(TimeLeft(deadline));

@@ -31,10 +31,12 @@ class Spinner {
 
  private:
   bool Reconsider();
+  bool Extend();
   bool Yield();
 
   Nanos start_;
   Nanos now_;
+  Nanos timeout_ = 0;
   Nanos limit_ = 0;  // 0 once it has given up, or if it never began.
   int pauses_ = 0;
   bool yielded_ = false;
