@@ -10,6 +10,7 @@
 
 #include "base/section.h"
 #include "base/sys.h"
+#include "smc/io/quick.h"
 #include "smc/io/transfer.h"
 #include "smc/socket/lease.h"
 #include "smc/wait/poll.h"
@@ -88,6 +89,13 @@ int64_t Sender::Send(Buffers buffers, Timeout timeout) {
   return reserved_.empty() ? SendAll(buffers, timeout) : -EBUSY;
 }
 
+int64_t Sender::Send(const void* data, size_t size, Timeout timeout) {
+  if (reserved_.empty() && QuickSend(socket_, data, size, 0)) {
+    return static_cast<int64_t>(size);
+  }
+  return Send(Buffers(data, size), timeout);
+}
+
 int64_t Sender::Reserve(void** data, size_t size, Timeout timeout) {
   reserved_ = {};
   for (;;) {
@@ -159,6 +167,14 @@ int64_t Receiver::Receive(Buffers buffers, Timeout timeout) {
   return ReceiveSome(buffers, 0, timeout);
 }
 
+int64_t Receiver::Receive(void* data, size_t size, Timeout timeout) {
+  if (viewed_.empty() && peeked_.empty() && owed_ == 0) {
+    const size_t count = QuickReceive(socket_, data, size, 0);
+    if (count != 0) return static_cast<int64_t>(count);
+  }
+  return Receive(Buffers(data, size), timeout);
+}
+
 // Sets viewed_, if it returns more than 0.
 int64_t Receiver::Look(Timeout& timeout) {
   Replace(loan_, smcsock::View(socket_));
@@ -198,7 +214,9 @@ int Receiver::Consume(size_t size) {
   if (size > viewed_.size()) return -EINVAL;
   if (size > 0 && !loan_.lease) peeked_ = viewed_.subspan(size);
   viewed_ = {};
-  owed_ += size;
+  if (size > 0 && !(loan_.lease && smcsock::Consume(socket_, loan_, size))) {
+    owed_ += size;
+  }
   Timeout none(0);
   const int error = Settle(none);
   Replace(loan_);

@@ -26,6 +26,7 @@ class alignas(kCacheLine) Sender {
   Sender(Socket& socket, int fd) : socket_(socket), fd_(fd) {}
 
   int64_t Send(Buffers buffers, Timeout timeout);
+  int64_t Send(const void* data, size_t size, Timeout timeout);
   int64_t Reserve(void** data, size_t size, Timeout timeout);
   int64_t Commit(size_t size, Timeout timeout);
   void ResetAfterFork();
@@ -47,6 +48,7 @@ class alignas(kCacheLine) Receiver {
   Receiver(Socket& socket, int fd) : socket_(socket), fd_(fd) {}
 
   int64_t Receive(Buffers buffers, Timeout timeout);
+  int64_t Receive(void* data, size_t size, Timeout timeout);
   int64_t View(const void** data, Timeout timeout);
   int Consume(size_t size);
   // Takes off the stream what has been consumed but was not there just then,

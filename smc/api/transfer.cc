@@ -30,7 +30,7 @@ extern "C" {
 ssize_t smcsock_send(smcsock_socket* socket, const void* data, size_t size,
                      int timeout_ms) {
   return WithStreams(socket, Buffers::Valid(data, size), [&](auto& streams) {
-    return streams.sender.Send(Buffers(data, size), Timeout(timeout_ms));
+    return streams.sender.Send(data, size, Timeout(timeout_ms));
   });
 }
 
@@ -46,7 +46,7 @@ ssize_t smcsock_recv(smcsock_socket* socket, void* data, size_t size,
                      int timeout_ms) {
   const bool valid = size > 0 && Buffers::Valid(data, size);
   return WithStreams(socket, valid, [&](auto& streams) {
-    return streams.receiver.Receive(Buffers(data, size), Timeout(timeout_ms));
+    return streams.receiver.Receive(data, size, Timeout(timeout_ms));
   });
 }
 

@@ -48,4 +48,17 @@ RingLoan View(Socket& socket) {
           lease->shared_from_this()};
 }
 
+bool Consume(Socket& socket, const RingLoan& loan, size_t size) {
+  const Section section;
+  const Lock lock(socket.rx().mutex);
+  Lease* lease = socket.lease();
+  if (lease == nullptr || lease != loan.lease.get() || !lease->steady() ||
+      lease->consumed() != loan.position || !lease->Consume(size)) {
+    return false;
+  }
+  CountRingBytes(*lease, socket.record().received, size);
+  lease->Touch();
+  return true;
+}
+
 }  // namespace smcsock

@@ -27,9 +27,11 @@ RingLoan Reserve(Socket& socket, size_t size);
 // Send them from the loan instead.
 [[nodiscard]] bool Commit(Socket& socket, const RingLoan& loan, size_t size);
 
-// The next contiguous unread bytes. Consume them by Receive with MSG_TRUNC and
-// MSG_WAITALL, which after a hand-back discards their copies from TCP.
+// The next contiguous unread bytes.
 RingLoan View(Socket& socket);
+// Takes the first `size` of them. If it returns false, nothing was taken:
+// Receive them with MSG_TRUNC, which discards their copies from TCP.
+[[nodiscard]] bool Consume(Socket& socket, const RingLoan& loan, size_t size);
 
 }  // namespace smcsock
 
