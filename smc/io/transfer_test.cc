@@ -61,6 +61,10 @@ class End {
     shutdown(fd_, SHUT_WR);
   }
 
+  void FinishHandBack(Nanos began) {
+    socket_.FinishHandBack(Socket::Need::kKernel, Reason::kRequested, began);
+  }
+
   // Whether both directions are on rings of this kind.
   bool OnRings(bool mapped) {
     const Section section;
@@ -189,6 +193,15 @@ TEST_P(TransferTest, ShutdownComesAfterTheRingsBytes) {
   EXPECT_EQ(b_.Read(4000), 3000);
   EXPECT_EQ(b_.Read(1), 0);
   EXPECT_EQ(a_.Read(2000), 2000);
+}
+
+// As when the lease that was asked long ago has ended, and this is the next.
+TEST_P(TransferTest, FinishingAHandBackEndsALeaseThatWasNeverAsked) {
+  ASSERT_NO_FATAL_FAILURE(Upgrade());
+  a_.Write(3000);
+  a_.FinishHandBack(Now() - kPatience);
+  EXPECT_FALSE(a_.OnRings(GetParam()));
+  EXPECT_EQ(b_.Read(3000), 3000);
 }
 
 INSTANTIATE_TEST_SUITE_P(, TransferTest, testing::Bool(), [](const auto& info) {

@@ -56,8 +56,9 @@ void HandBackEach(Reason reason, NeedOf need) {
     if (socket.leased()) socket.BeginHandBack(need(socket), reason);
   });
   const Nanos began = Now();
-  ForEachSocket(
-      [&](Socket& socket) { socket.FinishHandBack(need(socket), began); });
+  ForEachSocket([&](Socket& socket) {
+    socket.FinishHandBack(need(socket), reason, began);
+  });
 }
 
 void HandBackForKernel(Reason reason) {

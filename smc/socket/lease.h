@@ -114,6 +114,7 @@ class Lease final : public RingPair,
   Reason Begin(ownership::OwnerId owner, size_t largest_size);
   void Advance(bool check_tcp = false);
   void Want(Need need, Reason reason);
+  Need need() const { return handover_.need(); }
   // Advances, forcing the matter if `waited` is too long. Returns whether
   // `need` is met.
   bool Pursue(Need need, Nanos waited);

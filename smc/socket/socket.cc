@@ -203,14 +203,20 @@ void Socket::BeginHandBack(Need need, Reason reason) {
   if (const auto lease = watchers_.GetLease()) lease->Want(need, reason);
 }
 
-void Socket::FinishHandBack(Need need, Nanos began) {
+void Socket::FinishHandBack(Need need, Reason reason, Nanos began) {
   for (Nanos pause = 10 * kMicrosecond; leased();
        pause = std::min(2 * pause, 2 * kMillisecond)) {
     {
       const Section section;
       const Locked locked(*this);
       const auto lease = watchers_.GetLease();
-      if (lease == nullptr || lease->Pursue(need, Now() - began)) return;
+      if (lease == nullptr) return;
+      // The lease that was asked may have ended, and another begun.
+      if (lease->need() < need) {
+        began = Now();
+        lease->Want(need, reason);
+      }
+      if (lease->Pursue(need, Now() - began)) return;
     }
     sys::SleepFor(pause);
   }
@@ -218,9 +224,7 @@ void Socket::FinishHandBack(Need need, Nanos began) {
 
 void Socket::HandBack(Need need, Reason reason) {
   // Attach sets this before it looks at holds_ and pinned_ for the last time.
-  if (!leased()) return;
-  BeginHandBack(need, reason);
-  FinishHandBack(need, Now());
+  if (leased()) FinishHandBack(need, reason, Now());
 }
 
 void Socket::Pin(Reason reason, bool everywhere) {

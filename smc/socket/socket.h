@@ -128,7 +128,7 @@ class Socket final : public Tracked {
   void Advance(bool check_tcp = false);
   void BeginHandBack(Need need, Reason reason);
   // Returns once `need` is met, which the lease forces some time after `began`.
-  void FinishHandBack(Need need, Nanos began);
+  void FinishHandBack(Need need, Reason reason, Nanos began);
   void HandBack(Need need, Reason reason);
   // What to hand back with before this process lets go of the socket.
   Need NeedForClose() const { return shared_ ? Need::kKernel : Need::kDiscard; }
