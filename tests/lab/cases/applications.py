@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from tests.lab.guests import Job
@@ -22,14 +23,14 @@ from tests.lab.hosts import (
 from tests.support import processes
 from tests.support.processes import Command
 
-SECONDS = 12
+SECONDS = 20
 ROUNDS = 4
 
 
-def load(a: Host, b: Host, port: int, client: Command) -> str:
+def load(a: Host, b: Host, port: int, client: Callable[[int], Command]) -> str:
     """Runs a client on b, sees its payload leave TCP, and returns its output.
 
-    On a slow machine the client may end before that is seen, so it gets several rounds.
+    On a slow machine the client may end before that is seen, so each round asks for a longer run.
     """
 
     def seen_during(job: Job) -> Failure | None:
@@ -42,8 +43,8 @@ def load(a: Host, b: Host, port: int, client: Command) -> str:
                 if not job.running():
                     return failure
 
-    for _ in range(ROUNDS):
-        job = b.start(accelerated(client))
+    for doublings in range(ROUNDS):
+        job = b.start(accelerated(client(1 << doublings)))
         failure = seen_during(job)
         output = job.finish()
         if failure is None:
@@ -58,8 +59,8 @@ def redis(a: Host, b: Host) -> None:
     options = ["--save", "", "--protected-mode", "no", "--bind", a.address]
     a.serve(accelerated(["redis-server", *options]), port)
     value = "x" * 1000
-    push: Command = ["-c", 4, "-n", requests, "-q", "rpush", "list", value]
-    load(a, b, port, ["redis-benchmark", "-h", a.address, *push])
+    benchmark: Command = ["redis-benchmark", "-h", a.address, "-c", 4, "-q"]
+    load(a, b, port, lambda times: [*benchmark, "-n", times * requests, "rpush", "list", value])
     read_back = ["redis-cli", "-h", a.address, "lrange", "list", "0", "-1"]
     elements = b.start(accelerated(read_back)).finish().split()
     check(set(elements) == {value}, "an element is damaged")
@@ -85,7 +86,8 @@ def nginx_with_wrk(a: Host, b: Host, port: int, user: bool) -> None:
     key = "/tmp/key" if user else f"{folder}/roots-key"
     a.serve(accelerated(server, user, SMCSOCK_KEY_FILE=key), port)
     url = f"http://{a.address}:{port}/page"
-    output = load(a, b, port, ["wrk", "-t1", "-c4", f"-d{SECONDS}", "--timeout", 60, url])
+    wrk: Command = ["wrk", "-t1", "-c4", "--timeout", 60]
+    output = load(a, b, port, lambda times: [*wrk, f"-d{times * SECONDS}", url])
     check("requests in" in output and not re.search("Socket errors|Non-2xx", output), output)
 
 
@@ -127,7 +129,7 @@ def postgresql(a: Host, b: Host) -> None:
 
     pgbench: Command = [programs / "pgbench", *target, "postgres"]
     b.start(accelerated([*pgbench, "-i", "-q"])).finish(300)
-    output = load(a, b, port, [*pgbench, "-n", "-c2", f"-T{2 * SECONDS}"])
+    output = load(a, b, port, lambda times: [*pgbench, "-n", "-c2", f"-T{times * SECONDS}"])
     check("failed transactions: 0 " in output, output)
     query = "select sum(abalance) = (select sum(delta) from pgbench_history) from pgbench_accounts"
     psql = b.start(accelerated([programs / "psql", *target, "-XAtc", query, "postgres"]))
@@ -139,8 +141,8 @@ def iperf3(a: Host, b: Host) -> None:
     """iperf3 streams both ways at once."""
     port = 5201
     a.serve(accelerated(["iperf3", "-s", "-B", a.address]), port)
-    client: Command = ["iperf3", "-c", a.address, "--bidir", "-t", SECONDS, "--json"]
-    report = json.loads(load(a, b, port, client))
+    client: Command = ["iperf3", "-c", a.address, "--bidir", "--json"]
+    report = json.loads(load(a, b, port, lambda times: [*client, "-t", times * SECONDS]))
     check("error" not in report and report["end"]["sum_received"]["bytes"], str(report)[-500:])
 
 
@@ -150,6 +152,6 @@ def sockperf(a: Host, b: Host) -> None:
     port = 11111
     place: Command = ["--tcp", "-i", a.address, "-p", port]
     a.serve(accelerated(["sockperf", "server", *place]), port)
-    play: Command = ["-m", 1024, "-t", SECONDS, "--mps", 2000, "--data-integrity"]
-    output = load(a, b, port, ["sockperf", "ping-pong", *place, *play])
+    play: Command = ["ping-pong", *place, "-m", 1024, "--mps", 2000, "--data-integrity"]
+    output = load(a, b, port, lambda times: ["sockperf", *play, "-t", times * SECONDS])
     check("dropped messages = 0; # duplicated messages = 0" in output, output)
