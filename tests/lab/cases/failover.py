@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import ExitStack
 
-from tests.lab.hosts import Host, case, check, eventually, ready_links
+from tests.lab.hosts import Host, case, check, eventually, rdma_bytes, ready_links
 from tests.lab.streams import Stream, totals
 
 CUTS = 20
@@ -99,7 +99,9 @@ def packets_dropped(a: Host, b: Host) -> None:
                 stack.enter_context(
                     host.changed(f"tc qdisc add {qdisc} loss 2%", f"tc qdisc delete {qdisc}")
                 )
-        stream.await_rdma()
+        # Not await_rdma: a run of retransmissions looks like a stall, and TCP takes a turn.
+        goal = rdma_bytes(a.connections()) + (4 << 20)
+        eventually(lambda: check(rdma_bytes(a.connections()) >= goal, "RDMA stands still"))
         check("dropped 0," not in a.shell("tc -s qdisc show dev eth0"), "nothing was dropped")
     stream.await_rdma()
     stream.finish()
