@@ -17,7 +17,6 @@ using linkgroup::Role;
 // So that one flooding peer cannot keep the thread from the others.
 constexpr int kMessagesPerTurn = 64;
 constexpr size_t kSpareRings = 16;
-constexpr Nanos kUnresponsive = kSecond;
 constexpr Nanos kReleaseTime = 5 * kSecond;
 // More than a stopped peer is sent. Only one that keeps asking, and does not
 // read the answers, lets so many pile up.
@@ -80,11 +79,14 @@ Session::~Session() {
   while (!deals_.empty()) Erase(deals_.begin()->first);
 }
 
-bool Session::Usable(Nanos now) const {
-  return is_client() && channel_ != nullptr && peer_id_ && !group_.defunct() &&
-         (negotiating_.empty() ||
-          now - deals_.find(*negotiating_.begin())->second.since <
-              kUnresponsive);
+bool Session::Usable(Nanos now, Nanos patience) const {
+  if (!is_client() || channel_ == nullptr || !peer_id_ || group_.defunct()) {
+    return false;
+  }
+  if (negotiating_.empty()) return true;
+  // A peer that is working through a backlog is slow, but not stuck.
+  const Nanos asked = deals_.find(*negotiating_.begin())->second.since;
+  return now - std::max(asked, last_heard_) < patience;
 }
 
 bool Session::IsSamePeer(const Session& other) const {
@@ -99,10 +101,11 @@ void Session::Receive() {
     if (result == ControlChannel::Result::kWouldBlock) return;
     if (result == ControlChannel::Result::kClosed)
       return Close(Reason::kPeerGone);
+    last_heard_ = Now();
     bool proper = message.size > 0;
     if (proper &&
         GetField<1>(message.bytes(), 0) < linkgroup::kFirstUpperMessage) {
-      proper = group_.OnControl(message, Now());
+      proper = group_.OnControl(message, last_heard_);
     } else if (proper) {
       const std::optional<Notice> notice = Notice::Decode(message.bytes());
       proper = notice && OnNotice(*notice);

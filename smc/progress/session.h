@@ -55,6 +55,7 @@ class Session {
 
   // An empty group stays this long for the next connection.
   static constexpr Nanos kLinger = 2 * kSecond;
+  static constexpr Nanos kUnresponsive = kSecond;
 
   // `id` names the group in published state, and `process_id` us to the peer.
   Session(Host& host, Meeting meeting, const local::End& end, uint32_t id,
@@ -65,8 +66,9 @@ class Session {
 
   // The client's part.
 
-  // Whether a proposal has a chance.
-  bool Usable(Nanos now) const;
+  // Whether a proposal has a chance: not if the peer owes an answer, and has
+  // been silent for `patience`.
+  bool Usable(Nanos now, Nanos patience = kUnresponsive) const;
   // Whether a proposal would wait long for its turn.
   bool Crowded() const { return negotiating_.size() >= kLongestQueue; }
   // Only a hint, since the peer names itself. Each proposal is checked anyway.
@@ -172,6 +174,7 @@ class Session {
   bool dirty_ = true;
   Nanos next_ = 0;
   Nanos last_change_;  // Of the set of deals.
+  Nanos last_heard_ = 0;
   Nanos clogged_since_ = 0;
   Nanos ending_since_ = 0;
   Nanos next_write_off_ = 0;

@@ -196,9 +196,10 @@ void Switchboard::OnHello(Session& session) {
   suitor.awaited = 0;
   const Nanos now = Now();
   if (!session.Usable(now)) return Dismiss(suitor, Reason::kPeerVersion);
-  // The first is the oldest, and at the latest it is this one.
+  // The first is the oldest, and at the latest it is this one. The peer has
+  // just shown that it runs, so only a long silence condemns an older channel.
   Session& first = *std::ranges::find_if(sessions_, [&](const Session& other) {
-    return other.Usable(now) && other.IsSamePeer(session);
+    return other.Usable(now, kProposalTime) && other.IsSamePeer(session);
   });
   if (&first != &session) session.Close(Reason::kIdle);
   Propose(suitor, first);

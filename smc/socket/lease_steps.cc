@@ -305,7 +305,10 @@ bool Lease::Perform(Step step) {
     case Step::kCutRx:
       if (mapped()) CutRx();
       if (mapped() && link().active()) AnnounceChange();
-      if (reason_ == Reason::kNone) reason_ = Reason::kForeignIo;
+      // Without mapped rings, a writer's bytes on TCP may overtake its notice.
+      if (reason_ == Reason::kNone) {
+        reason_ = mapped() ? Reason::kForeignIo : Reason::kPeerHandedBack;
+      }
       handover_.Want(Need::kEnd);
       Tell(Notice::Type::kCut, consumed());
       break;

@@ -34,6 +34,7 @@
 namespace {
 
 constexpr size_t kLargestCall = 64 << 10;
+constexpr size_t kMostSenders = 10;
 // A prime, so that no ring size or count of laps hides a gap.
 constexpr size_t kPeriod = 1'000'003;
 
@@ -155,9 +156,12 @@ void BreakQueuePairs() {
 
 // Returns the count of bytes received.
 uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
-  // Many connections share what one would send, so each gets its turn soon.
+  // Many connections take turns with small messages. An emulated reader could
+  // not keep up with more, and a reader that lags is handed back to TCP.
+  const bool crowd = connections.size() > kMostSenders;
   std::uniform_int_distribution<size_t> sizes(
-      1, std::max<size_t>(kLargestCall / connections.size(), 2048));
+      1, crowd ? 512 : kLargestCall / connections.size());
+  size_t turn = 0;
   std::minstd_rand random;
   std::vector<pollfd> polls(connections.size());
   clock_t rested = std::clock();
@@ -183,10 +187,12 @@ uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
       if ((polls[i].revents & ~POLLOUT) != 0) {
         received += connections[i].Receive(kLargestCall);
       }
-      if ((polls[i].revents & ~POLLIN) != 0) {
+      if ((polls[i].revents & ~POLLIN) != 0 &&
+          (i + turn) % polls.size() < kMostSenders) {
         sent += connections[i].Send(sizes(random));
       }
     }
+    turn += kMostSenders;
   }
 }
 

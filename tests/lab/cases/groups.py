@@ -2,10 +2,9 @@
 
 import json
 from collections import Counter
-from functools import partial
 
 from tests.lab.guests import Job
-from tests.lab.hosts import Host, accelerated, case, check, eventually
+from tests.lab.hosts import Host, case, check, eventually
 from tests.lab.streams import Stream
 
 CONNECTIONS = 200
@@ -32,9 +31,7 @@ def descriptors(host: Host, job: Job) -> list[str]:
 def many_connections(a: Host, b: Host) -> None:
     """200 connections share one link group, and closing them returns every QP, region and fd."""
     before = {host: rdma_objects(host) for host in (a, b)}
-    # The stream's large writes would get rings of which 8 MiB cannot hold 400.
-    small = partial(accelerated, SMCSOCK_RING_SIZE="16KiB")
-    stream = Stream(a, b, CONNECTIONS, on_a=small, on_b=small)
+    stream = Stream(a, b, CONNECTIONS)
 
     def all_in_one_group() -> None:
         for host in a, b:
