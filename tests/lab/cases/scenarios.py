@@ -27,11 +27,23 @@ def run_scenarios(a: Host, b: Host, group: str, names: str) -> None:
 
 @case()
 def ending(a: Host, b: Host) -> None:
-    """Half close, close with full buffers, resets, exit and a stopped reader."""
+    """Half close, close with full buffers, resets and exit."""
     # Not writer_killed: between hosts, a killed writer's stream may end in a reset.
     names = """half_close close_with_full_buffers close_with_unread_data linger_zero sigpipe
-        exit_without_close reader_killed reader_stopped"""
+        exit_without_close reader_killed"""
     run_scenarios(a, b, "ending", names)
+
+
+@case()
+def stopped_reader(a: Host, b: Host) -> None:
+    """Writes to a stopped reader are buffered, and it gets them all when it continues."""
+    # The case needs room for 512 KiB. Between hosts, plain TCP has that only if its congestion
+    # window happens to grow far enough first.
+    key = "net.ipv4.tcp_wmem"
+    least, usual, most = a.shell(f"sysctl -n {key}").split()
+    roomy, stock = (f"sysctl {key}='{least} {size} {most}'" for size in (1 << 20, usual))
+    with a.changed(roomy, stock):
+        run_scenarios(a, b, "ending", "reader_stopped")
 
 
 @case()
