@@ -75,7 +75,7 @@ SMCSOCK_WRAP(int, close_range, (unsigned first, unsigned last, int flags)) {
   // Our thread would keep the old table, and every file in it.
   std::optional<process::Pause> pause;
   if ((flags & CLOSE_RANGE_UNSHARE) != 0 && !Section::Inside()) {
-    pause.emplace(process::Pause::For::kNamespace);
+    pause.emplace(process::Pause::For::kOwnTable);
   }
   const auto real = [=](unsigned from, unsigned to) {
     return next(from, to, flags);

@@ -24,10 +24,12 @@ void RegisterForkHandlers() {
 }
 
 bool BelongsToAllocator(void (*function)()) {
+  // Not malloc: where a program that is not position-independent takes a
+  // function's address, the address is that of a stub in the program.
   Dl_info own{};
   Dl_info allocator{};
   return dladdr(reinterpret_cast<void*>(function), &own) != 0 &&
-         dladdr(reinterpret_cast<void*>(&malloc), &allocator) != 0 &&
+         dladdr(reinterpret_cast<void*>(&posix_memalign), &allocator) != 0 &&
          own.dli_fbase == allocator.dli_fbase;
 }
 

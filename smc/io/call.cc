@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include <algorithm>
+
 #include "base/sys.h"
 #include "smc/socket/tcp.h"
 
@@ -19,16 +21,19 @@ bool Call::StartTimeout(int16_t events) {
 
 int64_t Call::Resume(int16_t events, absl::FunctionRef<int64_t()> attempt) {
   const Section section;
-  for (;;) {
+  for (bool noisy = false;;) {
     const int64_t count = attempt();
     signalled |= Section::Signalled();
     if (count != -EAGAIN || !StartTimeout(events)) return count;
     if (signalled) return -EINTR;
     if (TimeLeft(deadline) <= 0) return count;
-    pollfd entry{.fd = fd, .events = events};
+    // An unread error queue ends every poll at once, and fails no call.
+    const Nanos limit =
+        std::min(TimeLeft(deadline), noisy ? kMillisecond : kNever);
+    pollfd entry{.fd = noisy ? -1 : fd, .events = events};
     const int64_t ready = sys::CallCancellable(
-        SYS_ppoll, &entry, 1, Section::SleepTimeout(TimeLeft(deadline)),
-        nullptr);
+        SYS_ppoll, &entry, 1, Section::SleepTimeout(limit), nullptr);
+    noisy = entry.revents == POLLERR;
     if (Section::Signalled() || (ready == -EINTR && !Section::routes_signals))
       return -EINTR;
     if (Closed()) return -EBADF;

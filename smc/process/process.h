@@ -41,6 +41,7 @@ class Pause {
     kSpawn,        // Only those that a child program inherits are touched.
     kCredentials,  // setuid and its kin, and chroot.
     kNamespace,    // unshare and setns.
+    kOwnTable,     // The thread is about to get a copy of the descriptor table.
     kDaemon,       // The process is about to be replaced by its child.
   };
   explicit Pause(For purpose);

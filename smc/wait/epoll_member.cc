@@ -87,7 +87,8 @@ void EpollMember::Return() {
 
 void EpollMember::Unpark() {
   const Lock lock(set_.mutex_);
-  if (!registered_ || in_kernel_ || lease_ != nullptr) return;
+  // The parent may have deleted an inherited one since.
+  if (!registered_ || in_kernel_ || lease_ != nullptr || inherited_) return;
   const epoll_event spent{EPOLLONESHOT, event_.data};
   ControlKernel(EPOLL_CTL_ADD, &spent);
   in_kernel_ = true;

@@ -19,6 +19,7 @@ cc_library(
     srcs = ["doorbell.cc"],
     hdrs = ["doorbell.h"],
     deps = [
+        "//base:clock",
         "//base:linger_guard",
         "//base:private_fd",
         "//base:sys",

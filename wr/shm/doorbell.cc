@@ -10,6 +10,7 @@
 #include <iterator>
 #include <string_view>
 
+#include "base/clock.h"
 #include "base/linger_guard.h"
 #include "base/sys.h"
 
@@ -52,15 +53,15 @@ void Doorbell::Ring(uint64_t number) const {
 bool Doorbell::Silence() const {
   constexpr int kBatch = 4;
   // Whoever keeps ringing must not keep us here.
-  constexpr int kMaxBatches = 256;
+  constexpr Nanos kLongest = 5 * kMillisecond;
   std::array<mmsghdr, kBatch> messages{};
   const LingerGuard guard(fd_.exposed());
   bool rung = false;
-  for (int i = 0; i < kMaxBatches; ++i) {
+  for (const Nanos end = Now() + kLongest;;) {
     const int64_t taken = sys::Call(SYS_recvmmsg, fd(), messages.data(), kBatch,
                                     MSG_DONTWAIT, nullptr);
     rung |= taken > 0;
-    if (taken < kBatch) break;
+    if (taken < kBatch || Now() >= end) break;
   }
   return rung;
 }

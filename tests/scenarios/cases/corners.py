@@ -1,12 +1,16 @@
 """Legal but unusual ways to wait, fork and close."""
 
+import ctypes
 import os
 import select
+import signal
 import socket
+import struct
 import time
 
 from harness import (
-    KB, MB, SOON, Child, End, case, connect, equal, expect_event, run_alone, variant, watch,
+    KB, MB, SOON, Child, End, case, connect, equal, expect_event, libc, run_alone,
+    still_accelerated, variant, watch,
 )  # fmt: skip
 
 
@@ -38,6 +42,45 @@ def syscall_that_never_returns():
 def unshare_by_close_range():
     """After CLOSE_RANGE_UNSHARE, closing a descriptor closes its file."""
     run_alone("corners", "unshare_by_close_range")
+
+
+@case
+def child_unshares_while_parent_is_stopped():
+    """A child that closes everything with CLOSE_RANGE_UNSHARE needs nothing of its parent."""
+    end, peer = connect()
+
+    def close_everything():
+        close_range_unshare = 2
+        os.kill(os.getppid(), signal.SIGSTOP)
+        equal(libc.close_range(3, -1, close_range_unshare), 0)
+        os.kill(os.getppid(), signal.SIGCONT)
+
+    Child(close_everything).join()
+    still_accelerated(end, peer)
+
+
+def install_permissive_filter():
+    set_no_new_privs, set_seccomp, filter_mode = 38, 22, 2
+    allow = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000))
+    equal(libc.prctl(set_no_new_privs, 1, 0, 0, 0), 0)
+    equal(libc.prctl(set_seccomp, filter_mode, struct.pack("HP", 1, ctypes.addressof(allow))), 0)
+
+
+@case
+def deleted_member_stays_deleted():
+    """A child's seccomp filter does not bring back a one-shot that its parent has deleted."""
+    end, peer = connect()
+    epoll = watch(end, select.EPOLLIN | select.EPOLLONESHOT)
+    peer.send(10)
+    expect_event(epoll, end, select.EPOLLIN)
+    cue, give_cue = os.pipe()
+    child = Child(lambda: (os.read(cue, 1), install_permissive_filter()))
+    epoll.unregister(end)
+    os.write(give_cue, b".")
+    child.join()
+    epoll.register(end, select.EPOLLIN)
+    expect_event(epoll, end, select.EPOLLIN)
+    end.expect(10)
 
 
 @case
