@@ -59,6 +59,8 @@ class Lease final : public RingPair,
   Socket& socket() const { return *terms_.socket.socket; }
   state::Mode mode() const { return terms_.mode; }
   Path tx_path() const { return tx_path_; }
+  // Whether our direction is being handed back, or has been.
+  bool tx_ended() const { return tx_ended_; }
   Path rx_path() const { return rx_path_; }
   bool finished() const { return finished_.load(std::memory_order_acquire); }
   // Whether Advance has something to look at.
@@ -160,6 +162,7 @@ class Lease final : public RingPair,
   Relaxed<Path> tx_path_;
   Relaxed<Path> rx_path_;
   Relaxed<bool> steady_;
+  Relaxed<bool> tx_ended_;
   Relaxed<bool> ticking_;
   Relaxed<bool> attached_;
   Relaxed<bool> resend_awaited_;

@@ -379,6 +379,7 @@ bool Lease::UpdatePaths() {
   if (tx == Path::kKernel) socket().tx().gate.Open();
   if (rx == Path::kKernel) socket().rx().gate.Open();
   const bool changed = tx != tx_path_ || rx != rx_path_ || steady != steady_;
+  tx_ended_ = handover_.tx() > Tx::kRing;
   tx_path_ = tx;
   rx_path_ = rx;
   steady_ = steady;

@@ -44,10 +44,12 @@ cc_library(
         "//base:mutex",
         "//base:private_fd",
         "//base:section",
+        "//base:settings",
         "//base:sys",
         "//linkgroup:link",
         "//smc/socket",
         "//smc/socket:fd_table",
+        "//smc/socket:tcp",
         "//smc/state:publisher",
     ],
 )

@@ -3,7 +3,10 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/settings.h"
 #include "base/sys.h"
+#include "smc/socket/tcp.h"
+#include "smc/state/publisher.h"
 #include "smc/wait/epoll_set.h"
 
 namespace smcsock {
@@ -44,6 +47,7 @@ void EpollMember::OnNews(uint32_t news) {
       ((news & RingPair::kData) != 0 && (events & kReadable) != 0) ||
       ((news & RingPair::kRoom) != 0 && (events & kWritable) != 0)) {
     const Lock lock(set_.mutex_);
+    if ((news & RingPair::kRoom) != 0) writable_at_.reset();
     const bool was_rung = set_.rung_;
     set_.Enqueue(*this);
     // An edge-triggered outer set needs a new edge for each arrival.
@@ -59,10 +63,38 @@ bool EpollMember::Adopt(Lease& lease) {
   // Only the kernel knows whether it has fired, until it is armed again.
   if (in_kernel_ && (event_.events & EPOLLONESHOT) != 0) return false;
   const Lock lock(set_.mutex_);
+  const bool reported = KernelReportedWritable();
   if (!AdoptLocked(lease)) return false;
   // The kernel may have had an edge waiting.
+  if (reported) writable_at_ = 0;
   set_.Enqueue(*this);
   return true;
+}
+
+// Only the eager policy upgrades a connection that has had no traffic. After
+// any, there is no telling what the kernel has reported.
+void EpollMember::NoteArming() {
+  const bool edge = lease_ == nullptr && registered_ &&
+                    (event_.events & EPOLLET) != 0 &&
+                    (event_.events & kWritable) != 0 &&
+                    settings().upgrade == UpgradePolicy::kEager &&
+                    Traffic() == 0 && sys::PollNow(fd_, POLLOUT) == POLLOUT;
+  arming_ = edge ? ++set_.armings_ : 0;
+  writable_at_.reset();
+}
+
+bool EpollMember::KernelReportedWritable() const {
+  return arming_ != 0 && arming_ <= set_.armings_reported_ &&
+         tcp::WriteOffset(fd_, socket_.role() == Socket::Role::kOpener) == 0U;
+}
+
+uint64_t EpollMember::Traffic() const {
+  const auto sum = [](const state::Traffic& traffic) {
+    return state::Get(traffic.tcp_bytes) + state::Get(traffic.shm_bytes) +
+           state::Get(traffic.rdma_bytes);
+  };
+  const state::Connection& record = socket_.record();
+  return sum(record.sent.traffic) + sum(record.received.traffic);
 }
 
 bool EpollMember::AdoptLocked(Lease& lease) {
@@ -96,6 +128,8 @@ void EpollMember::Unpark() {
 
 void EpollMember::Disown() {
   if (lease_ == nullptr) return;
+  writable_at_.reset();
+  arming_ = 0;
   set_.Dequeue(*this);
   set_.RemoveLink(std::exchange(lease_, nullptr)->link());
 }
@@ -105,6 +139,8 @@ void EpollMember::ResetAfterFork() {
   if (std::exchange(lease_, nullptr) != nullptr)
     in_kernel_ = registered_ && !fired_;
   queued = false;
+  writable_at_.reset();
+  arming_ = 0;
   inherited_ = registered_;
 }
 
@@ -152,6 +188,7 @@ std::optional<int> EpollMember::Control(int operation,
   registered_ = !deleting;
   fired_ = false;
   if (!deleting) event_ = *event;
+  NoteArming();
   if (lease_ != nullptr && !deleting) set_.Enqueue(*this);
   return 0;
 }
@@ -165,11 +202,18 @@ uint32_t EpollMember::Pending() {
     if (pending != 0 || !lease_->following()) return pending;
   }
   lease_->ExpectCdc();
-  return lease_->Readiness() & wanted;
+  const uint32_t pending = lease_->Readiness() & wanted;
+  if ((pending & kWritable) == 0) writable_at_.reset();
+  const bool old_news = writable_at_ && (pending & ~kWritable) == 0 &&
+                        !lease_->tx_ended() && *writable_at_ == Traffic();
+  return old_news ? 0 : pending;
 }
 
 bool EpollMember::Report(uint32_t pending, epoll_event& out) {
   out = {pending, event_.data};
+  if ((event_.events & EPOLLET) != 0 && (pending & kWritable) != 0) {
+    writable_at_ = Traffic();
+  }
   fired_ = (event_.events & EPOLLONESHOT) != 0;
   return (event_.events & (EPOLLET | EPOLLONESHOT)) == 0;
 }

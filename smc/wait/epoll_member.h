@@ -63,6 +63,9 @@ class EpollMember final : public Registration {
   int ControlKernel(int operation, const epoll_event* event);
   bool AdoptLocked(Lease& lease);
   void Disown();
+  void NoteArming();
+  bool KernelReportedWritable() const;
+  uint64_t Traffic() const;
 
   EpollSet& set_;
   Socket& socket_;
@@ -73,6 +76,12 @@ class EpollMember final : public Registration {
   bool in_kernel_ = false;
   bool inherited_ = false;
   bool fired_ = false;  // One-shot, and reported by us.
+  // An upgrade must not look like an edge. So an edge-triggered member that was
+  // reported writable remembers the traffic until then, and stays silent about
+  // that as long as there has been no more.
+  std::optional<uint64_t> writable_at_;
+  // Which of the set's armings gave the kernel such an edge to report, or 0.
+  uint64_t arming_ = 0;
 };
 
 }  // namespace smcsock

@@ -81,6 +81,16 @@ class EpollSet final : public Tracked {
   void ClaimMembers();
   int WaitWithRings(std::span<epoll_event> events, Nanos timeout,
                     const sigset_t* mask);
+  // Runs a kernel wait that can return `room` events.
+  template <typename Call>
+  int AskKernel(size_t room, Call call) {
+    const uint64_t armings = armings_;
+    const auto count = static_cast<int>(call());
+    if (count >= 0 && static_cast<size_t>(count) < room) {
+      armings_reported_ = armings;
+    }
+    return count;
+  }
   int Gather(std::span<epoll_event> events, bool ask_kernel);
   int Sleep(std::span<epoll_event> events, Nanos deadline,
             const sigset_t* mask);
@@ -118,6 +128,9 @@ class EpollSet final : public Tracked {
   std::atomic<int> sleepers_{0};  // Threads inside the kernel's wait.
   Relaxed<Nanos> kernel_due_;     // By RoughNow().
   Relaxed<bool> rings_first_;
+  // See EpollMember::NoteArming. The kernel has had room to report so many.
+  std::atomic<uint64_t> armings_{0};
+  Relaxed<uint64_t> armings_reported_;
   EpollMember* members_ = nullptr;  // Under the descriptor table's lock.
 
   Mutex mutex_;  // After a socket's WatchList. Never poll a link under it.

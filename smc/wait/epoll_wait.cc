@@ -48,7 +48,7 @@ int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
     const absl::Cleanup on_return = leave;
     const OnJump on_jump(leave);
     if (adopted_ == 0) {
-      const int count = kernel();
+      const int count = AskKernel(events.size(), kernel);
       leave();
       if (count <= 0) return count;
       const int theirs = Digest(events.first(count));
@@ -103,8 +103,9 @@ int EpollSet::Gather(std::span<epoll_event> events, bool ask_kernel) {
       room = (room + (rings_first_ ? 0 : 1)) / 2;
     }
     if (room > 0) {
-      count = static_cast<int>(
-          sys::Call(SYS_epoll_wait, fd(), events.data(), room, 0));
+      count = AskKernel(room, [&] {
+        return sys::Call(SYS_epoll_wait, fd(), events.data(), room, 0);
+      });
       if (count < 0) return count;
       const bool full = static_cast<size_t>(count) == room;
       ready |= count > 0;
@@ -141,9 +142,11 @@ int EpollSet::Sleep(std::span<epoll_event> events, Nanos deadline,
     ++sleepers_;
   }
   absl::Cleanup leave = [this] { --sleepers_; };
-  int count = static_cast<int>(sys::CallCancellable(
-      SYS_epoll_pwait2, fd(), events.data(), events.size(),
-      Section::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t)));
+  int count = AskKernel(events.size(), [&] {
+    return sys::CallCancellable(
+        SYS_epoll_pwait2, fd(), events.data(), events.size(),
+        Section::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t));
+  });
   std::move(leave).Invoke();
   if (count < 0) return count;
   if (count == 0 && Section::Signalled()) return -EINTR;

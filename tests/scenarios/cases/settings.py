@@ -1,11 +1,12 @@
 """When the library upgrades, and what it says. Kernel TCP has no answer to these."""
 
+import select
 import subprocess
 import time
 
 from harness import (
-    PYTHON, SLOWDOWN, End, Failure, Peer, accelerated_between, case, environment, equal, join_peers,
-    loopback_bytes, needs_library, stays_on_tcp, variant,
+    PYTHON, SLOWDOWN, STALL, End, Failure, Peer, accelerated_between, case, environment, equal,
+    expect_event, join_peers, loopback_bytes, needs_library, stays_on_tcp, variant, watch,
 )  # fmt: skip
 
 
@@ -35,6 +36,39 @@ def eager():
         if any(leaves_tcp(client, server, 10) for _ in range(2)):
             return
     raise Failure("the first two messages went over TCP")
+
+
+def watch_edges(end):
+    end.epoll = watch(end, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET)
+
+
+def expect_edge(end, events):
+    expect_event(end.epoll, end, events)
+
+
+def expect_no_edge(end):
+    equal(end.epoll.poll(STALL), [])
+
+
+@case
+def eager_upgrade_is_no_edge():
+    """The edge of a new, writable socket comes once, before the upgrade or after it."""
+    needs_library()
+    for early in True, False:
+        server, client = Peer(SMCSOCK_UPGRADE="eager"), Peer(SMCSOCK_UPGRADE="eager")
+        client.dial(server.listen())
+        client.call(watch_edges)
+        if early:
+            client.call(expect_edge, select.EPOLLOUT)
+        server.accept()
+        if not early:
+            time.sleep(STALL)
+            client.call(expect_edge, select.EPOLLOUT)
+        client.call(expect_no_edge)
+        server.send(10)
+        client.call(expect_edge, select.EPOLLIN | select.EPOLLOUT)
+        client.expect(10)
+        accelerated_between(client, server)
 
 
 @case
