@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <cstdarg>
+#include <cstring>
 #include <optional>
 
 #include "base/private_fd.h"
@@ -50,6 +51,14 @@ int ChangeBlocking(Socket& socket, bool asynchronous, Real real) {
   socket.RefreshBlocking();
   return result;
 }
+
+// The kernel takes these at any alignment, so programs pass them so.
+int LoadInt(const void* from) {
+  int value = 0;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+void StoreInt(void* to, int value) { std::memcpy(to, &value, sizeof value); }
 
 bool IsTimeout(int level, int name) {
   return level == SOL_SOCKET &&
@@ -138,9 +147,8 @@ SMCSOCK_WRAP(int, getsockopt,
       *size != sizeof(int))
     return result;
   Socket* socket = Find(fd);
-  if (auto* error = static_cast<int*>(value);
-      socket != nullptr && *error == 0) {
-    *error = socket->TakeError();
+  if (socket != nullptr && LoadInt(value) == 0) {
+    StoreInt(value, socket->TakeError());
   }
   return result;
 }
@@ -159,12 +167,13 @@ SMCSOCK_WRAP(int, ioctl, (int fd, uint64_t request, ...)) {
     return ChangeBlocking(*socket, command == FIOASYNC, real);
   }
   if (command != FIONREAD && command != SIOCOUTQ) return real();
-  auto* out = static_cast<int*>(argument);
-  const auto kernel = [&]() -> int64_t { return real() < 0 ? -errno : *out; };
+  const auto kernel = [&]() -> int64_t {
+    return real() < 0 ? -errno : LoadInt(argument);
+  };
   const int64_t count = command == FIONREAD ? CountUnread(*socket, kernel)
                                             : CountUnconsumed(*socket, kernel);
   if (count < 0) return static_cast<int>(ToErrno(count));
-  *out = static_cast<int>(count);
+  StoreInt(argument, static_cast<int>(count));
   return 0;
 }
 
