@@ -23,7 +23,7 @@ void RegisterForkHandlers() {
   process::RegisterForkHandlers();
 }
 
-bool BelongsToAllocator(void (*function)()) {
+[[maybe_unused]] bool BelongsToAllocator(void (*function)()) {
   // Not malloc: where a program that is not position-independent takes a
   // function's address, the address is that of a stub in the program.
   Dl_info own{};
@@ -44,6 +44,8 @@ bool BelongsToAllocator(void (*function)()) {
 
 }  // namespace
 
+// ThreadSanitizer's runtime calls this before instrumented code can run.
+#ifndef __SANITIZE_THREAD__
 // pthread_atfork. Other libraries' constructors run before ours.
 SMCSOCK_WRAP(int, __register_atfork,
              (void (*prepare)(), void (*parent)(), void (*child)(),
@@ -54,6 +56,7 @@ SMCSOCK_WRAP(int, __register_atfork,
   }
   return SMCSOCK_NEXT(__register_atfork)(prepare, parent, child, library);
 }
+#endif
 
 // "hand-back" hands back every connection; "qp-error" forces every QP to ERR.
 extern "C" int smcsock_fault(const char* name) {
