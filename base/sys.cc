@@ -14,10 +14,10 @@
 namespace smcsock::sys {
 
 // Kept out of line and free of destructors: the unwinder can then start from
-// any instruction in here.
-[[gnu::noinline]] int64_t RawCancellable(int64_t number, int64_t a, int64_t b,
-                                         int64_t c, int64_t d, int64_t e,
-                                         int64_t f) {
+// any instruction in here. It would leave AddressSanitizer's red zones behind.
+[[gnu::noinline, gnu::no_sanitize_address]] int64_t RawCancellable(
+    int64_t number, int64_t a, int64_t b, int64_t c, int64_t d, int64_t e,
+    int64_t f) {
   int type = 0;
   // NOLINTNEXTLINE(cert-pos47-c, concurrency-thread-canceltype-asynchronous)
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);

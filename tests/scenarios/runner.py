@@ -24,14 +24,14 @@ ROOT = Path(__file__).absolute().parent
 TIMEOUT = 20
 # How much longer a case may wait for what must happen, when a sanitizer slows it down.
 SANITIZER_SLOWDOWN = 5
-# To disable core dumps, a runtime would call our setrlimit before checked code can run.
+# To disable core dumps or catch crashes, a runtime would call our setrlimit and sigaction before
+# checked code can run.
 SANITIZER_OPTIONS = {
-    # Python leaks on purpose. Cancelling a thread leaves its stack poisoned, which the runtime
-    # trips over when it removes the thread's signal stack.
-    "ASAN_OPTIONS": "disable_coredump=0 detect_leaks=0 use_sigaltstack=0",
+    # Python leaks on purpose.
+    "ASAN_OPTIONS": "disable_coredump=0 detect_leaks=0",
     # A forked child starts a progress thread of its own.
     "TSAN_OPTIONS": "disable_coredump=0 halt_on_error=1 die_after_fork=0 atexit_sleep_ms=0 "
-    "report_thread_leaks=0",
+    "report_thread_leaks=0 handle_segv=0 handle_sigbus=0 handle_sigfpe=0",
 }
 CFLAGS = ["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-pthread", "-D_GNU_SOURCE"]
 
