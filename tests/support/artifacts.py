@@ -29,9 +29,12 @@ def smcctl() -> Path:
 
 
 @functools.cache
-def _sanitizer_runtimes(library: Path) -> list[str]:
+def _chain(library: Path) -> str:
+    """AddressSanitizer's runtime refuses to start unless it comes first. ThreadSanitizer's must come
+    second: below its own poll and epoll_wait, it checks accesses but takes no note of locks."""
     needed = subprocess.check_output(["ldd", library], text=True)
-    return re.findall(r"/\S+/lib[at]san\.so\S*", needed)
+    before, after = (re.findall(rf"/\S+/lib{name}\.so\S*", needed) for name in ("asan", "tsan"))
+    return " ".join([*before, str(library), *after])
 
 
 def plain_env() -> dict[str, str]:
@@ -45,7 +48,4 @@ def plain_env() -> dict[str, str]:
 
 def preload_env(library: Path | None = None, **settings: str) -> dict[str, str]:
     """An environment that preloads the library, as in preload_env(SMCSOCK_UPGRADE="eager")."""
-    library = library or preload()
-    # A sanitizer's runtime refuses to start unless it comes first.
-    chain = " ".join([*_sanitizer_runtimes(library), str(library)])
-    return {**plain_env(), "LD_PRELOAD": chain, **settings}
+    return {**plain_env(), "LD_PRELOAD": _chain(library or preload()), **settings}
