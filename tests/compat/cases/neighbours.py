@@ -75,6 +75,13 @@ CASES = [
         lambda stage: ping_pong(stage, "-fsanitize=address", "-static-libasan"),
         must_accelerate=True,
     ),
+    Case(
+        "tsan",
+        "ThreadSanitizer",
+        "Linked dynamically",
+        lambda stage: ping_pong(stage, "-fsanitize=thread"),
+        cause="It would report false races",
+    ),
     Case("preload-before", "Another preload", "First", partial(another_preload, first=True), True),
     Case("preload-after", "Another preload", "Second", partial(another_preload, first=False), True),
 ]
