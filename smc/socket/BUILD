@@ -27,9 +27,9 @@ cc_library(
     hdrs = ["ownership.h"],
     deps = [
         ":tcp",
-        "//base:linger_guard",
         "//base:bytes",
         "//base:clock",
+        "//base:linger_guard",
         "//base:mutex",
         "//base:private_fd",
         "//base:reason",
