@@ -1,6 +1,5 @@
 #include "base/settings.h"
 
-#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,9 +27,10 @@ std::string_view Trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlank) + 1);
 }
 
+// Not strncasecmp, whose locale tables would cost every start four page faults.
 bool Is(std::string_view text, std::string_view word) {
-  return text.size() == word.size() &&
-         strncasecmp(text.data(), word.data(), word.size()) == 0;
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c | ' ' : c; };
+  return std::ranges::equal(text, word, {}, lower, lower);
 }
 
 template <typename T>
@@ -216,9 +216,8 @@ void ParseSettings(const char* const* environment, Settings& settings) {
   constexpr int kShown = 80;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     constexpr std::string_view kPrefix = "SMCSOCK_";
-    if (strncasecmp(*environment, kPrefix.data(), kPrefix.size()) != 0)
-      continue;
     const std::string_view entry = *environment;
+    if (!Is(entry.substr(0, kPrefix.size()), kPrefix)) continue;
     const std::string_view name = entry.substr(0, entry.find('='));
     const std::string_view value =
         Trim(entry.substr(std::min(name.size() + 1, entry.size())));

@@ -38,11 +38,11 @@ struct Settings {
   size_t ring_budget = size_t{256} << 20;
   PortList ports;
   PortList exclude_ports;
-  std::array<char, PATH_MAX> key_file{};  // Empty for the default.
-  // $HOME at the start, since a server may clear its workers' environment.
-  std::array<char, PATH_MAX - NAME_MAX> home{};
   bool summary = false;
   bool map_rings = true;
+  // $HOME at the start, since a server may clear its workers' environment.
+  std::array<char, PATH_MAX - NAME_MAX> home{};
+  std::array<char, PATH_MAX> key_file{};  // Empty for the default.
 };
 
 struct SettingInfo {
