@@ -34,9 +34,6 @@ TEST(Sys, AsksAboutASocket) {
 }
 
 TEST(Sys, CancellingABlockedCallRunsDestructors) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "ASan reports the frames that a cancellation has unwound";
-#endif
   const auto body = [](void* flag) -> void* {
     struct Guard {
       ~Guard() { *unwound = true; }

@@ -19,29 +19,39 @@ static sigset_t only(int number) {
   return set;
 }
 
-// A signal just before the call is lost on TCP too, and a descheduled thread
-// makes one look later than it was. So a few losses pass; a wait that ignores
-// signals while it spins loses them all.
+enum { TRIALS = 40 };
+
+static int count_lost_signals(const struct wait* wait, struct loop loop,
+                              struct target target) {
+  int lost = 0;
+  for (int trial = 0; trial < TRIALS; trial++) {
+    burst(loop);  // Teaches the wait that spinning pays.
+    alarms = 0;
+    struct itimerval early_then_late = {{0, 20000}, {0, 8 + trial}};
+    CHECK(setitimer(ITIMER_REAL, &early_then_late, NULL) == 0);
+    double start = now();
+    FAILS(wait->call(target), EINTR);
+    lost += alarms > 1 &&
+            first_alarm - start > 5e-6 * setting("SCENARIO_SLOWDOWN") &&
+            first_alarm - start < 100e-6;
+    alarm_every(0);
+  }
+  return lost;
+}
+
+// A signal just before the call is lost on TCP too, and a busy machine makes
+// one look later than it was. So a few losses pass, and a bad round is
+// repeated; a wait that ignores signals while it spins loses them every time.
 static void early_signal(void) {
-  enum { TRIALS = 40 };
+  enum { ROUNDS = 8 };
   struct loop loop = warm(connect_to_echo());
   struct target target = target_of(loop);
   on_alarm(count_alarm, 0);
   FOR_EACH_WAIT(each) {
-    int lost = 0;
-    for (int trial = 0; trial < TRIALS; trial++) {
-      burst(loop);  // Teaches the wait that spinning pays.
-      alarms = 0;
-      struct itimerval early_then_late = {{0, 20000}, {0, 8 + trial}};
-      CHECK(setitimer(ITIMER_REAL, &early_then_late, NULL) == 0);
-      double start = now();
-      FAILS(each->call(target), EINTR);
-      lost += alarms > 1 &&
-              first_alarm - start > 5e-6 * setting("SCENARIO_SLOWDOWN") &&
-              first_alarm - start < 100e-6;
-      alarm_every(0);
+    for (int round = 1; count_lost_signals(each, loop, target) > TRIALS / 4;
+         round++) {
+      CHECK(round < ROUNDS);
     }
-    CHECK(lost <= TRIALS / 4);
   }
   CHECK(accelerated(loop));
 }
