@@ -149,9 +149,11 @@ def accelerator() -> str:
 
 def _qemu_command(name: str, number: int) -> Command:
     # setpriv ends the guest with this process, however that ends.
+    # No cx16: QEMU 7.2's emulated cmpxchg16b can leave stray bits in EFLAGS, and the guest's
+    # kernel, which uses it in kmalloc, then panics now and again.
     command = f"""
         setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -display none -no-reboot
-        -accel {accelerator()} -cpu max -m 2G -initrd initramfs
+        -accel {accelerator()} -cpu max,cx16=off -m 2G -initrd initramfs
         -serial file:{name}.console -qmp unix:{name}.qmp,server=on,wait=off
         -device virtio-serial -chardev pipe,id=jobs,path={name} -device virtserialport,chardev=jobs
         -netdev stream,id=lan,addr.type=unix,addr.path=lan,server={"on" if number == 1 else "off"}
