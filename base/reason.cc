@@ -18,7 +18,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kLittleTraffic, "little_traffic", "too little traffic so far"},
     {kNegotiating, "negotiating", "the upgrade is under way"},
     {kDisabled, "disabled",
-     "SMCSOCK_UPGRADE is off, or ThreadSanitizer is in use"},
+     "SMCSOCK_UPGRADE is off, a setting is bad, or ThreadSanitizer is in use"},
     {kPortExcluded, "port_excluded", "the port settings leave it out"},
     {kNoAnswer, "no_answer",
      "the peer does not answer: it may not run smcsock"},

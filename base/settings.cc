@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -92,9 +93,12 @@ std::optional<size_t> ParseSize(std::string_view text, size_t least,
   return *number << shift;
 }
 
-bool ParsePorts(std::string_view text, PortList& out) {
+bool ParsePorts(std::string_view& text, std::string_view no_ports,
+                PortList& out) {
   PortList list;
+  if (Is(text, no_ports)) text = {};
   while (!text.empty()) {
+    const std::string_view item = text;
     const std::optional<uint64_t> first = TakeNumber(text);
     std::optional<uint64_t> last = first;
     if (text.starts_with('-')) {
@@ -103,6 +107,7 @@ bool ParsePorts(std::string_view text, PortList& out) {
     }
     if (!first || !last || *first == 0 || *first > *last ||
         *last > UINT16_MAX || list.size == list.ranges.size()) {
+      text = item;
       return false;
     }
     list.ranges[list.size++] = {static_cast<uint16_t>(*first),
@@ -113,23 +118,32 @@ bool ParsePorts(std::string_view text, PortList& out) {
   return true;
 }
 
+bool ParsePolicy(std::string_view text, UpgradePolicy& out) {
+  bool on = false;
+  if (ParseSwitch(text, on)) text = on ? "auto" : "off";
+  return ParseWord(text, out,
+                   {{"auto", UpgradePolicy::kAuto},
+                    {"eager", UpgradePolicy::kEager},
+                    {"off", UpgradePolicy::kOff},
+                    {"never", UpgradePolicy::kOff}});
+}
+
 constexpr const char* kPortValues =
     "up to 64 ports or ranges, such as 6379,8000-8099";
 
+using enum SettingInfo::BadValue;
 constexpr auto kTable = std::to_array<SettingInfo>({
     {"SMCSOCK_UPGRADE", "auto, eager or off", "auto",
      "When a connection leaves TCP: after a little traffic (auto), as soon as "
      "it is open (eager), or never (off).",
-     [](std::string_view text, Settings& s) {
-       return ParseWord(text, s.upgrade,
-                        {{"auto", UpgradePolicy::kAuto},
-                         {"eager", UpgradePolicy::kEager},
-                         {"off", UpgradePolicy::kOff}});
-     }},
+     [](std::string_view& text, Settings& s) {
+       return ParsePolicy(text, s.upgrade);
+     },
+     kTurnsOff},
     {"SMCSOCK_RING_SIZE", "auto, or a size from 16KiB to 16MiB", "auto",
      "The size of each ring that this process writes to, rounded up to a power "
      "of two. With auto, rings start small and grow with the traffic.",
-     [](std::string_view text, Settings& s) {
+     [](std::string_view& text, Settings& s) {
        if (ParseWord(text, s.ring_size, {{"auto", size_t{0}}})) return true;
        const auto size = ParseSize(text, kMinRingSize, kMaxRingSize);
        if (size) s.ring_size = std::bit_ceil(*size);
@@ -138,32 +152,34 @@ constexpr auto kTable = std::to_array<SettingInfo>({
     {"SMCSOCK_RING_BUDGET", "a size from 0 to 1024GiB", "256MiB",
      "The most ring memory that one process allocates. Past it, connections "
      "stay on TCP.",
-     [](std::string_view text, Settings& s) {
+     [](std::string_view& text, Settings& s) {
        const auto size = ParseSize(text, 0, size_t{1} << 40);
        if (size) s.ring_budget = *size;
        return size.has_value();
      }},
     {"SMCSOCK_PORTS", kPortValues, "all",
      "Accelerate only connections that have one of these ports at either end.",
-     [](std::string_view text, Settings& s) {
-       return ParsePorts(Is(text, "all") ? "" : text, s.ports);
-     }},
+     [](std::string_view& text, Settings& s) {
+       return ParsePorts(text, "all", s.ports);
+     },
+     kTurnsOff},
     {"SMCSOCK_EXCLUDE_PORTS", kPortValues, "none",
      "Leave on TCP the connections that have one of these ports at either end.",
-     [](std::string_view text, Settings& s) {
-       return ParsePorts(Is(text, "none") ? "" : text, s.exclude_ports);
-     }},
+     [](std::string_view& text, Settings& s) {
+       return ParsePorts(text, "none", s.exclude_ports);
+     },
+     kTurnsOff},
     {"SMCSOCK_KEY_FILE", "a path shorter than 4096 bytes",
      "~/.config/smcsock/key, else /etc/smcsock/key",
      "The key that hosts prove to each other before they use RDMA.",
-     [](std::string_view text, Settings& s) {
+     [](std::string_view& text, Settings& s) {
        if (text.size() >= s.key_file.size()) return false;
        s.key_file[text.copy(s.key_file.data(), text.size())] = '\0';
        return true;
      }},
     {"SMCSOCK_LOG", "off, error, info or debug", "off",
      "What the library reports on stderr.",
-     [](std::string_view text, Settings& s) {
+     [](std::string_view& text, Settings& s) {
        bool on = false;
        if (ParseSwitch(text, on)) text = on ? "info" : "off";
        return ParseWord(text, s.log,
@@ -174,18 +190,37 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      }},
     {"SMCSOCK_SUMMARY", "on or off", "off",
      "At exit, say on stderr what was accelerated, and why the rest was not.",
-     [](std::string_view text, Settings& s) {
+     [](std::string_view& text, Settings& s) {
        return ParseSwitch(text, s.summary);
      }},
     {"SMCSOCK_MAP_RINGS", "on or off", "on",
      "For testing. With off, connections on one host take the slower path that "
      "RDMA takes, without writing to the peer's ring in place.",
-     [](std::string_view text, Settings& s) {
+     [](std::string_view& text, Settings& s) {
        return ParseSwitch(text, s.map_rings);
      }},
 });
 
 constinit Settings current;
+
+// How much of the user's text to repeat in a message.
+int Shown(std::string_view text, size_t most = 80) {
+  return static_cast<int>(std::min(text.size(), most));
+}
+
+void ReportBadValue(const SettingInfo& info, std::string_view value,
+                    std::string_view unread) {
+  constexpr size_t kContext = 16;
+  if (info.bad_value == kUsesDefault) {
+    PrintLine("%s=%.*s is ignored: it takes %s; using %s", info.name,
+              Shown(value), value.data(), info.values, info.default_text);
+  } else {
+    PrintLine(
+        "%s=%.*s turns acceleration off: cannot read \"%.*s\"; it takes %s",
+        info.name, Shown(value), value.data(), Shown(unread, kContext),
+        unread.data(), info.values);
+  }
+}
 
 // It sees neither our locks nor the order that bytes in a ring impose, and
 // would report races in a correct program.
@@ -213,7 +248,7 @@ bool Settings::AllowsPorts(uint16_t local, uint16_t peer) const {
 std::span<const SettingInfo> SettingsTable() { return kTable; }
 
 void ParseSettings(const char* const* environment, Settings& settings) {
-  constexpr int kShown = 80;
+  bool off = false;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     constexpr std::string_view kPrefix = "SMCSOCK_";
     const std::string_view entry = *environment;
@@ -225,13 +260,15 @@ void ParseSettings(const char* const* environment, Settings& settings) {
         kTable, [name](const SettingInfo& row) { return Is(name, row.name); });
     if (info == kTable.end()) {
       PrintLine("%.*s is not a setting; `smcctl settings` lists them",
-                std::min(static_cast<int>(name.size()), kShown), name.data());
-    } else if (!value.empty() && !info->parse(value, settings)) {
-      PrintLine("%s=%.*s is ignored: it takes %s; using %s", info->name,
-                std::min(static_cast<int>(value.size()), kShown), value.data(),
-                info->values, info->default_text);
+                Shown(name), name.data());
+    } else if (std::string_view unread = value;
+               !value.empty() && !info->parse(unread, settings)) {
+      ReportBadValue(*info, value, unread);
+      off |= info->bad_value == kTurnsOff;
     }
   }
+  // This comes last, so that no later variable undoes it.
+  if (off) settings.upgrade = UpgradePolicy::kOff;
 }
 
 Settings& MutableSettingsForTest() {
@@ -247,7 +284,8 @@ const Settings& settings() {
   if (!parsed.load(std::memory_order_acquire) && environ != nullptr &&
       !parsed.exchange(true)) [[unlikely]] {
     if (UnderThreadSanitizer()) current.upgrade = UpgradePolicy::kOff;
-    ParseSettings(environ, current);
+    // The caller of a set-user-ID program must not choose its key or its log.
+    if (getauxval(AT_SECURE) == 0) ParseSettings(environ, current);
     const char* const home = secure_getenv("HOME");
     if (home != nullptr && std::strlen(home) < current.home.size()) {
       std::string_view(home).copy(current.home.data(), current.home.size());

@@ -46,21 +46,27 @@ struct Settings {
 };
 
 struct SettingInfo {
+  // A setting that keeps connections on TCP must do so even with a typo in it.
+  enum class BadValue : uint8_t { kUsesDefault, kTurnsOff };
+
   const char* name;
   const char* values;  // What it takes, in words that also serve the error.
   const char* default_text;
   const char* help;
-  // Leaves `settings` alone and returns false if `text` is bad.
-  bool (*parse)(std::string_view text, Settings& settings);
+  // If `text` is bad, returns false and leaves `settings` alone. `text` then
+  // starts at the part that could not be read.
+  bool (*parse)(std::string_view& text, Settings& settings);
+  BadValue bad_value = BadValue::kUsesDefault;
 };
 
 std::span<const SettingInfo> SettingsTable();
 
 // Reads a null-terminated environment. Prints one line for each bad value or
-// unknown SMCSOCK_ name, and keeps the default. Never allocates.
+// unknown SMCSOCK_ name. Never allocates.
 void ParseSettings(const char* const* environment, Settings& settings);
 
-// This process's settings, read on first use.
+// This process's settings, read on first use. A program that has gained
+// privileges by exec has the defaults.
 const Settings& settings();
 Settings& MutableSettingsForTest();
 

@@ -50,8 +50,37 @@ TEST(Settings, WordsAsPeopleTypeThem) {
     EXPECT_EQ(Good(entry).upgrade, UpgradePolicy::kEager) << entry;
   }
   EXPECT_EQ(Good("SMCSOCK_UPGRADE=").upgrade, UpgradePolicy::kAuto);
-  EXPECT_EQ(Bad("SMCSOCK_UPGRADE=eage").upgrade, UpgradePolicy::kAuto);
-  EXPECT_EQ(Bad("SMCSOCK_UPGRADE=eager off").upgrade, UpgradePolicy::kAuto);
+  for (const std::string off : {"off", "0", "No", "FALSE", "never\r"}) {
+    EXPECT_EQ(Good("SMCSOCK_UPGRADE=" + off).upgrade, UpgradePolicy::kOff);
+  }
+  for (const std::string on : {"on", "1", "Yes", "TRUE"}) {
+    EXPECT_EQ(Good("SMCSOCK_UPGRADE=" + on).upgrade, UpgradePolicy::kAuto);
+  }
+}
+
+TEST(Settings, AMistakeInWhatKeepsConnectionsOnTcpTurnsAccelerationOff) {
+  const std::string eager = "SMCSOCK_UPGRADE=eager";
+  for (const std::string entry :
+       {"SMCSOCK_UPGRADE=of", "SMCSOCK_UPGRADE=eager off", "SMCSOCK_PORTS=none",
+        "SMCSOCK_EXCLUDE_PORTS=6379;5432", "smcsock_exclude_ports=redis"}) {
+    for (const Parsed& parsed :
+         {Parse({entry, eager}), Parse({eager, entry})}) {
+      EXPECT_EQ(parsed.settings.upgrade, UpgradePolicy::kOff) << entry;
+      EXPECT_NE(parsed.complaints.find("acceleration off"), std::string::npos);
+    }
+  }
+  EXPECT_EQ(Bad("SMCSOCK_RING_SIZE=big").upgrade, UpgradePolicy::kAuto);
+}
+
+TEST(Settings, TheMessageShowsTheBadPartOfALongList) {
+  std::string start = "SMCSOCK_EXCLUDE_PORTS=";
+  for (int port = 6000; port < 6040; ++port)
+    start += std::to_string(port) + ",";
+  for (const std::string part : {";5432", "65536", "90-80", "http"}) {
+    EXPECT_NE(Parse({start + part}).complaints.find('"' + part + '"'),
+              std::string::npos)
+        << part;
+  }
 }
 
 TEST(Settings, Switches) {
@@ -95,17 +124,18 @@ TEST(Settings, PortsAsPeopleTypeThem) {
   }
 }
 
-TEST(Settings, ABadPortDiscardsTheWholeList) {
+TEST(Settings, ABadPortSpoilsTheWholeList) {
   for (const std::string list :
        {"0", "80,65536", "80,http", "90-80", "80-", "-80", "80,,81", "80:90"}) {
-    EXPECT_EQ(Bad("SMCSOCK_PORTS=" + list).ports.size, 0U) << list;
+    EXPECT_EQ(Bad("SMCSOCK_PORTS=" + list).upgrade, UpgradePolicy::kOff)
+        << list;
   }
   std::string entry = "SMCSOCK_PORTS=1";
   for (int port = 2; port <= 64; ++port) {
     entry.append(",").append(std::to_string(port));
   }
   EXPECT_TRUE(Good(entry).ports.Contains(64));
-  EXPECT_EQ(Bad(entry + ",65").ports.size, 0U);
+  EXPECT_EQ(Bad(entry + ",65").upgrade, UpgradePolicy::kOff);
 }
 
 TEST(Settings, PortsMatchAtEitherEndAndExclusionWins) {

@@ -28,3 +28,17 @@ py_test(
     ],
     deps = ["//tests/support"],
 )
+
+py_test(
+    name = "privileged_test",
+    srcs = ["privileged_test.py"],
+    data = [
+        "//examples:echo_server.c",
+        "//examples:zero_copy_client",
+        "//smc:libsmcsock.so.0",
+        "//smc/api:smcsock.h",
+    ],
+    # The sandbox has only one user and one group.
+    tags = ["no-sandbox"],
+    deps = ["//tests/support"],
+)

@@ -85,7 +85,8 @@ void AddSettingFlag(CLI::App& run, const SettingInfo& info) {
       value = std::filesystem::absolute(value, ignored);
     }
     Settings scratch;
-    if (value.empty() || !info.parse(value, scratch)) {
+    if (std::string_view text = value;
+        text.empty() || !info.parse(text, scratch)) {
       throw CLI::ValidationError(
           absl::StrCat(flag, " takes ", info.values, ", not \"", typed, "\""));
     }

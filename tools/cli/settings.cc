@@ -16,11 +16,14 @@ void PrintSetting(const SettingValue& setting) {
   table.Add({{}, {"takes"}, {setting.info.values}});
   table.Add({{}, {"default"}, {setting.info.default_text}});
   if (setting.value) {
+    const char* outcome =
+        setting.info.bad_value == SettingInfo::BadValue::kTurnsOff
+            ? " (cannot be read, so acceleration is off)"
+            : " (ignored)";
     table.Add({{},
                {"now"},
-               setting.ignored
-                   ? Cell{*setting.value + " (ignored)", Colour::kRed}
-                   : Cell{*setting.value, Colour::kGreen}});
+               setting.ignored ? Cell{*setting.value + outcome, Colour::kRed}
+                               : Cell{*setting.value, Colour::kGreen}});
   }
   std::puts(setting.info.name);
   table.Print();

@@ -11,6 +11,7 @@ filegroup(
     srcs = [
         "install",
         ":manuals",
+        "//:CHANGELOG.md",
         "//:README.md",
         "//base:version.h",
         "//docs",

@@ -110,13 +110,16 @@ def ring_sizes():
     equal(server.drain(), total)
 
 
-def stderr_of_conversation(**settings):
+def stderr_of(script, **settings):
     needs_library()
     env = {k: v for k, v in environment(plain=False).items() if not k.startswith("SMCSOCK_")}
-    script = "import peers; peers.same_process()"
     done = subprocess.run([*PYTHON, script], env=env | settings, capture_output=True, text=True)
     equal((done.returncode, done.stdout), (0, ""))
     return done.stderr.splitlines()
+
+
+def stderr_of_conversation(**settings):
+    return stderr_of("import peers; peers.same_process()", **settings)
 
 
 @case
@@ -127,9 +130,22 @@ def silent():
 
 
 @case
-def bad_values():
-    """A bad value gets one line that names it, and the default is used."""
-    for name, value in (("SMCSOCK_UPGRADE", "sometimes"), ("SMCSOCK_RING_BUDGET", "-1")):
+def bad_size():
+    """A bad size gets one line that names it, and the default is used."""
+    lines = stderr_of_conversation(SMCSOCK_RING_BUDGET="-1")
+    equal(["SMCSOCK_RING_BUDGET=-1" in line for line in lines], [True])
+
+
+@case
+def bad_policy_or_ports():
+    """A bad policy or list of ports gets one line that names it, and nothing is accelerated."""
+    eagerly = {"SMCSOCK_UPGRADE": "eager"}
+    for name, value in (
+        ("SMCSOCK_UPGRADE", "sometimes"),
+        ("SMCSOCK_PORTS", "redis"),
+        ("SMCSOCK_EXCLUDE_PORTS", "6379;5432"),
+    ):
         with variant(name):
-            lines = stderr_of_conversation(**{name: value})
-            equal([f"{name}={value}" in line for line in lines], [True])
+            lines = stderr_of("pass", **{name: value})
+            equal([f"{name}={value} turns acceleration off" in line for line in lines], [True])
+            stays_on_tcp(*pair(eagerly | {name: value}, eagerly))
