@@ -10,6 +10,8 @@ cc_library(
         ":port_choice",
         ":queues",
         "//base:mapping",
+        "//base:mutex",
+        "//base:private_fd",
         "//wr:provider",
     ],
 )
@@ -110,6 +112,7 @@ cc_test(
     visibility = ["//wr:users"],
     deps = [
         ":test_device",
+        "//base:mapping",
         "//base:sys",
         "//wr:test_end",
         "@gtest",

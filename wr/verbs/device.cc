@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/mapping.h"
+#include "base/mutex.h"
+#include "base/private_fd.h"
 #include "wr/verbs/inventory.h"
 #include "wr/verbs/library.h"
 #include "wr/verbs/port.h"
@@ -158,6 +160,17 @@ class VerbsDevice final : public Device {
 }  // namespace verbs
 
 bool LoadVerbs() { return verbs::LoadLibrary(); }
+
+bool VerbsSurviveFork() {
+  // A no is not remembered, since it may only mean that the question failed.
+  static constinit Relaxed<bool> known;
+  if (known || !LoadVerbs()) return known;
+  const verbs::ForeignCall call;
+  // The library asks the kernel through a socket with a low number.
+  const PrivateFd::SlowOpening opening;
+  known = verbs::lib().ibv_is_fork_initialized() != IBV_FORK_DISABLED;
+  return known;
+}
 
 std::vector<std::shared_ptr<Device>> OpenVerbsDevices(
     const std::string& device_name, uint8_t port, const Gid& source_gid) {

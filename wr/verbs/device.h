@@ -16,6 +16,11 @@ namespace smcsock::wr {
 // inside a Section, like everything that follows.
 [[nodiscard]] bool LoadVerbs();
 
+// Whether pinned memory stays under the adapter when the process forks, as the
+// kernel ensures since Linux 5.12. We never ask for that by ibv_fork_init: it
+// would take whole pages of the application's heap away from its children.
+[[nodiscard]] bool VerbsSurviveFork();
+
 // First that port, with that source GID. Then the host's other ports of the
 // same link layer, even those that are down now, each with a GID of the same
 // kind. Empty if the first cannot be opened. Each device has a context, and so

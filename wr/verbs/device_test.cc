@@ -1,8 +1,11 @@
 // What only the verbs provider does. Needs a device, like the conformance
 // suite.
 
+#include <dlfcn.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -10,6 +13,7 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/mapping.h"
 #include "base/sys.h"
 #include "gtest/gtest.h"
 #include "wr/test_end.h"
@@ -42,6 +46,27 @@ TEST(VerbsLibrary, StaysLoadedAfterAQuietFork) {
   EXPECT_TRUE(LoadVerbs());
   EXPECT_TRUE(OpenVerbsDevices("no-such-device", 1, Gid{}).empty());
 }
+
+// Drivers pass this function each range that they pin, and some take their
+// queues from malloc.
+TEST(VerbsLibrary, AForkChildKeepsThePagesThatADriverPinned) {
+  ASSERT_TRUE(LoadVerbs());
+  const auto before_pinning = reinterpret_cast<int (*)(void*, size_t)>(
+      dlvsym(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD),
+             "ibv_dontfork_range", "IBVERBS_1.1"));
+  ASSERT_NE(before_pinning, nullptr);
+  alignas(kPageSize) static std::array<char, kPageSize> page{};
+  page.back() = 1;
+  ASSERT_EQ(before_pinning(page.data(), 64), 0);
+
+  const pid_t child = fork();
+  if (child == 0) _exit(static_cast<volatile char&>(page.back()) - 1);
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+}
+
+TEST_F(Verbs, TheKernelMakesForkSafe) { EXPECT_TRUE(VerbsSurviveFork()); }
 
 TEST_F(Verbs, TheLimitOnLockedMemoryIsEperm) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};

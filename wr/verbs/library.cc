@@ -34,9 +34,6 @@ bool Load() {
   SMCSOCK_VERBS_FUNCTIONS(SMCSOCK_FIND)
 #undef SMCSOCK_FIND
   if (!found) return false;
-  // Before Linux 5.12, a fork could move the drivers' pinned queues from under
-  // the adapter. This fails only if the application used verbs first.
-  functions.ibv_fork_init();
   // Listing loads the drivers, which may be out of reach after a chroot.
   if (ibv_device** list = functions.ibv_get_device_list(nullptr)) {
     functions.ibv_free_device_list(list);

@@ -29,11 +29,11 @@ namespace smcsock::wr::verbs {
   X(ibv_destroy_comp_channel, "IBVERBS_1.0") \
   X(ibv_destroy_cq, "IBVERBS_1.1")           \
   X(ibv_destroy_qp, "IBVERBS_1.1")           \
-  X(ibv_fork_init, "IBVERBS_1.1")            \
   X(ibv_free_device_list, "IBVERBS_1.1")     \
   X(ibv_get_async_event, "IBVERBS_1.1")      \
   X(ibv_get_cq_event, "IBVERBS_1.1")         \
   X(ibv_get_device_list, "IBVERBS_1.1")      \
+  X(ibv_is_fork_initialized, "IBVERBS_1.13") \
   X(ibv_modify_qp, "IBVERBS_1.1")            \
   X(ibv_open_device, "IBVERBS_1.1")          \
   X(ibv_query_device, "IBVERBS_1.1")         \

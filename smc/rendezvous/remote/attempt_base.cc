@@ -36,6 +36,7 @@ Reason AttemptBase::Prepare() {
   epoll_ = PrivateFd::Open(
       [] { return sys::Call(SYS_epoll_create1, EPOLL_CLOEXEC); });
   if (!epoll_) return Reason::kNoDescriptors;
+  if (!wr::VerbsSurviveFork()) return Reason::kKernel;
 
   reason_ = Begin();
   if (reason_ == Reason::kNoRdmaDevice) Remember(Setback::kUnreachable);
