@@ -172,6 +172,12 @@ cc_test(
 )
 
 cc_library(
+    name = "test_preemption",
+    testonly = True,
+    hdrs = ["test_preemption.h"],
+)
+
+cc_library(
     name = "version",
     hdrs = ["version.h"],
 )

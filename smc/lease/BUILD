@@ -57,6 +57,7 @@ cc_test(
     deps = [
         ":ring_pair",
         "//base:settings",
+        "//base:test_preemption",
         "//linkgroup:test_groups",
         "@gtest",
     ],

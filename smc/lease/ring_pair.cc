@@ -107,7 +107,7 @@ void RingPair::AnnounceWrite(size_t size) {
 size_t RingPair::FetchMore(size_t known) {
   // Each look at the header takes its line from a streaming writer, and stalls
   // it. A reader that keeps catching up does better to let bytes gather.
-  if (following_ && known == 0 &&
+  if (following() && known == 0 &&
       consumed_ - std::exchange(last_fetch_, consumed_) - 1 < kWorthALook) {
     for (int i = 0; i < kGatheringPauses; ++i) sys::Pause();
   }
@@ -192,10 +192,10 @@ void RingPair::OnCdc(Bytes message) {
     news |= kData;
   }
   if (cdc.coalescing == Coalescing::kOn && mapped_) {
-    following_ = true;
+    StartFollowing();
     news |= kData;
   } else if (cdc.coalescing == Coalescing::kOff) {
-    following_ = false;
+    following_.store(0, std::memory_order_release);
   }
   if (static_cast<uint64_t>(in_flight) <
       produced - acknowledged_.load(std::memory_order_relaxed)) {
@@ -213,7 +213,7 @@ void RingPair::OnScan() {
   uint32_t news = mapped_ ? 0U : kRoom;
   // A CDC that was left out may have begun coalescing.
   if (mapped_ && rx_header_->coalescing.load(std::memory_order_relaxed) != 0) {
-    following_ = true;
+    StartFollowing();
   }
   LoadProduced();
   ExpectCdc();
@@ -245,10 +245,13 @@ void RingPair::LoadProduced() {
 }
 
 void RingPair::StopFollowing() {
-  following_ = false;
+  uint64_t begun = following_.load(std::memory_order_acquire);
   rx_header_->coalescing.store(0, std::memory_order_release);
   sys::StoreLoadFence();
   LoadProduced();
+  // This comes last, since other threads then trust Known. It fails if the
+  // writer has begun to coalesce again, which OnCdc has told the waiters.
+  following_.compare_exchange_strong(begun, 0);
 }
 
 std::optional<uint64_t> RingPair::StartOffset() const {

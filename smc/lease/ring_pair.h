@@ -116,7 +116,7 @@ class RingPair : public linkgroup::Subscriber {
   }
   // Like Known, but looks for more if the writer is coalescing.
   size_t Available() {
-    if (following_) LoadProduced();
+    if (following()) LoadProduced();
     return Known();
   }
   // For the reader: like Available, and polls if `wanted` are not there yet.
@@ -124,10 +124,14 @@ class RingPair : public linkgroup::Subscriber {
     const size_t known = Known();
     return known >= wanted ? known : FetchMore(known);
   }
-  bool following() const { return following_; }
+  // While this is false, every write is in Known or will bring a CDC. Another
+  // thread may make it false, so ask first and look at the ring afterwards.
+  bool following() const {
+    return following_.load(std::memory_order_acquire) != 0;
+  }
   // Makes sure that the next write sends a CDC. Look at Known afterwards.
   void ExpectCdc() {
-    if (following_) StopFollowing();
+    if (following()) StopFollowing();
   }
   Bytes RxSpan(uint64_t position, size_t size) const {
     const size_t offset = position & (rx_size_ - 1);
@@ -231,6 +235,9 @@ class RingPair : public linkgroup::Subscriber {
         acknowledged + (acknowledged == 0 ? first_window_.get() : tx_size_);
     return end - std::min(end, produced());
   }
+  void StartFollowing() {
+    following_.store(++times_followed_, std::memory_order_release);
+  }
   void StopFollowing();
   bool SendCdc(std::span<const wr::RdmaWrite> writes, uint64_t produced,
                Coalescing coalescing, bool changed);
@@ -265,7 +272,8 @@ class RingPair : public linkgroup::Subscriber {
   Relaxed<uint64_t> reported_;
   std::atomic<uint64_t> announced_{0};  // By CDC; set under the link's lock.
   std::atomic<uint64_t> seen_{0};       // In the header.
-  Relaxed<bool> following_;
+  std::atomic<uint64_t> following_{0};  // 0, or times_followed_.
+  uint64_t times_followed_ = 0;         // Under the link's lock.
   uint64_t last_fetch_ = 0;  // Where the reader was when it last ran out.
 };
 

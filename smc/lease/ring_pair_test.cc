@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/settings.h"
+#include "base/test_preemption.h"
 #include "linkgroup/test_groups.h"
 
 namespace smcsock {
@@ -227,6 +228,68 @@ TEST_P(RingPairTest, AFailedLinkKeepsWhatIsNeededToResend) {
   EXPECT_EQ(writer.CutTx().consumed, 100U);
   EXPECT_EQ(reader.Read(200), 0U);
 }
+
+// One thread is preempted while it asks for CDCs again. Meanwhile the stream
+// goes on, and another thread of the reader falls asleep.
+class EndOfCoalescingTest : public RingPairTest {
+ protected:
+  void SetUp() override {
+#ifdef __SANITIZE_THREAD__
+    GTEST_SKIP() << "ThreadSanitizer's runtime cannot be single-stepped";
+#endif
+    RingPairTest::SetUp();
+  }
+
+  static void WriteAndRead(const Connection& connection) {
+    ASSERT_EQ(connection.writer.Write(1), 1U);
+    connection.reader.Poll();
+    ASSERT_EQ(connection.reader.Read(kSize), 1U);
+  }
+  Connection OpenStream() {
+    const Connection connection = Open();
+    while (!connection.reader.following()) WriteAndRead(connection);
+    return connection;
+  }
+  static void FallAsleep(End& reader) {
+    reader.ExpectCdc();
+    reader.Poll();
+    ASSERT_FALSE(reader.following());
+    ASSERT_EQ(reader.Available(), 0U);
+    reader.TakeNews();
+  }
+  static bool IsWoken(End& reader) {
+    reader.Poll();
+    return (reader.TakeNews() & RingPair::kData) != 0;
+  }
+};
+
+TEST_P(EndOfCoalescingTest, AWriteMeanwhileWakesTheSleeper) {
+  for (int step = 0;; ++step) {
+    const Connection stream = OpenStream();
+    const auto meanwhile = [&] {
+      FallAsleep(stream.reader);
+      ASSERT_EQ(stream.writer.Write(1), 1U);
+    };
+    if (!PreemptAfter(step, [&] { stream.reader.ExpectCdc(); }, meanwhile))
+      break;
+    ASSERT_TRUE(IsWoken(stream.reader)) << "after instruction " << step;
+  }
+}
+
+TEST_P(EndOfCoalescingTest, CoalescingThatBeginsAgainMeanwhileIsNotForgotten) {
+  for (int step = 0;; ++step) {
+    const Connection stream = OpenStream();
+    if (!PreemptAfter(
+            step, [&] { stream.reader.ExpectCdc(); },
+            [&] { WriteAndRead(stream); }))
+      break;
+    FallAsleep(stream.reader);
+    ASSERT_EQ(stream.writer.Write(1), 1U);
+    ASSERT_TRUE(IsWoken(stream.reader)) << "after instruction " << step;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Mapped, EndOfCoalescingTest, testing::Values(true));
 
 INSTANTIATE_TEST_SUITE_P(, RingPairTest, testing::Bool(), [](const auto& info) {
   return info.param ? "Mapped" : "Unmapped";

@@ -13,7 +13,7 @@ int64_t SleepOnHeader(Lease& lease, absl::FunctionRef<bool()> ready,
   lease.ExpectCdc();
   lease.link().PollLocking();
   // A CDC that began coalescing promises no further one.
-  if (ready() || lease.following()) return 0;
+  if (lease.following() || ready()) return 0;
   const int64_t result =
       lease.Sleep(prepared, Section::SleepTimeout(TimeLeft(deadline)));
   if (result == 0) state::Add(state::header().wakeups);

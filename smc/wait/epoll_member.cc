@@ -198,8 +198,9 @@ uint32_t EpollMember::Pending() {
   const uint32_t wanted = event_.events | kAlwaysReported;
   // Off the ready list, only a CDC brings the member back.
   if ((wanted & EPOLLET) == 0 && !set_.exposed_) {
+    const bool following = lease_->following();
     const uint32_t pending = lease_->Readiness() & wanted;
-    if (pending != 0 || !lease_->following()) return pending;
+    if (pending != 0 || !following) return pending;
   }
   lease_->ExpectCdc();
   const uint32_t pending = lease_->Readiness() & wanted;
