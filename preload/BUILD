@@ -21,6 +21,7 @@ cc_library(
     copts = ["-U_FORTIFY_SOURCE"],
     linkstatic = True,
     deps = [
+        ":symbols",
         "//base:clock",
         "//base:mapping",
         "//base:private_fd",
@@ -35,6 +36,23 @@ cc_library(
         "//smc/wait",
     ],
     alwayslink = True,
+)
+
+cc_library(
+    name = "symbols",
+    srcs = ["symbols.cc"],
+    hdrs = ["symbols.h"],
+)
+
+cc_test(
+    name = "symbols_test",
+    size = "small",
+    srcs = ["symbols_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":symbols",
+        "@gtest",
+    ],
 )
 
 # Exports the wrappers and smcsock_* and nothing else.

@@ -1,13 +1,12 @@
 // What runs when the library is loaded, and the hook by which tests inject
 // faults.
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <string_view>
 
 #include "base/section.h"
 #include "base/settings.h"
+#include "preload/symbols.h"
 #include "preload/wrap.h"
 #include "smc/process/process.h"
 
@@ -24,13 +23,7 @@ void RegisterForkHandlers() {
 }
 
 [[maybe_unused]] bool BelongsToAllocator(void (*function)()) {
-  // Not malloc: where a program that is not position-independent takes a
-  // function's address, the address is that of a stub in the program.
-  Dl_info own{};
-  Dl_info allocator{};
-  return dladdr(reinterpret_cast<void*>(function), &own) != 0 &&
-         dladdr(reinterpret_cast<void*>(&posix_memalign), &allocator) != 0 &&
-         own.dli_fbase == allocator.dli_fbase;
+  return SameObjectExports(reinterpret_cast<void*>(function), "malloc");
 }
 
 // Every process that is started pays for this.

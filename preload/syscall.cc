@@ -1,6 +1,5 @@
 // syscall(), which takes some programs around the other wrappers.
 
-#include <dlfcn.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -10,6 +9,7 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
+#include "preload/symbols.h"
 #include "preload/wrap.h"
 #include "smc/process/process.h"
 
@@ -45,10 +45,10 @@ SMCSOCK_DECLARE(int, pselect)
 namespace {
 
 // libuv sets up a ring of this size only to batch epoll_ctl, and does without.
-bool IsLibuvControlRing(int64_t entries) {
+bool IsLibuvControlRing(int64_t entries, const void* caller) {
   constexpr int64_t kLibuvEntries = 256;
   return static_cast<uint32_t>(entries) == kLibuvEntries &&
-         dlsym(RTLD_DEFAULT, "uv_version") != nullptr;
+         SameObjectExports(caller, "uv_version");
 }
 
 std::optional<int64_t> Route(int64_t number, const Arguments& a) {
@@ -124,7 +124,8 @@ SMCSOCK_WRAP(int64_t, syscall,
       pause.emplace(process::Pause::For::kExec);
       break;
     case SYS_io_uring_setup:
-      if (IsLibuvControlRing(a)) return ToErrno(-ENOSYS);
+      if (IsLibuvControlRing(a, __builtin_return_address(0)))
+        return ToErrno(-ENOSYS);
       process::StopUpgrading(Reason::kIoUring);
       break;
     case SYS_exit_group:

@@ -3,13 +3,12 @@
 #ifndef SMCSOCK_PRELOAD_WRAP_H_
 #define SMCSOCK_PRELOAD_WRAP_H_
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
 
 #include "base/section.h"
+#include "preload/symbols.h"
 #include "smc/process/process.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/socket.h"
@@ -42,7 +41,7 @@ namespace smcsock::preload {
 inline void* Resolve(std::atomic<void*>& cache, const char* name) {
   void* function = cache.load(std::memory_order_relaxed);
   if (function == nullptr) [[unlikely]] {
-    function = dlsym(RTLD_NEXT, name);
+    function = FindNextFunction(name);
     cache.store(function, std::memory_order_relaxed);
   }
   return function;

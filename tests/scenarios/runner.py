@@ -33,7 +33,7 @@ SANITIZER_OPTIONS = {
     "TSAN_OPTIONS": "disable_coredump=0 halt_on_error=1 die_after_fork=0 atexit_sleep_ms=0 "
     "report_thread_leaks=0 handle_segv=0 handle_sigbus=0 handle_sigfpe=0",
 }
-CFLAGS = ["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-pthread", "-D_GNU_SOURCE"]
+CFLAGS = ["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-pthread", "-rdynamic", "-D_GNU_SOURCE"]
 
 
 def existing(text: str) -> Path:

@@ -1,0 +1,23 @@
+// Finds functions in the loaded objects without the loader's help.
+//
+// dlsym and dladdr take a lock that dlopen holds while constructors run, and
+// dlsym frees the text that dlerror is about to give the program. A wrapper can
+// be called at either moment, so it reads the symbol tables itself.
+
+#ifndef SMCSOCK_PRELOAD_SYMBOLS_H_
+#define SMCSOCK_PRELOAD_SYMBOLS_H_
+
+#include <string_view>
+
+namespace smcsock::preload {
+
+// The default version of `name` in the first object after ours that has it,
+// looking no further than libc. Null if there is none. Takes no lock.
+void* FindNextFunction(std::string_view name);
+
+// Whether the object that holds the code at `address` exports `name`.
+bool SameObjectExports(const void* address, std::string_view name);
+
+}  // namespace smcsock::preload
+
+#endif  // SMCSOCK_PRELOAD_SYMBOLS_H_

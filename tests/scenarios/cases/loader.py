@@ -1,0 +1,16 @@
+"""Socket calls leave the dynamic loader alone."""
+
+from harness import case, run_alone
+
+
+@case
+def calls_during_dlopen():
+    """A plug-in's constructor can wait for a thread that uses sockets."""
+    run_alone("loader", "during_dlopen")
+
+
+@case
+def dlerror_is_kept():
+    """Socket calls neither clear the error of a failed dlopen nor free its text."""
+    run_alone("loader", "before_dlerror")
+    run_alone("loader", "after_dlerror")
