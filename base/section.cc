@@ -90,7 +90,8 @@ void Section::InterruptedBy::Abandon(void* self) {
   const JumpAction* action = std::exchange(handler.jump_action_, nullptr);
   thread_state.handler_frame = handler.frame_;
   const Section section;
-  action->run(action->argument);
+  for (; action != nullptr; action = action->outer)
+    action->run(action->argument);
 }
 
 Section::InterruptedBy::~InterruptedBy() {

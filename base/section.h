@@ -23,6 +23,7 @@ namespace smcsock {
 struct JumpAction {
   void (*run)(void*);
   void* argument;
+  const JumpAction* outer;  // It is run next.
 };
 
 struct ThreadState {
@@ -143,7 +144,7 @@ template <typename Undo>
 class OnJump {
  public:
   explicit OnJump(Undo undo) : undo_(undo) { Set(&action_); }
-  ~OnJump() { Set(outer_); }
+  ~OnJump() { Set(action_.outer); }
   OnJump(const OnJump&) = delete;
   OnJump& operator=(const OnJump&) = delete;
 
@@ -156,8 +157,7 @@ class OnJump {
 
   Undo undo_;
   const JumpAction action_{[](void* undo) { (*static_cast<Undo*>(undo))(); },
-                           &undo_};
-  const JumpAction* const outer_ = thread_state.jump_action;
+                           &undo_, thread_state.jump_action};
 };
 
 }  // namespace smcsock

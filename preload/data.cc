@@ -13,6 +13,7 @@
 #include "preload/wrap.h"
 #include "smc/io/quick.h"
 #include "smc/io/transfer.h"
+#include "smc/io/void_on_close.h"
 #include "smc/process/descriptors.h"
 
 namespace smcsock::preload {
@@ -25,37 +26,33 @@ auto ByKernel(Socket& socket, Real real) {
   return real();
 }
 
-// What a dead peer has left in the ring can stay there.
 template <typename Real>
-auto SendByKernel(Socket& socket, Real real) {
-  const Socket::Hold hold(socket, Reason::kRareCall, Socket::Need::kEnd);
-  return real();
+ssize_t WriteByKernel(const Call& call, Real real) {
+  return ToErrno(SendByKernel(call, [&] { return ToCode(real()); }));
 }
 
 template <typename Real>
-ssize_t Write(Socket& socket, int fd, const Buffers& buffers, int flags,
-              Real real) {
+ssize_t Write(const Call& call, const Buffers& buffers, Real real) {
   pthread_testcancel();
-  return ToErrno(
-      Send(socket, fd, buffers, flags, [&] { return ToCode(real()); }));
+  return ToErrno(Send(call, buffers, [&] { return ToCode(real()); }));
 }
 
 template <typename Real>
-ssize_t Read(Socket& socket, int fd, const Buffers& buffers, int flags,
-             Real real) {
+ssize_t Read(const Call& call, const Buffers& buffers, Real real) {
   pthread_testcancel();
-  return ToErrno(
-      Receive(socket, fd, buffers, flags, [&] { return ToCode(real()); }));
+  return ToErrno(Receive(call, buffers, [&] { return ToCode(real()); }));
 }
 
 // Kept out of line, so that a call on a file costs only the lookup.
 template <typename Real>
 [[gnu::noinline]] ssize_t WriteOne(Socket& socket, int fd, const void* data,
                                    size_t size, int flags, Real real) {
-  if (!Buffers::Valid(data, size)) return SendByKernel(socket, real);
+  if (!Buffers::Valid(data, size))
+    return WriteByKernel({socket, fd, flags}, real);
   pthread_testcancel();
-  if (QuickSend(socket, data, size, flags)) return static_cast<ssize_t>(size);
-  return Write(socket, fd, {data, size}, flags, real);
+  if (QuickSend(socket, fd, data, size, flags))
+    return static_cast<ssize_t>(size);
+  return Write({socket, fd, flags}, {data, size}, real);
 }
 
 template <typename Real>
@@ -64,30 +61,66 @@ template <typename Real>
   if (!Buffers::Valid(data, size) && (flags & MSG_TRUNC) == 0)
     return ByKernel(socket, real);
   pthread_testcancel();
-  const size_t count = QuickReceive(socket, data, size, flags);
+  const size_t count = QuickReceive(socket, fd, data, size, flags);
   if (count != 0) return static_cast<ssize_t>(count);
-  return Read(socket, fd, {data, size}, flags, real);
+  return Read({socket, fd, flags}, {data, size}, real);
 }
 
 template <typename Real>
-ssize_t WriteVector(Socket& socket, int fd, const iovec* pieces, size_t count,
-                    int flags, Real real) {
-  if (!Buffers::Valid(pieces, count)) return SendByKernel(socket, real);
-  return Write(socket, fd, Buffers(std::span(pieces, count)), flags, real);
+ssize_t WriteVector(const Call& call, const iovec* pieces, size_t count,
+                    Real real) {
+  if (!Buffers::Valid(pieces, count)) return WriteByKernel(call, real);
+  return Write(call, Buffers(std::span(pieces, count)), real);
 }
 
 template <typename Real>
-ssize_t ReadVector(Socket& socket, int fd, const iovec* pieces, size_t count,
-                   int flags, Real real) {
-  if (!Buffers::Valid(pieces, count)) return ByKernel(socket, real);
+ssize_t ReadVector(const Call& call, const iovec* pieces, size_t count,
+                   Real real) {
+  if (!Buffers::Valid(pieces, count)) return ByKernel(call.socket, real);
   const Buffers buffers(std::span(pieces, count));
   // Unlike recvmsg, an empty readv returns at once.
-  return buffers.remaining() == 0 ? real()
-                                  : Read(socket, fd, buffers, flags, real);
+  return buffers.remaining() == 0 ? real() : Read(call, buffers, real);
 }
 
 Buffers BuffersOf(const msghdr& message) {
   return Buffers(std::span<const iovec>(message.msg_iov, message.msg_iovlen));
+}
+
+template <typename Real>
+ssize_t WriteMessage(const Call& call, const msghdr* message, Real real) {
+  if (message == nullptr || message->msg_controllen != 0)
+    return WriteByKernel(call, real);
+  return WriteVector(call, message->msg_iov, message->msg_iovlen, real);
+}
+
+template <typename Real>
+ssize_t ReadMessage(const Call& call, msghdr& message, Real real) {
+  if (!Buffers::Valid(message.msg_iov, message.msg_iovlen))
+    return ByKernel(call.socket, real);
+  bool by_kernel = false;
+  const ssize_t count = Read(call, BuffersOf(message), [&] {
+    by_kernel = true;
+    return real();
+  });
+  if (count >= 0 && !by_kernel) {
+    if (message.msg_name != nullptr) message.msg_namelen = 0;
+    message.msg_controllen = 0;
+    message.msg_flags = call.flags & MSG_CMSG_CLOEXEC;
+  }
+  return count;
+}
+
+// The kernel's part for a later message of sendmmsg or recvmmsg, which must
+// reach the same connection as the first.
+template <typename Real>
+ssize_t PassLaterMessage(const Call& call, msghdr& message, Real real) {
+  msghdr copy = message;
+  const VoidOnClose guard(call, copy);
+  const ssize_t count = real(call.fd, &copy, call.flags);
+  message.msg_namelen = copy.msg_namelen;
+  message.msg_controllen = copy.msg_controllen;
+  message.msg_flags = copy.msg_flags;
+  return count;
 }
 
 template <typename Visitor>
@@ -205,14 +238,14 @@ SMCSOCK_WRAP(ssize_t, writev, (int fd, const iovec* pieces, int count)) {
   const auto real = [=] { return SMCSOCK_NEXT(writev)(fd, pieces, count); };
   Socket* socket = Find(fd);
   return socket == nullptr ? real()
-                           : WriteVector(*socket, fd, pieces, count, 0, real);
+                           : WriteVector({*socket, fd, 0}, pieces, count, real);
 }
 
 SMCSOCK_WRAP(ssize_t, readv, (int fd, const iovec* pieces, int count)) {
   const auto real = [=] { return SMCSOCK_NEXT(readv)(fd, pieces, count); };
   Socket* socket = Find(fd);
   return socket == nullptr ? real()
-                           : ReadVector(*socket, fd, pieces, count, 0, real);
+                           : ReadVector({*socket, fd, 0}, pieces, count, real);
 }
 
 // On a socket, any offset but -1 is an error.
@@ -225,8 +258,8 @@ SMCSOCK_WRAP(ssize_t, pwritev2,
   Socket* socket = Find(fd);
   if (socket == nullptr || offset != -1) return real();
   const std::optional<int> known = MessageFlags(flags);
-  return known ? WriteVector(*socket, fd, pieces, count, *known, real)
-               : SendByKernel(*socket, real);
+  return known ? WriteVector({*socket, fd, *known}, pieces, count, real)
+               : WriteByKernel({*socket, fd, 0}, real);
 }
 SMCSOCK_ALIAS(pwritev64v2, pwritev2);
 
@@ -239,7 +272,7 @@ SMCSOCK_WRAP(ssize_t, preadv2,
   Socket* socket = Find(fd);
   if (socket == nullptr || offset != -1) return real();
   const std::optional<int> known = MessageFlags(flags);
-  return known ? ReadVector(*socket, fd, pieces, count, *known, real)
+  return known ? ReadVector({*socket, fd, *known}, pieces, count, real)
                : ByKernel(*socket, real);
 }
 SMCSOCK_ALIAS(preadv64v2, preadv2);
@@ -251,50 +284,41 @@ SMCSOCK_WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
     ForEachPassedFd(message, descriptors::BeforePassing);
     return real();
   }
-  if (message == nullptr || message->msg_controllen != 0)
-    return SendByKernel(*socket, real);
-  return WriteVector(*socket, fd, message->msg_iov, message->msg_iovlen, flags,
-                     real);
+  return WriteMessage({*socket, fd, flags}, message, real);
 }
 
 SMCSOCK_WRAP(ssize_t, recvmsg, (int fd, msghdr* message, int flags)) {
-  bool by_kernel = false;
-  const auto real = [&] {
-    by_kernel = true;
-    return SMCSOCK_NEXT(recvmsg)(fd, message, flags);
-  };
+  const auto real = [=] { return SMCSOCK_NEXT(recvmsg)(fd, message, flags); };
   Socket* socket = Find(fd);
   if (socket == nullptr || message == nullptr) {
     const ssize_t count = real();
     if (count >= 0) AdoptPassedFds(message);
     return count;
   }
-  if (!Buffers::Valid(message->msg_iov, message->msg_iovlen))
-    return ByKernel(*socket, real);
-  const ssize_t count = Read(*socket, fd, BuffersOf(*message), flags, real);
-  if (count >= 0 && !by_kernel) {
-    if (message->msg_name != nullptr) message->msg_namelen = 0;
-    message->msg_controllen = 0;
-    message->msg_flags = flags & MSG_CMSG_CLOEXEC;
-  }
-  return count;
+  return ReadMessage({*socket, fd, flags}, *message, real);
 }
 
 SMCSOCK_WRAP(int, sendmmsg,
              (int fd, mmsghdr* messages, unsigned count, int flags)) {
   count = std::min<unsigned>(count, IOV_MAX);
-  if (Find(fd) == nullptr || messages == nullptr) {
+  Socket* socket = Find(fd);
+  if (socket == nullptr || messages == nullptr) {
     for (unsigned i = 0; messages != nullptr && i < count; ++i) {
       ForEachPassedFd(&messages[i].msg_hdr, descriptors::BeforePassing);
     }
     return SMCSOCK_NEXT(sendmmsg)(fd, messages, count, flags);
   }
+  const Call call(*socket, fd, flags);
   for (unsigned i = 0; i < count; ++i) {
-    const ssize_t sent = Wrap_sendmsg(fd, &messages[i].msg_hdr, flags);
+    msghdr& message = messages[i].msg_hdr;
+    const ssize_t sent = i == 0 ? Wrap_sendmsg(fd, &message, flags)
+                                : WriteMessage(call, &message, [&] {
+                                    return PassLaterMessage(
+                                        call, message, SMCSOCK_NEXT(sendmsg));
+                                  });
     if (sent < 0) return i > 0 ? static_cast<int>(i) : -1;
     messages[i].msg_len = sent;
-    if (static_cast<size_t>(sent) <
-        BuffersOf(messages[i].msg_hdr).remaining()) {
+    if (static_cast<size_t>(sent) < BuffersOf(message).remaining()) {
       return static_cast<int>(i + 1);
     }
   }
@@ -314,12 +338,17 @@ SMCSOCK_WRAP(int, recvmmsg,
     return received;
   }
   if (timeout != nullptr) return ByKernel(*socket, real);
+  Call call(*socket, fd, flags & ~MSG_WAITFORONE);
   for (unsigned i = 0; i < count; ++i) {
-    const bool hurry = i > 0 && (flags & MSG_WAITFORONE) != 0;
+    msghdr& message = messages[i].msg_hdr;
     const ssize_t received =
-        Wrap_recvmsg(fd, &messages[i].msg_hdr,
-                     (flags & ~MSG_WAITFORONE) | (hurry ? MSG_DONTWAIT : 0));
-    if (received < 0 && i > 0 && errno == ECONNRESET) socket->KeepError(errno);
+        i == 0
+            ? Wrap_recvmsg(fd, &message, call.flags)
+            : ReadMessage(call, message, [&] {
+                return PassLaterMessage(call, message, SMCSOCK_NEXT(recvmsg));
+              });
+    if ((flags & MSG_WAITFORONE) != 0) call.flags |= MSG_DONTWAIT;
+    if (received < 0 && i > 0 && errno == ECONNRESET) call.KeepError(errno);
     if (received < 0) return i > 0 ? static_cast<int>(i) : -1;
     messages[i].msg_len = received;
   }
@@ -335,7 +364,7 @@ SMCSOCK_WRAP(ssize_t, sendfile,
   if (Socket* source = Find(from)) hold.emplace(*source, Reason::kRareCall);
   Socket* socket = Find(to);
   if (socket == nullptr) return real();
-  return ToErrno(SendFile(*socket, to, from, offset, size,
+  return ToErrno(SendFile({*socket, to, 0}, from, offset, size,
                           [&] { return ToCode(real()); }));
 }
 SMCSOCK_ALIAS(sendfile64, sendfile);
@@ -349,7 +378,7 @@ SMCSOCK_WRAP(ssize_t, splice,
   // One end is a pipe.
   if (Socket* source = Find(from)) return ByKernel(*source, real);
   Socket* socket = Find(to);
-  return socket == nullptr ? real() : SendByKernel(*socket, real);
+  return socket == nullptr ? real() : WriteByKernel({*socket, to, 0}, real);
 }
 
 }  // namespace smcsock::preload

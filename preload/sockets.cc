@@ -148,7 +148,7 @@ SMCSOCK_WRAP(int, getsockopt,
     return result;
   Socket* socket = Find(fd);
   if (socket != nullptr && LoadInt(value) == 0) {
-    StoreInt(value, socket->TakeError());
+    StoreInt(value, Call(*socket, fd, 0).TakeError());
   }
   return result;
 }
@@ -166,15 +166,23 @@ SMCSOCK_WRAP(int, ioctl, (int fd, uint64_t request, ...)) {
   if (command == FIONBIO || command == FIOASYNC) {
     return ChangeBlocking(*socket, command == FIOASYNC, real);
   }
-  if (command != FIONREAD && command != SIOCOUTQ) return real();
-  const auto kernel = [&]() -> int64_t {
+  const auto ask = command == FIONREAD     ? CountUnread
+                   : command == SIOCOUTQ   ? CountUnconsumed
+                   : command == SIOCATMARK ? AtUrgentMark
+                                           : nullptr;
+  if (ask == nullptr) return real();
+  const int64_t count = ask({*socket, fd, 0}, [&]() -> int64_t {
     return real() < 0 ? -errno : LoadInt(argument);
-  };
-  const int64_t count = command == FIONREAD ? CountUnread(*socket, kernel)
-                                            : CountUnconsumed(*socket, kernel);
+  });
   if (count < 0) return static_cast<int>(ToErrno(count));
   StoreInt(argument, static_cast<int>(count));
   return 0;
+}
+
+// libc makes this ioctl without coming through the wrapper.
+SMCSOCK_WRAP(int, sockatmark, (int fd)) {
+  int at_mark = 0;
+  return Wrap_ioctl(fd, SIOCATMARK, &at_mark) < 0 ? -1 : at_mark;
 }
 
 SMCSOCK_WRAP(int, fcntl, (int fd, int command, ...)) {

@@ -60,8 +60,8 @@ int EpollWait(int fd, epoll_event* events, int room,
   }
   pthread_testcancel();
   EpollSet::RefreshExposed();
-  return ToErrno(set->Wait({events, static_cast<size_t>(room)}, *timeout, mask,
-                           [&] { return ToCode(real()); }));
+  return ToErrno(set->Wait(fd, {events, static_cast<size_t>(room)}, *timeout,
+                           mask, [&] { return ToCode(real()); }));
 }
 
 int Created(int fd) {
@@ -151,7 +151,7 @@ SMCSOCK_WRAP(int, epoll_ctl,
   Socket* socket = Find(fd);
   auto* set = Find<EpollSet>(set_fd);
   if (socket != nullptr && set != nullptr)
-    return ToErrno(set->Control(operation, fd, *socket, event));
+    return ToErrno(set->Control(set_fd, operation, fd, *socket, event));
   const int result = SMCSOCK_NEXT(epoll_ctl)(set_fd, operation, fd, event);
   if (result != 0 || operation != EPOLL_CTL_ADD) return result;
   // We do not see the waits on a set that came from another program.

@@ -26,7 +26,7 @@ EpollSet& SetOf(const Entry& poller) {
 
 int Control(const Entry& poller, int operation, int fd, epoll_event event) {
   if (auto* socket = FdTable::Get<Socket>(fd)) {
-    return SetOf(poller).Control(operation, fd, *socket, &event);
+    return SetOf(poller).Control(poller.fd, operation, fd, *socket, &event);
   }
   const int64_t result =
       sys::Call(SYS_epoll_ctl, poller.fd, operation, fd, &event);
@@ -101,7 +101,8 @@ int smcsock_poller_wait(smcsock_poller* poller, smcsock_event* events,
   const std::span found = std::span(space).first(std::min(capacity, kMost));
   EpollSet::RefreshExposed();
   const int count = SetOf(*set).Wait(
-      found, timeout_ms < 0 ? kNever : timeout_ms * kMillisecond, nullptr, [&] {
+      set->fd, found, timeout_ms < 0 ? kNever : timeout_ms * kMillisecond,
+      nullptr, [&] {
         return static_cast<int>(sys::CallCancellable(
             SYS_epoll_wait, set->fd, found.data(), found.size(), timeout_ms));
       });

@@ -64,7 +64,7 @@ int64_t Sender::SendAll(Buffers buffers, Timeout& timeout) {
   const int flags = MSG_NOSIGNAL | BlockingFlag(timeout);
   int64_t total = 0;
   while (buffers.remaining() > 0) {
-    int64_t result = smcsock::Send(socket_, fd_, buffers, flags, [&] {
+    int64_t result = smcsock::Send({socket_, fd_, flags}, buffers, [&] {
       bool whole = false;
       return Buffers(buffers).SendTo(fd_, SIZE_MAX, flags, whole);
     });
@@ -90,7 +90,7 @@ int64_t Sender::Send(Buffers buffers, Timeout timeout) {
 }
 
 int64_t Sender::Send(const void* data, size_t size, Timeout timeout) {
-  if (reserved_.empty() && QuickSend(socket_, data, size, 0)) {
+  if (reserved_.empty() && QuickSend(socket_, fd_, data, size, 0)) {
     return static_cast<int64_t>(size);
   }
   return Send(Buffers(data, size), timeout);
@@ -138,7 +138,7 @@ void Sender::ResetAfterFork() {
 int64_t Receiver::ReceiveSome(Buffers buffers, int flags, Timeout& timeout) {
   flags |= BlockingFlag(timeout);
   for (;;) {
-    const int64_t count = smcsock::Receive(socket_, fd_, buffers, flags, [&] {
+    const int64_t count = smcsock::Receive({socket_, fd_, flags}, buffers, [&] {
       return Buffers(buffers).ReceiveFrom(fd_, SIZE_MAX, flags);
     });
     if (count != -EAGAIN) return count;
@@ -169,7 +169,7 @@ int64_t Receiver::Receive(Buffers buffers, Timeout timeout) {
 
 int64_t Receiver::Receive(void* data, size_t size, Timeout timeout) {
   if (viewed_.empty() && peeked_.empty() && owed_ == 0) {
-    const size_t count = QuickReceive(socket_, data, size, 0);
+    const size_t count = QuickReceive(socket_, fd_, data, size, 0);
     if (count != 0) return static_cast<int64_t>(count);
   }
   return Receive(Buffers(data, size), timeout);

@@ -9,6 +9,7 @@ cc_library(
     hdrs = ["buffers.h"],
     deps = [
         "//base:bytes",
+        "//base:mapping",
         "//base:section",
         "//base:sys",
     ],
@@ -26,6 +27,7 @@ cc_library(
         "call.h",
         "quick.h",
         "transfer.h",
+        "void_on_close.h",
         "zero_copy.h",
     ],
     visibility = [
@@ -37,6 +39,7 @@ cc_library(
         ":buffers",
         "//base:bytes",
         "//base:clock",
+        "//base:mapping",
         "//base:section",
         "//base:sys",
         "//smc/socket",

@@ -3,6 +3,7 @@
 #ifndef SMCSOCK_SMC_IO_BUFFERS_H_
 #define SMCSOCK_SMC_IO_BUFFERS_H_
 
+#include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -12,7 +13,9 @@
 #include <cstring>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "base/bytes.h"
+#include "base/mapping.h"
 
 namespace smcsock {
 
@@ -61,6 +64,9 @@ class Buffers {
   // -errno. `whole` says whether all that was attempted went.
   int64_t SendTo(int fd, size_t limit, int flags, bool& whole);
   int64_t ReceiveFrom(int fd, size_t limit, int flags);
+  // The same, with `call` making the system call.
+  int64_t Transfer(size_t limit, bool& whole,
+                   absl::FunctionRef<int64_t(msghdr&)> call);
 
  private:
   template <typename Visitor>
@@ -77,12 +83,14 @@ class Buffers {
       size -= part;
     }
   }
-  int64_t Transfer(int64_t call, int fd, size_t limit, int flags, bool& whole);
 
   MutableBytes head_;
   std::span<const iovec> rest_;
   size_t remaining_ = 0;
 };
+
+// sendmsg or recvmsg. Outside a Section it is a cancellation point.
+int64_t CallWithMessage(int64_t number, int fd, msghdr& message, int flags);
 
 // What sendfile sends: part of a regular file.
 class FilePart {
@@ -92,7 +100,9 @@ class FilePart {
 
   size_t remaining() const { return remaining_; }
   int64_t CopyOut(MutableBytes to);
-  int64_t SendTo(int fd, size_t limit, int flags, bool& whole);
+  int64_t SendTo(int fd, size_t limit, bool& whole);
+  // Reads some of it into `copy`, and advances by as much as `send` takes.
+  int64_t SendCopy(Mapping& copy, absl::FunctionRef<int64_t(Buffers&)> send);
 
  private:
   int file_;

@@ -5,17 +5,50 @@
 #include <algorithm>
 
 #include "base/sys.h"
+#include "smc/io/void_on_close.h"
 #include "smc/socket/tcp.h"
 
 namespace smcsock {
+
+int64_t Call::AfterClose(KernelCall kernel) const {
+  if (bound()) return Fail(EBADF);
+  // The call counts as made after the close, on whatever has the number now.
+  std::optional<Socket::Hold> hold;
+  if (auto* successor = FdTable::Get<Socket>(fd)) {
+    hold.emplace(*successor, Reason::kRareCall);
+  }
+  return kernel();
+}
+
+int Call::TakeErrorLocking() const {
+  const Section section;
+  const Lock lock(socket.tx().mutex);
+  return Closed() ? 0 : socket.TakeError();
+}
+
+void Call::KeepError(int error) const {
+  const Section section;
+  const Lock lock(socket.tx().mutex);
+  if (!Closed()) socket.KeepError(error);
+}
+
+int64_t Call::Transfer(int64_t number, Buffers& buffers, size_t limit,
+                       int message_flags, bool& whole) const {
+  const int64_t count = buffers.Transfer(limit, whole, [&](msghdr& message) {
+    const VoidOnClose guard(*this, message);
+    return CallWithMessage(number, fd, message, message_flags);
+  });
+  const bool refused = count == -EMSGSIZE || count == -ENOTSOCK;
+  return refused && Closed() ? -EBADF : count;
+}
 
 bool Call::StartTimeout(int16_t events) {
   if ((flags & MSG_DONTWAIT) != 0) return false;
   if (deadline != 0) return true;
   const tcp::Blocking blocking = tcp::GetBlocking(fd);
   if (blocking.nonblocking) return false;
-  deadline = DeadlineAfter(events == POLLIN ? blocking.receive_timeout
-                                            : blocking.send_timeout);
+  deadline = DeadlineAfter((events & POLLIN) != 0 ? blocking.receive_timeout
+                                                  : blocking.send_timeout);
   return true;
 }
 
@@ -27,13 +60,14 @@ int64_t Call::Resume(int16_t events, absl::FunctionRef<int64_t()> attempt) {
     if (count != -EAGAIN || !StartTimeout(events)) return count;
     if (signalled) return -EINTR;
     if (TimeLeft(deadline) <= 0) return count;
-    // An unread error queue ends every poll at once, and fails no call.
+    // An unread error queue, or an urgent byte that is further on, ends every
+    // poll at once and fails no call.
     const Nanos limit =
         std::min(TimeLeft(deadline), noisy ? kMillisecond : kNever);
     pollfd entry{.fd = noisy ? -1 : fd, .events = events};
     const int64_t ready = sys::CallCancellable(
         SYS_ppoll, &entry, 1, Section::SleepTimeout(limit), nullptr);
-    noisy = entry.revents == POLLERR;
+    noisy = ready > 0 && (entry.revents & ~(POLLERR | POLLPRI)) == 0;
     if (Section::Signalled() || (ready == -EINTR && !Section::routes_signals))
       return -EINTR;
     if (Closed()) return -EBADF;

@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
 #include "base/section.h"
+#include "smc/io/buffers.h"
 #include "smc/socket/lease.h"
 #include "smc/socket/socket.h"
 #include "smc/state/publisher.h"
@@ -28,6 +29,12 @@ inline void CountRingBytes(const Lease& lease, state::Direction& direction,
               size);
 }
 
+// Makes the application's original call. Returns a count or -errno.
+using KernelCall = absl::FunctionRef<int64_t()>;
+
+// `socket` was looked up without a lock. Since then another thread may have
+// closed `fd`, and the object may have gone to another connection. So what is
+// taken from it, or put into it, needs a lock and Closed().
 struct Call {
   Call(Socket& target, int descriptor, int call_flags)
       : socket(target),
@@ -36,9 +43,19 @@ struct Call {
         flags(call_flags) {}
 
   // Whether another thread has closed the descriptor since the call began.
+  // Under either of the socket's locks, a no holds until the lock is released.
   bool Closed() const {
     return socket.generation() != generation || FdTable::Get(fd) != &socket;
   }
+  // Whether it has waited or moved bytes. From then on it is bound to its
+  // connection, as a call in the kernel is, and no longer to the number.
+  bool bound() const { return waited || total > 0; }
+  // The result once it is Closed().
+  int64_t AfterClose(KernelCall kernel) const;
+  // Like the socket's own, unless it is Closed().
+  int TakeError() const { return socket.has_error() ? TakeErrorLocking() : 0; }
+  void KeepError(int error) const;
+
   bool MayBlock() const {
     return (flags & MSG_DONTWAIT) == 0 && !socket.nonblocking();
   }
@@ -48,9 +65,8 @@ struct Call {
   }
   // The same for an error that we have taken from the socket.
   int64_t FailKeeping(int error) const {
-    if (total > 0 && (error == ECONNRESET || error == ETIMEDOUT)) {
-      socket.KeepError(error);
-    }
+    if (total > 0 && (error == ECONNRESET || error == ETIMEDOUT))
+      KeepError(error);
     return Fail(error);
   }
 
@@ -61,9 +77,10 @@ struct Call {
                               Predicate ready) {
     const Nanos timeout = side.timeout;
     if (deadline == 0) deadline = DeadlineAfter(timeout);
-    const Waited waited = Await(lease, epoch, deadline, ready);
-    if (waited == Waited::kTimedOut) return Fail(EAGAIN);
-    if (waited == Waited::kLookAgain && !Section::Signalled())
+    waited = true;
+    const Waited outcome = Await(lease, epoch, deadline, ready);
+    if (outcome == Waited::kTimedOut) return Fail(EAGAIN);
+    if (outcome == Waited::kLookAgain && !Section::Signalled())
       return std::nullopt;
     // A socket with a timeout is never restarted.
     const bool restarts = Section::Signalled() && Section::Restarts() &&
@@ -71,6 +88,10 @@ struct Call {
     return restarts ? std::nullopt : std::optional(Fail(EINTR));
   }
 
+  // One sendmsg or recvmsg that reaches this call's connection or else gives
+  // EBADF. See Buffers::Transfer.
+  int64_t Transfer(int64_t number, Buffers& buffers, size_t limit,
+                   int message_flags, bool& whole) const;
   // Continues through TCP a call that has moved bytes already. A blocking
   // system call would restart after a signal, and begin its timeout afresh.
   // `attempt` does not block. Returns a count or -errno.
@@ -82,10 +103,14 @@ struct Call {
   Socket& socket;
   const uint32_t generation;
   const int fd;
-  const int flags;
+  int flags;
   size_t total = 0;
   Nanos deadline = 0;  // Set by the first wait.
+  bool waited = false;
   bool signalled = false;
+
+ private:
+  int TakeErrorLocking() const;
 };
 
 }  // namespace smcsock

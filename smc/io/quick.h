@@ -20,9 +20,19 @@ namespace smcsock {
 inline constexpr size_t kQuickSize = 8 << 10;
 inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
 
+// Under either of the socket's locks. The socket was looked up without one, and
+// may have gone to another connection since.
+[[gnu::always_inline]] inline Lease* SteadyLease(Socket& socket, int fd) {
+  Lease* lease = socket.lease();
+  return lease != nullptr && lease->steady() && FdTable::Get(fd) == &socket
+             ? lease
+             : nullptr;
+}
+
 // Returns whether it sent the bytes.
-[[gnu::always_inline]] inline bool QuickSend(Socket& socket, const void* data,
-                                             size_t size, int flags) {
+[[gnu::always_inline]] inline bool QuickSend(Socket& socket, int fd,
+                                             const void* data, size_t size,
+                                             int flags) {
   if (!socket.tx().gate.closed() || size - 1 >= kQuickSize ||
       (flags & ~kQuickFlags) != 0) {
     return false;
@@ -30,9 +40,8 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
   const Section section;
   {
     const Lock lock(socket.tx().mutex);
-    Lease* lease = socket.lease();
-    if (lease == nullptr || !lease->steady() || lease->Room() < size ||
-        lease->ReaderHasCut()) {
+    Lease* lease = SteadyLease(socket, fd);
+    if (lease == nullptr || lease->Room() < size || lease->ReaderHasCut()) {
       return false;
     }
     const MutableBytes space = lease->TxSpan(lease->produced(), size);
@@ -50,13 +59,14 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
 }
 
 // Returns the count, or 0 if it did nothing.
-[[gnu::always_inline]] inline size_t QuickReceive(Socket& socket, void* data,
-                                                  size_t size, int flags) {
+[[gnu::always_inline]] inline size_t QuickReceive(Socket& socket, int fd,
+                                                  void* data, size_t size,
+                                                  int flags) {
   if (!socket.rx().gate.closed() || (flags & ~kQuickFlags) != 0) return 0;
   const Section section;
   const Lock lock(socket.rx().mutex);
-  Lease* lease = socket.lease();
-  if (lease == nullptr || !lease->steady()) return 0;
+  Lease* lease = SteadyLease(socket, fd);
+  if (lease == nullptr) return 0;
   size = std::min(size, lease->Fetch(size));
   const Bytes bytes = lease->RxSpan(lease->consumed(), size);
   if (size - 1 >= kQuickSize || bytes.size() < size) return 0;

@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "smc/io/call.h"
 #include "smc/io/transfer.h"
+#include "smc/socket/tcp.h"
 
 namespace smcsock {
 namespace {
@@ -56,12 +57,25 @@ Stop Drain(Call& call, Lease& lease, Buffers& buffers) {
   return Stop::kEmpty;
 }
 
+// Reads what TCP has now. The kernel stops a read at the urgent mark only if
+// that system call has bytes, so a call that has them from before must look for
+// itself. It then gets EINTR, which ends it with those bytes.
+int64_t ReadTcpNow(const Call& call, Buffers& buffers, size_t limit) {
+  const tcp::Input input =
+      call.total > 0 ? tcp::NextInput(call.fd) : tcp::Input::kBytesOrEnd;
+  if (input == tcp::Input::kUrgentMark) return -EINTR;
+  if (input == tcp::Input::kNothing) return call.Closed() ? -EBADF : -EAGAIN;
+  bool whole = false;
+  return call.Transfer(SYS_recvmsg, buffers, limit,
+                       MSG_DONTWAIT | (call.flags & (MSG_PEEK | MSG_TRUNC)),
+                       whole);
+}
+
 // Sets `error` if the socket has one.
 Stop ReadCounted(Call& call, Lease& lease, Buffers& buffers, int& error) {
   const size_t limit = lease.CountedLimit();
   if (limit == 0) return Stop::kEmpty;
-  const int64_t count = buffers.ReceiveFrom(
-      call.fd, limit, MSG_DONTWAIT | (call.flags & (MSG_PEEK | MSG_TRUNC)));
+  const int64_t count = ReadTcpNow(call, buffers, limit);
   if (count == 0) return Stop::kTcpEnd;
   if (count == -EAGAIN) {
     return lease.TakeResendWait() ? Stop::kResending : Stop::kEmpty;
@@ -129,6 +143,7 @@ std::optional<int64_t> Persist(Call& call, Lease& lease, Buffers& buffers,
 std::optional<int64_t> ReceiveOnLease(Call& call, Buffers& buffers) {
   const Section section;
   std::shared_ptr<Lease> held;
+  int error = 0;
   Stop stop = Stop::kEmpty;
   uint32_t epoch = 0;
   {
@@ -145,21 +160,33 @@ std::optional<int64_t> ReceiveOnLease(Call& call, Buffers& buffers) {
         return call.total;
       }
     } else if (lease->rx_path() == Path::kCounted) {
-      int error = 0;
       stop = ReadCounted(call, *lease, buffers, error);
-      if (error != 0) return call.FailKeeping(error);
     }
     held = lease->shared_from_this();
     epoch = lease->epoch();
   }
+  if (error != 0) return call.FailKeeping(error);
   return Persist(call, *held, buffers, stop, epoch);
+}
+
+// The next part of a read that began on a lease.
+int64_t ContinueOnTcp(Call& call, Buffers& buffers) {
+  if (call.total == 0) {
+    bool whole = false;
+    return call.Transfer(SYS_recvmsg, buffers, SIZE_MAX,
+                         call.flags & ~MSG_WAITALL, whole);
+  }
+  const auto read = [&] { return ReadTcpNow(call, buffers, SIZE_MAX); };
+  return Satisfied(call, buffers) ? read()
+                                  : call.Resume(POLLIN | POLLPRI, read);
 }
 
 }  // namespace
 
-int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
-                KernelCall kernel) {
+int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
   constexpr int kPeekAll = MSG_PEEK | MSG_WAITALL;
+  Socket& socket = call.socket;
+  const int flags = call.flags;
   if ((flags & (MSG_OOB | MSG_ERRQUEUE)) != 0) [[unlikely]] {
     return kernel();
   }
@@ -167,31 +194,24 @@ int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
     const Socket::Hold hold(socket, Reason::kRareCall);
     return kernel();
   }
-  Call call(socket, fd, flags);
   for (;;) {
     if (socket.rx().gate.closed()) {
       // An empty recv waits for input all the same.
       if (buffers.remaining() == 0) [[unlikely]] {
         char byte = 0;
-        return std::min<int64_t>(
-            0, Receive(socket, fd, {&byte, 1},
-                       (flags & ~MSG_WAITALL) | MSG_PEEK, kernel));
+        call.flags = (flags & ~MSG_WAITALL) | MSG_PEEK;
+        return std::min<int64_t>(0, Receive(call, {&byte, 1}, kernel));
       }
       if (const auto result = ReceiveOnLease(call, buffers)) return *result;
-      if (call.Closed()) return call.Fail(EBADF);
+      if (call.Closed()) return call.AfterClose(kernel);
       continue;
     }
     socket.Claim();
     Gate::Pass pass(socket.rx().gate);
     if (!pass) continue;
-    const auto receive = [&] {
-      return buffers.ReceiveFrom(fd, SIZE_MAX, flags | MSG_DONTWAIT);
-    };
-    const int64_t count = pass.Use([&] {
-      if (call.total == 0) return kernel();
-      return Satisfied(call, buffers) ? receive()
-                                      : call.Resume(POLLIN, receive);
-    });
+    const bool by_kernel = !call.bound();
+    const int64_t count = pass.Use(
+        [&] { return by_kernel ? kernel() : ContinueOnTcp(call, buffers); });
     if (socket.generation() != call.generation) {
       return count < 0 ? call.Fail(static_cast<int>(-count))
                        : call.total + count;
@@ -199,22 +219,21 @@ int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
     const bool was_leased = socket.leased();
     if ((flags & MSG_PEEK) == 0 || count <= 0) socket.AfterTcp(count, false);
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
-    if (call.total > 0) {
-      call.total += count;
-      if (count > 0 && !Satisfied(call, buffers) && !call.Closed()) continue;
-      return static_cast<int64_t>(call.total);
-    }
-    if (count > 0) return count;
+    call.total += count;
+    if (count > 0 && !by_kernel && !Satisfied(call, buffers)) continue;
+    if (call.total > 0) return static_cast<int64_t>(call.total);
+    if (buffers.remaining() == 0) return 0;
     // The lease may just have turned this end of stream into a reset.
-    if (was_leased && (sys::PollNow(fd, 0) & POLLERR) != 0 &&
-        buffers.remaining() > 0) {
-      return kernel();
+    if (was_leased && (sys::PollNow(call.fd, 0) & POLLERR) != 0) {
+      const int64_t again = ReadTcpNow(call, buffers, SIZE_MAX);
+      return again == -EBADF ? 0 : again;
     }
-    return buffers.remaining() > 0 ? -socket.TakeError() : 0;
+    return -call.TakeError();
   }
 }
 
-int64_t CountUnread(Socket& socket, KernelCall kernel) {
+int64_t CountUnread(const Call& call, KernelCall kernel) {
+  Socket& socket = call.socket;
   socket.Claim();
   while (socket.rx().gate.closed()) {
     const Section section;
@@ -223,7 +242,7 @@ int64_t CountUnread(Socket& socket, KernelCall kernel) {
       {
         const Lock lock(socket.rx().mutex);
         Lease* lease = socket.lease();
-        if (lease == nullptr) return kernel();
+        if (lease == nullptr || call.Closed()) return kernel();
         lease->link().PollLocking();
         if (lease->steady()) return static_cast<int64_t>(lease->Available());
         resending = lease->TakeResendWait();
@@ -234,6 +253,12 @@ int64_t CountUnread(Socket& socket, KernelCall kernel) {
     }
   }
   return kernel();
+}
+
+int64_t AtUrgentMark(const Call& call, KernelCall kernel) {
+  const int64_t at_mark = kernel();
+  // Bytes that the writer has left in the ring come before the mark.
+  return at_mark > 0 && CountUnread(call, [] { return 0; }) > 0 ? 0 : at_mark;
 }
 
 }  // namespace smcsock

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <optional>
-#include <type_traits>
 
+#include "base/mapping.h"
 #include "base/sys.h"
 #include "smc/io/call.h"
 #include "smc/io/transfer.h"
@@ -107,43 +107,69 @@ std::optional<int64_t> SendOnLease(Call& call, Source& source) {
   });
 }
 
+// What a write keeps between its pieces on TCP.
+struct Pieces {
+  size_t limit = 0;
+  int flags = 0;
+  bool whole = false;  // Whether all of the last one went.
+  Mapping file_copy;
+};
+
+int64_t SendPiece(Call& call, Buffers& buffers, Pieces& pieces) {
+  return call.Transfer(SYS_sendmsg, buffers, pieces.limit, pieces.flags,
+                       pieces.whole);
+}
+
+// sendfile has no header that close could spoil. So once the call is bound, it
+// is made under the lock, or not at all if it might block there.
+int64_t SendPiece(Call& call, FilePart& part, Pieces& pieces) {
+  if (!call.bound()) return part.SendTo(call.fd, pieces.limit, pieces.whole);
+  if (call.StartTimeout(POLLOUT)) {
+    return part.SendCopy(pieces.file_copy, [&](Buffers& copy) {
+      return SendPiece(call, copy, pieces);
+    });
+  }
+  const Section section;
+  const Lock lock(call.socket.tx().mutex);
+  return call.Closed() ? -EBADF
+                       : part.SendTo(call.fd, pieces.limit, pieces.whole);
+}
+
 template <typename Source>
-int64_t SendFrom(Call call, Source& source, KernelCall kernel,
-                 bool& by_kernel) {
+int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
   Socket& socket = call.socket;
-  for (;;) {
+  for (Pieces pieces;;) {
     if (socket.tx().gate.closed()) {
       if (const auto result = SendOnLease(call, source)) return *result;
-      if (call.Closed()) return call.Fail(EBADF);
+      if (call.Closed()) return call.AfterClose(kernel);
       continue;
     }
     socket.Claim();
     if (call.total == 0) {
-      if (const int error = socket.TakeError()) return -error;
+      if (const int error = call.TakeError()) return -error;
     }
     Gate::Pass pass(socket.tx().gate);
     if (!pass) continue;
     const bool in_pieces = source.remaining() > kTcpPiece && !socket.pinned() &&
                            socket.trigger().hopeful();
-    by_kernel = call.total == 0 && !in_pieces;
-    // sendfile has no flags, and so no way not to block.
-    const bool resumed = call.total > 0 && std::is_same_v<Source, Buffers>;
+    const bool by_kernel = !call.bound() && !in_pieces;
+    const bool resumed = call.total > 0;
     if (in_pieces) call.StartTimeout(POLLOUT);
-    bool whole = false;
-    const auto send = [&] {
-      return source.SendTo(
-          call.fd, in_pieces ? kTcpPiece : SIZE_MAX,
-          call.flags | (resumed ? MSG_NOSIGNAL | MSG_DONTWAIT : 0), whole);
-    };
+    pieces.limit = in_pieces ? kTcpPiece : SIZE_MAX;
+    pieces.flags = call.flags | (resumed ? MSG_NOSIGNAL | MSG_DONTWAIT : 0);
+    const auto send = [&] { return SendPiece(call, source, pieces); };
     const int64_t count = pass.Use([&] {
       return by_kernel ? kernel()
              : resumed ? call.Resume(POLLOUT, send)
                        : send();
     });
     if (socket.generation() == call.generation) socket.AfterTcp(count, true);
+    if (count == -EBADF && !by_kernel && call.Closed()) {
+      return call.AfterClose(kernel);
+    }
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
     call.total += count;
-    if (!(whole || resumed) || source.remaining() == 0 || call.Closed()) {
+    if (count == 0 || !(pieces.whole || resumed) || source.remaining() == 0) {
       return static_cast<int64_t>(call.total);
     }
   }
@@ -151,21 +177,22 @@ int64_t SendFrom(Call call, Source& source, KernelCall kernel,
 
 }  // namespace
 
-int64_t Send(Socket& socket, int fd, Buffers buffers, int flags,
-             KernelCall kernel) {
-  if ((flags & ~kRingFlags) != 0) [[unlikely]] {
-    // The urgent mark would upset the count of unread bytes.
-    if ((flags & MSG_OOB) != 0) socket.Pin(Reason::kUrgentData, true);
-    const Socket::Hold hold(socket, Reason::kRareCall, Socket::Need::kEnd);
-    return kernel();
-  }
-  bool by_kernel = false;
-  return SendFrom(Call(socket, fd, flags), buffers, kernel, by_kernel);
+int64_t SendByKernel(const Call& call, KernelCall kernel) {
+  // The urgent mark would upset the count of unread bytes.
+  if ((call.flags & MSG_OOB) != 0) call.socket.Pin(Reason::kUrgentData, true);
+  // What a dead peer has left in the ring can stay there.
+  const Socket::Hold hold(call.socket, Reason::kRareCall, Socket::Need::kEnd);
+  return kernel();
 }
 
-int64_t SendFile(Socket& socket, int fd, int file, off_t* offset, size_t size,
+int64_t Send(Call call, Buffers buffers, KernelCall kernel) {
+  return (call.flags & ~kRingFlags) != 0 ? SendByKernel(call, kernel)
+                                         : SendFrom(call, buffers, kernel);
+}
+
+int64_t SendFile(Call call, int file, off_t* offset, size_t size,
                  KernelCall kernel) {
-  bool by_kernel = false;
+  Socket& socket = call.socket;
   // Most calls on TCP need no look at the file.
   if (size <= kTcpPiece || socket.pinned()) {
     socket.Claim();
@@ -178,14 +205,18 @@ int64_t SendFile(Socket& socket, int fd, int file, off_t* offset, size_t size,
   const off_t start =
       offset != nullptr ? *offset : sys::Call(SYS_lseek, file, 0, SEEK_CUR);
   FilePart part(file, start, std::min(size, Buffers::kMostPerCall));
-  const int64_t count =
-      start < 0 ? -EINVAL
-                : SendFrom(Call(socket, fd, 0), part, kernel, by_kernel);
+  bool by_kernel = false;
+  const int64_t count = start < 0 ? -EINVAL
+                                  : SendFrom(
+                                        call, part,
+                                        [&] {
+                                          by_kernel = true;
+                                          return kernel();
+                                        });
   if (by_kernel) return count;
   // A file that pread cannot serve gets the kernel's own result or error.
   if (count == -EINVAL || count == -ESPIPE || count == -EISDIR) {
-    const Socket::Hold hold(socket, Reason::kRareCall, Socket::Need::kEnd);
-    return kernel();
+    return SendByKernel(call, kernel);
   }
   if (count <= 0) return count;
   if (offset != nullptr) {
@@ -196,13 +227,17 @@ int64_t SendFile(Socket& socket, int fd, int file, off_t* offset, size_t size,
   return count;
 }
 
-int64_t CountUnconsumed(Socket& socket, KernelCall kernel) {
-  const int64_t count = kernel();
-  if (count < 0 || !socket.leased()) return count;
+int64_t CountUnconsumed(const Call& call, KernelCall kernel) {
+  if (!call.socket.leased()) return kernel();
   const Section section;
-  const Lock lock(socket.tx().mutex);
-  Lease* lease = socket.lease();
-  if (lease == nullptr || lease->tx_path() == Path::kKernel) return count;
+  // Under the lock, or bytes that are re-sent meanwhile would be in no count.
+  const Lock lock(call.socket.tx().mutex);
+  const int64_t count = kernel();
+  Lease* lease = call.socket.lease();
+  if (count < 0 || lease == nullptr || lease->tx_path() == Path::kKernel ||
+      call.Closed()) {
+    return count;
+  }
   lease->link().Poll();
   const uint64_t consumed =
       std::clamp(lease->mapped() ? lease->PeerConsumed() : 0,

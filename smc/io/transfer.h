@@ -1,8 +1,8 @@
 // Reads and writes on a tracked socket, over whichever path it has.
 //
-// `fd` is the descriptor that the application named. `kernel` makes its
-// original call, and is used when that is all there is to do. Results are a
-// count or -errno. All may block, and are then cancellation points.
+// `kernel` makes the application's original call, and is used when that is all
+// there is to do. Results are a count or -errno. All may block, and are then
+// cancellation points.
 
 #ifndef SMCSOCK_SMC_IO_TRANSFER_H_
 #define SMCSOCK_SMC_IO_TRANSFER_H_
@@ -12,25 +12,23 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "absl/functional/function_ref.h"
 #include "smc/io/buffers.h"
-#include "smc/socket/socket.h"
+#include "smc/io/call.h"
 
 namespace smcsock {
 
-using KernelCall = absl::FunctionRef<int64_t()>;
-
-int64_t Send(Socket& socket, int fd, Buffers buffers, int flags,
-             KernelCall kernel);
-int64_t SendFile(Socket& socket, int fd, int file, off_t* offset, size_t size,
+int64_t Send(Call call, Buffers buffers, KernelCall kernel);
+// For a send that no ring can serve: hands back, and calls `kernel`.
+int64_t SendByKernel(const Call& call, KernelCall kernel);
+int64_t SendFile(Call call, int file, off_t* offset, size_t size,
                  KernelCall kernel);
-int64_t Receive(Socket& socket, int fd, Buffers buffers, int flags,
-                KernelCall kernel);
+int64_t Receive(Call call, Buffers buffers, KernelCall kernel);
 
-// What the rings add to FIONREAD and SIOCOUTQ. `kernel` gives the kernel's own
-// count, or -errno.
-int64_t CountUnread(Socket& socket, KernelCall kernel);
-int64_t CountUnconsumed(Socket& socket, KernelCall kernel);
+// FIONREAD, SIOCOUTQ and SIOCATMARK, with the rings taken into account.
+// `kernel` gives the kernel's own answer, or -errno.
+int64_t CountUnread(const Call& call, KernelCall kernel);
+int64_t CountUnconsumed(const Call& call, KernelCall kernel);
+int64_t AtUrgentMark(const Call& call, KernelCall kernel);
 
 }  // namespace smcsock
 

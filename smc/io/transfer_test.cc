@@ -38,7 +38,7 @@ class End {
     std::vector<uint8_t> bytes(size);
     for (uint8_t& byte : bytes) byte = ByteAt(written_++);
     const int64_t count =
-        Send(socket_, fd_, {bytes.data(), size}, MSG_NOSIGNAL, [&] {
+        Send({socket_, fd_, MSG_NOSIGNAL}, {bytes.data(), size}, [&] {
           return sys::Call(SYS_sendto, fd_, bytes.data(), size, MSG_NOSIGNAL);
         });
     ASSERT_EQ(count, static_cast<int64_t>(size));
@@ -47,7 +47,7 @@ class End {
   int64_t Read(size_t size, int flags = MSG_WAITALL) {
     std::vector<uint8_t> bytes(size);
     const int64_t count =
-        Receive(socket_, fd_, {bytes.data(), size}, flags, [&] {
+        Receive({socket_, fd_, flags}, {bytes.data(), size}, [&] {
           return sys::Call(SYS_recvfrom, fd_, bytes.data(), size, flags);
         });
     size_t wrong = 0;

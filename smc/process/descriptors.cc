@@ -85,7 +85,9 @@ bool ForgetSocket(int fd, Socket& socket) {
   const Section section;
   const Lock lock(FdTable::mutex());
   if (FdTable::Get(fd) != &socket) return false;
-  if (!Unbind(fd, socket)) return true;
+  const bool last = Unbind(fd, socket);
+  socket.OnDescriptorGone();
+  if (!last) return true;
   socket.watchers().DestroyRegistrations();
   acceptors::Unlist(socket);
   socket.Retire();
@@ -109,6 +111,7 @@ class Closing {
     {
       const Section section;
       const Lock lock(FdTable::mutex());
+      if (FdTable::Get(fd) != &socket) return;
       last = socket.descriptors == 1;
       // So that no event comes of the hand-back.
       if (last && !socket.shared()) socket.watchers().DestroyRegistrations();

@@ -7,7 +7,6 @@
 #include <sys/un.h>
 
 #include <cstddef>
-#include <cstdio>
 #include <string_view>
 
 #include "base/bytes.h"
@@ -20,7 +19,9 @@ struct AbstractAddress {
     char* end = address.sun_path + 1;
     end += prefix.copy(end, prefix.size());
     for (const std::byte byte : key) {
-      end += snprintf(end, 3, "%02x", std::to_integer<unsigned>(byte));
+      constexpr std::string_view kDigits = "0123456789abcdef";
+      *end++ = kDigits[std::to_integer<size_t>(byte) / kDigits.size()];
+      *end++ = kDigits[std::to_integer<size_t>(byte) % kDigits.size()];
     }
     size = offsetof(sockaddr_un, sun_path) + (end - address.sun_path);
   }

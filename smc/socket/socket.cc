@@ -72,6 +72,11 @@ void Socket::MoveTo(int fd) {
   state::Set(record().fd, fd);
 }
 
+void Socket::OnDescriptorGone() {
+  const Locked locked(*this);
+  watchers_.Notify(0);
+}
+
 void Socket::BeforeFork() {
   if (shared_ && !needs_claim_) return;
   const Locked locked(*this);

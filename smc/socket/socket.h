@@ -81,6 +81,9 @@ class Socket final : public Tracked {
   void Open(int fd);
   void Retire();
   void MoveTo(int fd);
+  // After one of its descriptors has left the table, and before the kernel
+  // frees the number. No call that is under way will use that number again.
+  void OnDescriptorGone();
   void BeforeFork();
   void ResetAfterFork();
 
@@ -120,6 +123,7 @@ class Socket final : public Tracked {
   void AfterTcp(int64_t result, bool wrote);
   // An error that one of our own calls took from the socket, or 0.
   int TakeError() { return error_.load() != 0 ? error_.exchange(0) : 0; }
+  bool has_error() const { return error_.load() != 0; }
   void KeepError(int error) { error_ = error; }
 
   // Hand-back.

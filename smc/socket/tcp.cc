@@ -156,6 +156,15 @@ std::optional<uint64_t> ReadOffset(int fd) {
 size_t Unread(int fd) { return Count(fd, SIOCINQ); }
 size_t Unacknowledged(int fd) { return Count(fd, SIOCOUTQ); }
 
+// In this order: a mark never appears among bytes that have already arrived,
+// and no bytes follow the end.
+Input NextInput(int fd) {
+  const bool arrived =
+      (sys::PollNow(fd, POLLRDHUP) & ~POLLERR) != 0 || Unread(fd) > 0;
+  if (Count(fd, SIOCATMARK) != 0) return Input::kUrgentMark;
+  return arrived ? Input::kBytesOrEnd : Input::kNothing;
+}
+
 // The kernel charges its own overhead to the buffer. Half is left for that.
 size_t ResendCapacity(int fd) {
   const size_t buffer =

@@ -24,6 +24,11 @@ std::optional<uint64_t> ReadOffset(int fd);
 size_t Unread(int fd);
 size_t Unacknowledged(int fd);
 
+// What a read would meet first. Only kNothing can change to something else,
+// until the socket is read.
+enum class Input : uint8_t { kNothing, kBytesOrEnd, kUrgentMark };
+Input NextInput(int fd);
+
 // The most that Resend is sure to manage once the send queue is empty, and
 // what it is sure to manage now.
 size_t ResendCapacity(int fd);

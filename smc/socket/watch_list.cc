@@ -70,7 +70,9 @@ void WatchList::Link(Watcher*& head, Watcher& watcher) {
 
 void WatchList::Unlink(Watcher*& head, Watcher& watcher) {
   Watcher** link = &head;
-  while (*link != &watcher) link = &(*link)->next_watcher;
+  while (*link != nullptr && *link != &watcher) link = &(*link)->next_watcher;
+  // A signal handler may have forked, or removed it on the way out.
+  if (*link == nullptr) return;
   *link = watcher.next_watcher;
   if (--count_ == 0 && lease_ != nullptr) lease_->WantEvents(false);
 }

@@ -15,7 +15,8 @@ class Lease;
 // Every call comes under the WatchList's lock.
 class Watcher {
  public:
-  // `news` holds RingPair::News bits.
+  // `news` holds RingPair::News bits. It has none when one of the socket's
+  // descriptors is closing.
   virtual void OnNews(uint32_t news) = 0;
 
   Watcher* next_watcher = nullptr;

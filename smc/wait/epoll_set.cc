@@ -91,7 +91,7 @@ void EpollSet::PinMembers(Reason reason) {
   }
 }
 
-int EpollSet::Control(int operation, int fd, Socket& socket,
+int EpollSet::Control(int set_fd, int operation, int fd, Socket& socket,
                       const epoll_event* event) {
   socket.Claim();
   WatchList& watchers = socket.watchers();
@@ -106,6 +106,7 @@ int EpollSet::Control(int operation, int fd, Socket& socket,
     bool inherited = false;
     {
       const Lock lock(watchers.mutex());
+      if (FdTable::Get(set_fd) != this) return -EBADF;
       if (EpollMember* member = find()) {
         inherited = member->TakeInherited();
         if (const auto result =
@@ -124,7 +125,8 @@ int EpollSet::Control(int operation, int fd, Socket& socket,
       continue;
     }
     const Lock table(FdTable::mutex());
-    if (FdTable::Get(fd) != &socket || descriptors == 0) return -EBADF;
+    if (FdTable::Get(fd) != &socket || FdTable::Get(set_fd) != this)
+      return -EBADF;
     const Lock lock(watchers.mutex());
     if (find() == nullptr) new EpollMember(*this, socket, fd);
   }

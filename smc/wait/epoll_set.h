@@ -44,13 +44,18 @@ class EpollSet final : public Tracked {
   void ResetAfterFork();
   int fd() const { return fd_; }
 
+  // `set_fd` is the descriptor by which the caller found the set. Another
+  // thread may have closed it since, and the object may have become another
+  // set.
+
   // epoll_ctl for a tracked socket. Returns 0 or -errno.
-  int Control(int operation, int fd, Socket& socket, const epoll_event* event);
+  int Control(int set_fd, int operation, int fd, Socket& socket,
+              const epoll_event* event);
 
   // epoll_pwait2. `kernel` makes the application's own call, and is used while
   // no member has a lease. Returns a count or -errno. A cancellation point.
-  int Wait(std::span<epoll_event> events, Nanos timeout, const sigset_t* mask,
-           absl::FunctionRef<int()> kernel);
+  int Wait(int set_fd, std::span<epoll_event> events, Nanos timeout,
+           const sigset_t* mask, absl::FunctionRef<int()> kernel);
 
   // From now on the set is used by code that knows only the kernel's members.
   void PinMembers(Reason reason);
@@ -76,11 +81,22 @@ class EpollSet final : public Tracked {
     bool hot = false;  // Polled by waiters. Otherwise it is kept armed.
   };
 
+  // One call of Wait.
+  struct Request {
+    std::span<epoll_event> events;
+    const sigset_t* mask;
+    uint32_t generation;
+  };
+
   static void RefreshEach();
   void ForEachSocket(absl::FunctionRef<void(Socket&)> visit);
   void ClaimMembers();
-  int WaitWithRings(std::span<epoll_event> events, Nanos timeout,
-                    const sigset_t* mask);
+  bool ClosedSince(const Request& request) const {
+    return generation() != request.generation;
+  }
+  // The kernel's set, or -1 once it has been closed.
+  int KernelSet(const Request& request) const;
+  int WaitWithRings(const Request& request, Nanos timeout);
   // Runs a kernel wait that can return `room` events.
   template <typename Call>
   int AskKernel(size_t room, Call call) {
@@ -91,12 +107,10 @@ class EpollSet final : public Tracked {
     }
     return count;
   }
-  int Gather(std::span<epoll_event> events, bool ask_kernel);
-  int Sleep(std::span<epoll_event> events, Nanos deadline,
-            const sigset_t* mask);
+  int Gather(const Request& request, bool ask_kernel);
+  int Sleep(const Request& request, Nanos deadline);
   // Adds ready members to the `count` events that the kernel gave.
-  int TopUp(std::span<epoll_event> events, int count,
-            uint32_t adoptions_before);
+  int TopUp(const Request& request, int count, uint32_t adoptions_before);
   // Acts on our own events, and removes them.
   int Digest(std::span<epoll_event> events);
   // Returns whether a member may be ready.

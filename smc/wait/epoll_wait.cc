@@ -32,8 +32,20 @@ int EpollSet::DropTagged(std::span<epoll_event> events) {
       events.begin());
 }
 
-int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
+int EpollSet::KernelSet(const Request& request) const {
+  const int number = fd();
+  // A later set has its generation before it has its number.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return ClosedSince(request) ? -1 : number;
+}
+
+int EpollSet::Wait(int set_fd, std::span<epoll_event> events, Nanos timeout,
                    const sigset_t* mask, absl::FunctionRef<int()> kernel) {
+  const Request request{events, mask, generation()};
+  if (FdTable::Get(set_fd) != this) [[unlikely]] {
+    const int count = kernel();
+    return count > 0 ? DropTagged(events.first(count)) : count;
+  }
   if (needs_claim_) [[unlikely]] {
     ClaimMembers();
   }
@@ -59,39 +71,38 @@ int EpollSet::Wait(std::span<epoll_event> events, Nanos timeout,
       if (timeout != 0) timeout = std::max<Nanos>(TimeLeft(deadline), 0);
     }
   }
-  const int count = WaitWithRings(events, timeout, mask);
+  const int count = WaitWithRings(request, timeout);
   if (count == -EINTR) DeliverUnderMask(mask);
   return count;
 }
 
-int EpollSet::WaitWithRings(std::span<epoll_event> events, Nanos timeout,
-                            const sigset_t* mask) {
+int EpollSet::WaitWithRings(const Request& request, Nanos timeout) {
   const Section section;
-  const Section::WaitMask wait_mask(mask);
+  const Section::WaitMask wait_mask(request.mask);
   const absl::Cleanup after = [this] { AfterWait(); };
   const Nanos now = RoughNow();
   // The second test catches a counter that jumped back.
   const bool due = now >= kernel_due_ || kernel_due_ - now > kKernelInterval;
-  int count = Gather(events, due);
-  if (count == 0 && timeout == 0 && !due) count = Gather(events, true);
+  int count = Gather(request, due);
+  if (count == 0 && timeout == 0 && !due) count = Gather(request, true);
   if (count != 0 || timeout == 0) return count;
 
   const Nanos deadline = DeadlineAfter(timeout);
   Spinner spinner(timeout);
   while (spinner.Continue()) {
-    count = Gather(events, spinner.now() >= kernel_due_ - kIdleHeadStart);
+    count = Gather(request, spinner.now() >= kernel_due_ - kIdleHeadStart);
     if (count != 0) return count;
   }
-  const uint32_t opened = generation();
   for (;;) {
     if (Section::Signalled()) return -EINTR;
-    count = Sleep(events, deadline, mask);
+    count = Sleep(request, deadline);
     if (count != 0 || TimeLeft(deadline) <= 0) return count;
-    if (generation() != opened) return -EBADF;
+    if (ClosedSince(request)) return -EBADF;
   }
 }
 
-int EpollSet::Gather(std::span<epoll_event> events, bool ask_kernel) {
+int EpollSet::Gather(const Request& request, bool ask_kernel) {
+  const std::span<epoll_event> events = request.events;
   const uint32_t adoptions = adoptions_;
   bool ready = PollHotLinks();
   int count = 0;
@@ -104,7 +115,8 @@ int EpollSet::Gather(std::span<epoll_event> events, bool ask_kernel) {
     }
     if (room > 0) {
       count = AskKernel(room, [&] {
-        return sys::Call(SYS_epoll_wait, fd(), events.data(), room, 0);
+        return sys::Call(SYS_epoll_wait, KernelSet(request), events.data(),
+                         room, 0);
       });
       if (count < 0) return count;
       const bool full = static_cast<size_t>(count) == room;
@@ -114,24 +126,26 @@ int EpollSet::Gather(std::span<epoll_event> events, bool ask_kernel) {
       kernel_due_ = count > 0 || full ? 0 : RoughNow() + kKernelInterval;
     }
   }
-  return ready ? TopUp(events, count, adoptions) : count;
+  return ready ? TopUp(request, count, adoptions) : count;
 }
 
-int EpollSet::TopUp(std::span<epoll_event> events, int count,
+int EpollSet::TopUp(const Request& request, int count,
                     uint32_t adoptions_before) {
   const Lock lock(mutex_);
   // The kernel may have reported a socket that has become ours since. A second
   // event for it would send the caller into a read that blocks.
   if (count > 0 && adoptions_ != adoptions_before) return count;
-  return count + Collect(events.subspan(count));
+  if (ClosedSince(request)) return count;
+  return count + Collect(request.events.subspan(count));
 }
 
-int EpollSet::Sleep(std::span<epoll_event> events, Nanos deadline,
-                    const sigset_t* mask) {
+int EpollSet::Sleep(const Request& request, Nanos deadline) {
+  const std::span<epoll_event> events = request.events;
   CoolLinks();
   uint32_t adoptions = 0;
   {
     const Lock lock(mutex_);
+    if (ClosedSince(request)) return -EBADF;
     if (const int count = Collect(events)) return count;
     if (exposed_) {
       Synchronise();
@@ -143,16 +157,17 @@ int EpollSet::Sleep(std::span<epoll_event> events, Nanos deadline,
   }
   absl::Cleanup leave = [this] { --sleepers_; };
   int count = AskKernel(events.size(), [&] {
-    return sys::CallCancellable(
-        SYS_epoll_pwait2, fd(), events.data(), events.size(),
-        Section::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t));
+    return sys::CallCancellable(SYS_epoll_pwait2, KernelSet(request),
+                                events.data(), events.size(),
+                                Section::SleepTimeout(TimeLeft(deadline)),
+                                request.mask, sizeof(uint64_t));
   });
   std::move(leave).Invoke();
   if (count < 0) return count;
   if (count == 0 && Section::Signalled()) return -EINTR;
   count = Digest(events.first(count));
   kernel_due_ = count > 0 ? 0 : RoughNow() + kKernelInterval;
-  return TopUp(events, count, adoptions);
+  return TopUp(request, count, adoptions);
 }
 
 int EpollSet::Digest(std::span<epoll_event> events) {

@@ -33,7 +33,7 @@ class Waitees {
       if (tracked->kind() == EpollSet::kKind) {
         static_cast<EpollSet*>(tracked)->Expose();
       } else {
-        Add(entry, *static_cast<Socket*>(tracked));
+        Add(entry);
       }
     }
     EpollSet::RefreshExposed();
@@ -94,17 +94,18 @@ class Waitees {
     std::shared_ptr<Lease> lease;
   };
 
-  void Add(pollfd& entry, Socket& socket) {
-    for (;;) {
-      if (socket.leased()) {
+  void Add(pollfd& entry) {
+    while (auto* socket = FdTable::Get<Socket>(entry.fd)) {
+      if (socket->leased()) {
         const Section section;
-        if (auto lease = socket.watchers().GetLease()) {
-          return leased_.push_back({&entry, std::move(lease)});
-        }
+        auto lease = socket->watchers().GetLease();
+        // The object may have gone to another connection since the lookup.
+        if (FdTable::Get(entry.fd) != socket) continue;
+        if (lease) return leased_.push_back({&entry, std::move(lease)});
       }
-      socket.Claim();
-      if (Gate::Pass pass(socket.rx().gate); pass) {
-        return plain_.push_back({&socket, std::move(pass)});
+      socket->Claim();
+      if (Gate::Pass pass(socket->rx().gate); pass) {
+        return plain_.push_back({socket, std::move(pass)});
       }
     }
   }

@@ -1,0 +1,50 @@
+"""Another thread drops a client during a call, and serves the next. No byte goes astray."""
+
+from harness import case, run_alone
+
+
+@case
+def writes():
+    """A write to a descriptor that dup2 overwrites never reaches the next client."""
+    run_alone("replaced", "during_write")
+    run_alone("replaced", "during_writev")
+
+
+@case
+def reads():
+    """A read from a descriptor that dup2 overwrites never takes the next client's bytes."""
+    run_alone("replaced", "during_read")
+    run_alone("replaced", "during_readv")
+
+
+@case
+def questions():
+    """Nor does FIONREAD count them, or a wait on an overwritten epoll set take their event."""
+    run_alone("replaced", "during_fionread")
+    run_alone("replaced", "during_epoll_wait")
+
+
+@case
+def long_write():
+    """Once a client has the start of a write, the rest does not follow the descriptor's number."""
+    run_alone("replaced", "long_write")
+
+
+@case
+def long_sendfile():
+    """Nor does the rest of a sendfile, blocking or not."""
+    run_alone("replaced", "long_sendfile")
+    run_alone("replaced", "nonblocking_sendfile")
+
+
+@case
+def several_messages():
+    """All messages of one sendmmsg or recvmmsg belong to one connection."""
+    run_alone("replaced", "two_sent")
+    run_alone("replaced", "two_received")
+
+
+@case
+def woken_read():
+    """A blocked read that a hand-back moves to TCP stays with its connection."""
+    run_alone("replaced", "woken_read")
