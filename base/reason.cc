@@ -60,6 +60,10 @@ constexpr auto kRows = std::to_array<Row>({
     {kRequested, "requested", "the program asked for TCP"},
     {kUnseen, "unseen", "inherited, or opened without libc"},
     {kNameTaken, "name_taken", "another process holds its rendezvous name"},
+    {kIpsec, "ipsec", "IPsec may protect it: its MTU is below its interface's"},
+    {kTunnel, "tunnel", "it goes through a tunnel, or what may be one"},
+    {kOtherRoute, "other_route",
+     "its route avoids the interface that has its address"},
 });
 static_assert(kRows.size() == kReasonCount);
 

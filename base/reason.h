@@ -52,9 +52,12 @@ enum class Reason : uint8_t {
   kRequested,
   kUnseen,
   kNameTaken,
+  kIpsec,
+  kTunnel,
+  kOtherRoute,
 };
 inline constexpr size_t kReasonCount =
-    static_cast<size_t>(Reason::kNameTaken) + 1;
+    static_cast<size_t>(Reason::kOtherRoute) + 1;
 
 // A stable identifier, such as "no_answer".
 const char* ReasonName(Reason reason);

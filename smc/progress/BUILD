@@ -74,6 +74,7 @@ cc_library(
         "//smc/protocol:notice",
         "//smc/rendezvous",
         "//smc/rendezvous:local",
+        "//smc/rendezvous:protection",
         "//smc/socket",
         "//smc/socket:ownership",
         "//smc/socket:tcp",

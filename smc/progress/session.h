@@ -28,6 +28,9 @@ namespace smcsock {
 
 // A socket that might be upgraded.
 struct Candidate {
+  // kNone unless IPsec or a tunnel may protect it. Hold no lock.
+  Reason Protection(bool is_local) const;
+
   SocketRef socket;
   local::End end;
 };

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "smc/progress/session.h"
+#include "smc/rendezvous/protection.h"
 #include "smc/socket/tcp.h"
 
 namespace smcsock {
@@ -24,6 +25,17 @@ constexpr Nanos kMomentsAway = 500 * kMillisecond;
 constexpr Nanos kNegotiationTime = 5 * kSecond;
 
 }  // namespace
+
+Reason Candidate::Protection(bool is_local) const {
+  SocketPath path;
+  {
+    const Socket::Locked locked(*socket.socket);
+    if (!socket.valid()) return Reason::kShutdown;
+    path =
+        SocketPath::Of(socket.socket->fd(), end.tuple, end.is_opener, is_local);
+  }
+  return CheckProtection(path);
+}
 
 Reason Session::Propose(const Candidate& candidate) {
   Deal deal{.candidate = candidate, .since = Now()};
@@ -44,6 +56,11 @@ Reason Session::Examine(Deal& deal) {
     if (reason != Reason::kNone) return reason;
   } else if (local::IsLocal(deal.candidate.end)) {
     return Reason::kNoAnswer;
+  }
+  // A group that carries other connections says nothing about this one.
+  if (const Reason reason = deal.candidate.Protection(peer_uid_.has_value());
+      reason != Reason::kNone) {
+    return reason;
   }
   Socket& socket = *deal.candidate.socket.socket;
   const Socket::Locked locked(socket);
@@ -71,7 +88,8 @@ bool Session::OnClc(const Notice& notice) {
     const bool shared =
         reason == Reason::kNoAnswer || reason == Reason::kPeerUid ||
         reason == Reason::kLockedMemory || reason == Reason::kRingBudget ||
-        reason == Reason::kNegotiating;
+        reason == Reason::kNegotiating || reason == Reason::kIpsec ||
+        reason == Reason::kTunnel;
     Abandon(notice.id, shared ? reason : Reason::kPeerDeclined);
     return true;
   }

@@ -131,6 +131,10 @@ void Switchboard::StartAttempt(Suitor& suitor) {
   if (attempts_ >= kMostAttempts) return Dismiss(suitor, Reason::kNegotiating);
   const Reason obstacle = SessionObstacle(suitor.candidate);
   if (obstacle != Reason::kNone) return Dismiss(suitor, obstacle);
+  // Each proposal is checked anyway. This spares a search that cannot succeed.
+  const Reason protection =
+      suitor.is_local ? Reason::kNone : suitor.candidate.Protection(false);
+  if (protection != Reason::kNone) return Dismiss(suitor, protection);
   const local::End& end = suitor.candidate.end;
   Started started = suitor.is_local ? local::Offer(end)
                     : end.is_opener ? remote::Offer(end.tuple)

@@ -51,6 +51,44 @@ cc_library(
 )
 
 cc_library(
+    name = "protection",
+    srcs = ["protection.cc"],
+    hdrs = ["protection.h"],
+    deps = [
+        ":four_tuple",
+        ":routes",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:sys",
+    ],
+)
+
+cc_test(
+    name = "protection_test",
+    size = "small",
+    srcs = ["protection_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":protection",
+        "//base:sys",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "routes",
+    srcs = ["routes.cc"],
+    hdrs = ["routes.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":four_tuple",
+        "//base:bytes",
+        "//base:private_fd",
+        "//base:sys",
+    ],
+)
+
+cc_library(
     name = "socket_owner",
     srcs = ["socket_owner.cc"],
     hdrs = ["socket_owner.h"],

@@ -47,6 +47,11 @@ bool Endpoint::IsV4() const {
                     address.begin());
 }
 
+Bytes Endpoint::AddressBytes() const {
+  return std::as_bytes(std::span(address))
+      .subspan(IsV4() ? kMappedPrefix.size() : 0);
+}
+
 socklen_t Endpoint::ToSockaddr(sockaddr_storage& out) const {
   out = {};
   if (IsV4()) {

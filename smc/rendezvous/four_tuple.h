@@ -20,6 +20,8 @@ struct Endpoint {
   // AF_INET for a v4-mapped address. Returns the length.
   socklen_t ToSockaddr(sockaddr_storage& out) const;
   bool IsV4() const;
+  // As the kernel takes it: 4 bytes for a v4-mapped address, else 16.
+  Bytes AddressBytes() const;
   auto operator<=>(const Endpoint&) const = default;
 
   std::array<uint8_t, 16> address{};

@@ -32,9 +32,8 @@ Text ReadText(const char* path) {
 }
 
 void PutAddress(const Endpoint& endpoint, void* out) {
-  const size_t size = endpoint.IsV4() ? sizeof(in_addr) : sizeof(in6_addr);
-  std::memcpy(out, endpoint.address.data() + endpoint.address.size() - size,
-              size);
+  const Bytes address = endpoint.AddressBytes();
+  std::memcpy(out, address.data(), address.size());
 }
 
 }  // namespace

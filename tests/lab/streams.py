@@ -17,6 +17,7 @@ from tests.lab.hosts import (
     check_off_tcp,
     check_two_links,
     eventually,
+    rdma_bytes,
 )
 from tests.support.processes import Command
 
@@ -80,3 +81,16 @@ class Stream:
         ours, theirs = totals(self.server), totals(self.client)
         check(ours == (theirs.received, theirs.sent, 0), f"{ours} on a, but {theirs} on b")
         check(ours.sent and theirs.sent and not theirs.errno, f"{ours} on a, {theirs} on b")
+
+
+def check_reasons(reasons: dict[Host, str]) -> None:
+    for host, wanted in reasons.items():
+        given = [each.get("reason_code") for each in host.connections()]
+        check(given == [wanted], f"host {host.guest.name} says {given}, not {wanted}")
+
+
+def stays_on_tcp(stream: Stream, reasons: dict[Host, str]) -> None:
+    eventually(lambda: check_reasons(reasons))
+    stream.await_progress()
+    check(rdma_bytes(stream.a.connections() + stream.b.connections()) == 0, "RDMA was used")
+    stream.finish()

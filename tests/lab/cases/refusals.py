@@ -6,18 +6,8 @@ A replayed proof is refused in units.rendezvous.
 import time
 from functools import partial
 
-from tests.lab.hosts import (
-    KEY,
-    SMCCTL,
-    USER,
-    Host,
-    accelerated,
-    case,
-    check,
-    eventually,
-    rdma_bytes,
-)
-from tests.lab.streams import Stream
+from tests.lab.hosts import KEY, SMCCTL, USER, Host, accelerated, case, check
+from tests.lab.streams import Stream, stays_on_tcp
 from tests.support.processes import Command
 
 OTHER_KEY = "/tmp/other-key"
@@ -26,18 +16,6 @@ with_other_key = partial(accelerated, SMCSOCK_KEY_FILE=OTHER_KEY)
 
 def packets_sent(host: Host) -> int:
     return int(host.shell("cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts"))
-
-
-def stays_on_tcp(stream: Stream, reasons: dict[Host, str]) -> None:
-    def explained() -> None:
-        for host, wanted in reasons.items():
-            given = [each.get("reason_code") for each in host.connections()]
-            check(given == [wanted], f"host {host.guest.name} says {given}, not {wanted}")
-
-    eventually(explained)
-    stream.await_progress()
-    check(rdma_bytes(stream.a.connections() + stream.b.connections()) == 0, "RDMA was used")
-    stream.finish()
 
 
 @case(quick=True)
