@@ -21,9 +21,8 @@ namespace {
 
 // These make a call that rings cannot serve.
 template <typename Real>
-auto ByKernel(Socket& socket, Real real) {
-  const Socket::Hold hold(socket, Reason::kRareCall);
-  return real();
+ssize_t ByKernel(const Call& call, Real real) {
+  return ToErrno(call.HandBackFor([&] { return ToCode(real()); }));
 }
 
 template <typename Real>
@@ -59,7 +58,7 @@ template <typename Real>
 [[gnu::noinline]] ssize_t ReadOne(Socket& socket, int fd, void* data,
                                   size_t size, int flags, Real real) {
   if (!Buffers::Valid(data, size) && (flags & MSG_TRUNC) == 0)
-    return ByKernel(socket, real);
+    return ByKernel({socket, fd, flags}, real);
   pthread_testcancel();
   const size_t count = QuickReceive(socket, fd, data, size, flags);
   if (count != 0) return static_cast<ssize_t>(count);
@@ -76,7 +75,7 @@ ssize_t WriteVector(const Call& call, const iovec* pieces, size_t count,
 template <typename Real>
 ssize_t ReadVector(const Call& call, const iovec* pieces, size_t count,
                    Real real) {
-  if (!Buffers::Valid(pieces, count)) return ByKernel(call.socket, real);
+  if (!Buffers::Valid(pieces, count)) return ByKernel(call, real);
   const Buffers buffers(std::span(pieces, count));
   // Unlike recvmsg, an empty readv returns at once.
   return buffers.remaining() == 0 ? real() : Read(call, buffers, real);
@@ -96,7 +95,7 @@ ssize_t WriteMessage(const Call& call, const msghdr* message, Real real) {
 template <typename Real>
 ssize_t ReadMessage(const Call& call, msghdr& message, Real real) {
   if (!Buffers::Valid(message.msg_iov, message.msg_iovlen))
-    return ByKernel(call.socket, real);
+    return ByKernel(call, real);
   bool by_kernel = false;
   const ssize_t count = Read(call, BuffersOf(message), [&] {
     by_kernel = true;
@@ -273,7 +272,7 @@ SMCSOCK_WRAP(ssize_t, preadv2,
   if (socket == nullptr || offset != -1) return real();
   const std::optional<int> known = MessageFlags(flags);
   return known ? ReadVector({*socket, fd, *known}, pieces, count, real)
-               : ByKernel(*socket, real);
+               : ByKernel({*socket, fd, 0}, real);
 }
 SMCSOCK_ALIAS(preadv64v2, preadv2);
 
@@ -337,7 +336,8 @@ SMCSOCK_WRAP(int, recvmmsg,
     for (int i = 0; i < received; ++i) AdoptPassedFds(&messages[i].msg_hdr);
     return received;
   }
-  if (timeout != nullptr) return ByKernel(*socket, real);
+  if (timeout != nullptr)
+    return static_cast<int>(ByKernel({*socket, fd, flags}, real));
   Call call(*socket, fd, flags & ~MSG_WAITFORONE);
   for (unsigned i = 0; i < count; ++i) {
     msghdr& message = messages[i].msg_hdr;
@@ -360,12 +360,14 @@ SMCSOCK_WRAP(ssize_t, sendfile,
   const auto real = [=] {
     return SMCSOCK_NEXT(sendfile)(to, from, offset, size);
   };
-  std::optional<Socket::Hold> hold;
-  if (Socket* source = Find(from)) hold.emplace(*source, Reason::kRareCall);
-  Socket* socket = Find(to);
-  if (socket == nullptr) return real();
-  return ToErrno(SendFile({*socket, to, 0}, from, offset, size,
-                          [&] { return ToCode(real()); }));
+  const auto send = [&]() -> ssize_t {
+    Socket* socket = Find(to);
+    if (socket == nullptr) return real();
+    return ToErrno(SendFile({*socket, to, 0}, from, offset, size,
+                            [&] { return ToCode(real()); }));
+  };
+  Socket* source = Find(from);
+  return source == nullptr ? send() : ByKernel({*source, from, 0}, send);
 }
 SMCSOCK_ALIAS(sendfile64, sendfile);
 
@@ -376,7 +378,7 @@ SMCSOCK_WRAP(ssize_t, splice,
     return SMCSOCK_NEXT(splice)(from, from_offset, to, to_offset, size, flags);
   };
   // One end is a pipe.
-  if (Socket* source = Find(from)) return ByKernel(*source, real);
+  if (Socket* source = Find(from)) return ByKernel({*source, from, 0}, real);
   Socket* socket = Find(to);
   return socket == nullptr ? real() : WriteByKernel({*socket, to, 0}, real);
 }

@@ -40,6 +40,13 @@ int Accept(int listener, Real real) {
   return fd;
 }
 
+template <typename Real>
+int AfterHandBack(const Call& call, Reason reason, Socket::Need need,
+                  Real real) {
+  return static_cast<int>(
+      ToErrno(call.HandBackFor([&] { return ToCode(real()); }, need, reason)));
+}
+
 // For a call that may change whether, or how long, the socket blocks. That is
 // shared with other processes, so an owner among them must hand back.
 template <typename Real>
@@ -113,14 +120,13 @@ SMCSOCK_WRAP(int, accept4,
 }
 
 SMCSOCK_WRAP(int, shutdown, (int fd, int how)) {
-  std::optional<Socket::Hold> hold;
-  if (Socket* socket = Find(fd);
-      socket != nullptr && how >= SHUT_RD && how <= SHUT_RDWR) {
-    hold.emplace(
-        *socket, Reason::kShutdown,
-        how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kKernel);
-  }
-  return SMCSOCK_NEXT(shutdown)(fd, how);
+  const auto real = [=] { return SMCSOCK_NEXT(shutdown)(fd, how); };
+  Socket* socket = Find(fd);
+  if (socket == nullptr || how < SHUT_RD || how > SHUT_RDWR) return real();
+  return AfterHandBack(
+      {*socket, fd, 0}, Reason::kShutdown,
+      how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kKernel,
+      real);
 }
 
 SMCSOCK_WRAP(int, setsockopt,
@@ -133,11 +139,11 @@ SMCSOCK_WRAP(int, setsockopt,
   if (IsTimeout(level, name)) return ChangeBlocking(*socket, false, real);
   if (!tcp::OptionNeedsHandBack(level, name)) return real();
   // The next upgrade looks at the options, and is refused if need be.
-  const Socket::Hold hold(*socket, Reason::kSocketOption,
-                          tcp::OptionIsForSending(level, name)
-                              ? Socket::Need::kEnd
-                              : Socket::Need::kKernel);
-  return real();
+  return AfterHandBack({*socket, fd, 0}, Reason::kSocketOption,
+                       tcp::OptionIsForSending(level, name)
+                           ? Socket::Need::kEnd
+                           : Socket::Need::kKernel,
+                       real);
 }
 
 SMCSOCK_WRAP(int, getsockopt,

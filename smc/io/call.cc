@@ -20,6 +20,14 @@ int64_t Call::AfterClose(KernelCall kernel) const {
   return kernel();
 }
 
+int64_t Call::HandBackFor(KernelCall kernel, Socket::Need need,
+                          Reason reason) const {
+  // A close waits for the same hand-back, and may see its end first.
+  const bool may_wait = socket.leased() || socket.shared();
+  const Socket::Hold hold(socket, reason, need);
+  return may_wait && Closed() ? -EBADF : kernel();
+}
+
 int Call::TakeErrorLocking() const {
   const Section section;
   const Lock lock(socket.tx().mutex);

@@ -52,6 +52,12 @@ struct Call {
   bool bound() const { return waited || total > 0; }
   // The result once it is Closed().
   int64_t AfterClose(KernelCall kernel) const;
+  // Hands back and runs `kernel`, for a call that rings cannot serve.
+  int64_t HandBackFor(KernelCall kernel,
+                      Socket::Need need = Socket::Need::kKernel,
+                      Reason reason = Reason::kRareCall) const;
+  // Like the socket's own. False if it waited, and is Closed() by now.
+  [[nodiscard]] bool Claim() const { return !socket.Claim() || !Closed(); }
   // Like the socket's own, unless it is Closed().
   int TakeError() const { return socket.has_error() ? TakeErrorLocking() : 0; }
   void KeepError(int error) const;

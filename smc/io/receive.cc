@@ -191,8 +191,7 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
     return kernel();
   }
   if ((flags & kPeekAll) == kPeekAll) [[unlikely]] {
-    const Socket::Hold hold(socket, Reason::kRareCall);
-    return kernel();
+    return call.HandBackFor(kernel);
   }
   for (;;) {
     if (socket.rx().gate.closed()) {
@@ -206,7 +205,7 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
       if (call.Closed()) return call.AfterClose(kernel);
       continue;
     }
-    socket.Claim();
+    if (!call.Claim()) return call.Fail(EBADF);
     Gate::Pass pass(socket.rx().gate);
     if (!pass) continue;
     const bool by_kernel = !call.bound();
@@ -234,7 +233,7 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
 
 int64_t CountUnread(const Call& call, KernelCall kernel) {
   Socket& socket = call.socket;
-  socket.Claim();
+  if (!call.Claim()) return -EBADF;
   while (socket.rx().gate.closed()) {
     const Section section;
     for (int look = 0; look < 2; ++look) {

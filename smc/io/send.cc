@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -112,8 +113,20 @@ struct Pieces {
   size_t limit = 0;
   int flags = 0;
   bool whole = false;  // Whether all of the last one went.
+  // No other thread can close the descriptor during the call.
+  const bool sole_thread = __libc_single_threaded != 0;
   Mapping file_copy;
 };
+
+bool WorthSplitting(Call& /*call*/, Buffers& /*buffers*/, Pieces& /*pieces*/) {
+  return true;
+}
+
+// Only an upgrade makes up for pieces that have to be copied.
+bool WorthSplitting(Call& call, FilePart& /*part*/, Pieces& pieces) {
+  return pieces.sole_thread || call.socket.trigger().expects_upgrade() ||
+         !call.StartTimeout(POLLOUT);
+}
 
 int64_t SendPiece(Call& call, Buffers& buffers, Pieces& pieces) {
   return call.Transfer(SYS_sendmsg, buffers, pieces.limit, pieces.flags,
@@ -124,13 +137,14 @@ int64_t SendPiece(Call& call, Buffers& buffers, Pieces& pieces) {
 // is made under the lock, or not at all if it might block there.
 int64_t SendPiece(Call& call, FilePart& part, Pieces& pieces) {
   if (!call.bound()) return part.SendTo(call.fd, pieces.limit, pieces.whole);
-  if (call.StartTimeout(POLLOUT)) {
+  if (!pieces.sole_thread && call.StartTimeout(POLLOUT)) {
     return part.SendCopy(pieces.file_copy, [&](Buffers& copy) {
       return SendPiece(call, copy, pieces);
     });
   }
   const Section section;
-  const Lock lock(call.socket.tx().mutex);
+  std::optional<Lock> lock;
+  if (!pieces.sole_thread) lock.emplace(call.socket.tx().mutex);
   return call.Closed() ? -EBADF
                        : part.SendTo(call.fd, pieces.limit, pieces.whole);
 }
@@ -144,14 +158,15 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
       if (call.Closed()) return call.AfterClose(kernel);
       continue;
     }
-    socket.Claim();
+    if (!call.Claim()) return call.Fail(EBADF);
     if (call.total == 0) {
       if (const int error = call.TakeError()) return -error;
     }
     Gate::Pass pass(socket.tx().gate);
     if (!pass) continue;
     const bool in_pieces = source.remaining() > kTcpPiece && !socket.pinned() &&
-                           socket.trigger().hopeful();
+                           socket.trigger().hopeful() &&
+                           WorthSplitting(call, source, pieces);
     const bool by_kernel = !call.bound() && !in_pieces;
     const bool resumed = call.total > 0;
     if (in_pieces) call.StartTimeout(POLLOUT);
@@ -179,10 +194,15 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
 
 int64_t SendByKernel(const Call& call, KernelCall kernel) {
   // The urgent mark would upset the count of unread bytes.
-  if ((call.flags & MSG_OOB) != 0) call.socket.Pin(Reason::kUrgentData, true);
+  if ((call.flags & MSG_OOB) != 0) {
+    const int64_t held = call.HandBackFor([&] {
+      call.socket.Pin(Reason::kUrgentData, true);
+      return 0;
+    });
+    if (held < 0) return held;
+  }
   // What a dead peer has left in the ring can stay there.
-  const Socket::Hold hold(call.socket, Reason::kRareCall, Socket::Need::kEnd);
-  return kernel();
+  return call.HandBackFor(kernel, Socket::Need::kEnd);
 }
 
 int64_t Send(Call call, Buffers buffers, KernelCall kernel) {
@@ -195,7 +215,7 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
   Socket& socket = call.socket;
   // Most calls on TCP need no look at the file.
   if (size <= kTcpPiece || socket.pinned()) {
-    socket.Claim();
+    if (!call.Claim()) return -EBADF;
     if (Gate::Pass pass(socket.tx().gate); pass) {
       const int64_t count = pass.Use(kernel);
       socket.AfterTcp(count, true);

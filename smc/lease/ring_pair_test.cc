@@ -240,6 +240,8 @@ class EndOfCoalescingTest : public RingPairTest {
     RingPairTest::SetUp();
   }
 
+  static constexpr int kFewestSteps = 10;
+
   static void WriteAndRead(const Connection& connection) {
     ASSERT_EQ(connection.writer.Write(1), 1U);
     connection.reader.Poll();
@@ -264,7 +266,8 @@ class EndOfCoalescingTest : public RingPairTest {
 };
 
 TEST_P(EndOfCoalescingTest, AWriteMeanwhileWakesTheSleeper) {
-  for (int step = 0;; ++step) {
+  int step = 0;
+  for (;; ++step) {
     const Connection stream = OpenStream();
     const auto meanwhile = [&] {
       FallAsleep(stream.reader);
@@ -274,10 +277,12 @@ TEST_P(EndOfCoalescingTest, AWriteMeanwhileWakesTheSleeper) {
       break;
     ASSERT_TRUE(IsWoken(stream.reader)) << "after instruction " << step;
   }
+  EXPECT_GT(step, kFewestSteps);
 }
 
 TEST_P(EndOfCoalescingTest, CoalescingThatBeginsAgainMeanwhileIsNotForgotten) {
-  for (int step = 0;; ++step) {
+  int step = 0;
+  for (;; ++step) {
     const Connection stream = OpenStream();
     if (!PreemptAfter(
             step, [&] { stream.reader.ExpectCdc(); },
@@ -287,6 +292,7 @@ TEST_P(EndOfCoalescingTest, CoalescingThatBeginsAgainMeanwhileIsNotForgotten) {
     ASSERT_EQ(stream.writer.Write(1), 1U);
     ASSERT_TRUE(IsWoken(stream.reader)) << "after instruction " << step;
   }
+  EXPECT_GT(step, kFewestSteps);
 }
 
 INSTANTIATE_TEST_SUITE_P(Mapped, EndOfCoalescingTest, testing::Values(true));

@@ -113,11 +113,14 @@ class Socket final : public Tracked {
 
   // Around the kernel's data calls and waits.
 
-  // Makes sure that no other process has the socket upgraded.
-  void Claim() {
-    if (needs_claim_) [[unlikely]] {
-      ClaimSlowly(Reason::kShared);
+  // Makes sure that no other process has the socket upgraded. Returns whether
+  // that may have taken a wait.
+  bool Claim() {
+    if (!needs_claim_) [[likely]] {
+      return false;
     }
+    ClaimSlowly(Reason::kShared);
+    return true;
   }
   // `result` is the call's: a count, or -errno.
   void AfterTcp(int64_t result, bool wrote);

@@ -48,6 +48,7 @@ class Trigger {
   bool hopeful() const {
     return failures_ < (is_opener_ ? kHopefulOffers : kHopefulProbes);
   }
+  bool expects_upgrade() const { return eager_ || ever_upgraded_; }
   bool is_first_attempt() const { return not_before_ == 0; }
   uint32_t failures() const { return failures_; }
   // A power of two.

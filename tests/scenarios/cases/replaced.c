@@ -14,7 +14,7 @@
 enum { TRAP_FLAG = 0x100, LONG_SIZE = 300000 };
 
 static atomic_bool stepping, counting;
-static int steps, stop_at, stride;
+static int steps, stop_at, stride, replacements;
 static sem_t stopped, resumed;
 static void (*meanwhile)(void);
 
@@ -113,6 +113,7 @@ static void replace_by_null(void) {
   CHECK(dup3(null, first.in, O_CLOEXEC) == first.in);
   CHECK(dup3(null, first_set, O_CLOEXEC) == first_set);
   next = warm_both_ways(take_client());
+  replacements++;
   next_set = watch(next.in, EPOLLIN | EPOLLET, 'N');
   put_and_await(next, "N", 1);
 }
@@ -166,6 +167,7 @@ static bool (*under_way)(void);
 
 static void reuse_number(void) {
   if (!under_way()) return;
+  replacements++;
   CHECK(close(first.in) == 0);
   next = take_client();
   if (next.in != first.in) {
@@ -295,5 +297,8 @@ int main(int argc, char** argv) {
                                               SCENARIO(two_received),
                                               SCENARIO(woken_read),
                                               {0}};
-  return run_alone(scenarios, argc, argv);
+  run_alone(scenarios, argc, argv);
+  // Without the library, a call may be over as soon as it is under way.
+  CHECK(replacements > 0 || !checking());
+  return 0;
 }

@@ -1,6 +1,11 @@
 """Another thread drops a client during a call, and serves the next. No byte goes astray."""
 
-from harness import case, run_alone
+import os
+import select
+import time
+from contextlib import suppress
+
+from harness import SOON, End, Peer, Task, case, connect, equal, poll, run_alone
 
 
 @case
@@ -33,8 +38,10 @@ def long_write():
 @case
 def long_sendfile():
     """Nor does the rest of a sendfile, blocking or not."""
-    run_alone("replaced", "long_sendfile")
     run_alone("replaced", "nonblocking_sendfile")
+    # Only then is a thread's blocking sendfile on a new connection made in pieces.
+    os.environ["SMCSOCK_UPGRADE"] = "eager"
+    run_alone("replaced", "long_sendfile")
 
 
 @case
@@ -48,3 +55,26 @@ def several_messages():
 def woken_read():
     """A blocked read that a hand-back moves to TCP stays with its connection."""
     run_alone("replaced", "woken_read")
+
+
+def splice_from(fd):
+    with suppress(OSError):
+        os.splice(fd, os.pipe()[1], 100)
+
+
+@case
+def waiting_for_a_hand_back():
+    """Nor does a call that waited for a stopped peer take the next client's bytes."""
+    end, peer = connect()
+    following, client = End(), Peer(plain=True)
+    client.dial(following.listen())
+    following.accept()
+    client.send(100)
+    equal(poll(following, select.POLLIN), select.POLLIN)
+    peer.send(10)
+    with peer.stopped():
+        reader = Task(splice_from, end.fileno())
+        time.sleep(3 * SOON)
+        os.dup2(following.fileno(), end.fileno())
+    reader.join()
+    equal(following.unread(), 100)

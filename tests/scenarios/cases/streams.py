@@ -5,8 +5,8 @@ import socket
 import time
 
 from harness import (
-    KB, MB, PATIENCE, PERIOD, SOON, STALL, End, Peer, accelerated, case, connect, equal, eventually,
-    hand_back, still_accelerated, variant,
+    KB, MB, PATIENCE, PERIOD, SOON, STALL, End, Peer, Task, accelerated, case, connect, equal,
+    eventually, hand_back, join_peers, still_accelerated, variant,
 )  # fmt: skip
 
 
@@ -156,3 +156,31 @@ def large_sendfile():
             equal(os.sendfile(end.fileno(), file, 0, 100 * MB), 8 * MB + 1)
 
     accelerated(send_file, 8 * MB, within=PATIENCE)
+
+
+def reading_calls():
+    with open("/proc/thread-self/io") as counters:
+        return int(dict(line.split(": ") for line in counters)["syscr"])
+
+
+def count_reads_in_sendfile(end, size):
+    file = os.memfd_create("payload")
+    os.pwrite(file, end.take(size), 0)
+
+    def send_file():
+        before = reading_calls()
+        equal(os.sendfile(end.fileno(), file, 0, size), size)
+        return reading_calls() - before
+
+    return Task(send_file).join()
+
+
+@case
+def sendfile_to_a_plain_peer():
+    """A thread's sendfile to a plain peer stays one call, and does not copy the file."""
+    sender, reader = Peer(SMCSOCK_UPGRADE="auto"), Peer(plain=True)
+    join_peers(sender, reader)
+    with reader.doing(End.expect, 8 * MB):
+        calls = sender.call(count_reads_in_sendfile, 8 * MB)
+    # Reading the counter takes two calls itself.
+    equal(calls, 3)
