@@ -64,6 +64,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kTunnel, "tunnel", "it goes through a tunnel, or what may be one"},
     {kOtherRoute, "other_route",
      "its route avoids the interface that has its address"},
+    {kPrivileged, "privileged", "a set-ID program does not use RDMA"},
 });
 static_assert(kRows.size() == kReasonCount);
 

@@ -55,9 +55,10 @@ enum class Reason : uint8_t {
   kIpsec,
   kTunnel,
   kOtherRoute,
+  kPrivileged,
 };
 inline constexpr size_t kReasonCount =
-    static_cast<size_t>(Reason::kOtherRoute) + 1;
+    static_cast<size_t>(Reason::kPrivileged) + 1;
 
 // A stable identifier, such as "no_answer".
 const char* ReasonName(Reason reason);

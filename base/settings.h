@@ -46,7 +46,8 @@ struct Settings {
 };
 
 struct SettingInfo {
-  // A setting that keeps connections on TCP must do so even with a typo in it.
+  // A setting that chooses what to accelerate must keep connections on TCP even
+  // with a typo in it.
   enum class BadValue : uint8_t { kUsesDefault, kTurnsOff };
 
   const char* name;

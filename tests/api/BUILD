@@ -37,6 +37,7 @@ py_test(
         "//examples:zero_copy_client",
         "//smc:libsmcsock.so.0",
         "//smc/api:smcsock.h",
+        "//tools:smcctl",
     ],
     # The sandbox has only one user and one group.
     tags = ["no-sandbox"],

@@ -1,5 +1,6 @@
 #include "smc/rendezvous/remote/prospects.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -36,6 +37,8 @@ void Look() {
 }  // namespace
 
 Reason CheckHost(key::Key& key) {
+  // rdma-core loads drivers and opens logs that the caller's environment names.
+  if (getauxval(AT_SECURE) != 0) return Reason::kPrivileged;
   const Guard guard;
   const Nanos now = Now();
   if (now >= next_look) Look();
