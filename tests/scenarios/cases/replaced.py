@@ -39,8 +39,9 @@ def long_write():
 def long_sendfile():
     """Nor does the rest of a sendfile, blocking or not."""
     run_alone("replaced", "nonblocking_sendfile")
-    # Only then is a thread's blocking sendfile on a new connection made in pieces.
-    os.environ["SMCSOCK_UPGRADE"] = "eager"
+    # This is about the pieces on TCP. A thread's blocking sendfile on a new connection is split
+    # only under the eager policy, and without a budget no ring can take the pieces over.
+    os.environ.update(SMCSOCK_UPGRADE="eager", SMCSOCK_RING_BUDGET="0")
     run_alone("replaced", "long_sendfile")
 
 
