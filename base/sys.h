@@ -4,6 +4,7 @@
 #ifndef SMCSOCK_BASE_SYS_H_
 #define SMCSOCK_BASE_SYS_H_
 
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <cstddef>
@@ -55,6 +56,15 @@ int64_t CallCancellable(int64_t number, Args... args) {
   return RawCancellable(number, Word(args)...);
 }
 
+// A socket option, or zeros if it cannot be read. It is static because libc and
+// the kernel give some types, such as tcp_info, one name and two sizes.
+template <typename T>
+static T GetOption(int fd, int level, int name) {
+  T value{};
+  socklen_t size = sizeof value;
+  Call(SYS_getsockopt, fd, level, name, &value, &size);
+  return value;
+}
 // An int socket option, or -errno.
 int GetIntOption(int fd, int level, int name);
 // Returns 0 or -errno.

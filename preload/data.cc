@@ -19,12 +19,6 @@
 namespace smcsock::preload {
 namespace {
 
-// These make a call that rings cannot serve.
-template <typename Real>
-ssize_t ByKernel(const Call& call, Real real) {
-  return ToErrno(call.HandBackFor([&] { return ToCode(real()); }));
-}
-
 template <typename Real>
 ssize_t WriteByKernel(const Call& call, Real real) {
   return ToErrno(SendByKernel(call, [&] { return ToCode(real()); }));
@@ -336,8 +330,7 @@ SMCSOCK_WRAP(int, recvmmsg,
     for (int i = 0; i < received; ++i) AdoptPassedFds(&messages[i].msg_hdr);
     return received;
   }
-  if (timeout != nullptr)
-    return static_cast<int>(ByKernel({*socket, fd, flags}, real));
+  if (timeout != nullptr) return ByKernel({*socket, fd, flags}, real);
   Call call(*socket, fd, flags & ~MSG_WAITFORONE);
   for (unsigned i = 0; i < count; ++i) {
     msghdr& message = messages[i].msg_hdr;

@@ -40,13 +40,6 @@ int Accept(int listener, Real real) {
   return fd;
 }
 
-template <typename Real>
-int AfterHandBack(const Call& call, Reason reason, Socket::Need need,
-                  Real real) {
-  return static_cast<int>(
-      ToErrno(call.HandBackFor([&] { return ToCode(real()); }, need, reason)));
-}
-
 // For a call that may change whether, or how long, the socket blocks. That is
 // shared with other processes, so an owner among them must hand back.
 template <typename Real>
@@ -123,10 +116,10 @@ SMCSOCK_WRAP(int, shutdown, (int fd, int how)) {
   const auto real = [=] { return SMCSOCK_NEXT(shutdown)(fd, how); };
   Socket* socket = Find(fd);
   if (socket == nullptr || how < SHUT_RD || how > SHUT_RDWR) return real();
-  return AfterHandBack(
-      {*socket, fd, 0}, Reason::kShutdown,
+  return ByKernel(
+      {*socket, fd, 0}, real,
       how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kKernel,
-      real);
+      Reason::kShutdown);
 }
 
 SMCSOCK_WRAP(int, setsockopt,
@@ -139,11 +132,10 @@ SMCSOCK_WRAP(int, setsockopt,
   if (IsTimeout(level, name)) return ChangeBlocking(*socket, false, real);
   if (!tcp::OptionNeedsHandBack(level, name)) return real();
   // The next upgrade looks at the options, and is refused if need be.
-  return AfterHandBack({*socket, fd, 0}, Reason::kSocketOption,
-                       tcp::OptionIsForSending(level, name)
-                           ? Socket::Need::kEnd
-                           : Socket::Need::kKernel,
-                       real);
+  return ByKernel({*socket, fd, 0}, real,
+                  tcp::OptionIsForSending(level, name) ? Socket::Need::kEnd
+                                                       : Socket::Need::kKernel,
+                  Reason::kSocketOption);
 }
 
 SMCSOCK_WRAP(int, getsockopt,

@@ -9,6 +9,7 @@
 
 #include "base/section.h"
 #include "preload/symbols.h"
+#include "smc/io/call.h"
 #include "smc/process/process.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/socket.h"
@@ -69,6 +70,15 @@ T ToErrno(T code) {
   if (code >= 0) return code;
   errno = static_cast<int>(-code);
   return -1;
+}
+
+// Hands back, and makes a call that rings cannot serve.
+template <typename Real>
+auto ByKernel(const Call& call, Real real,
+              Socket::Need need = Socket::Need::kKernel,
+              Reason reason = Reason::kRareCall) {
+  return static_cast<decltype(real())>(
+      ToErrno(call.HandBackFor([&] { return ToCode(real()); }, need, reason)));
 }
 
 // Our bookkeeping after a call must not change its errno.

@@ -1,9 +1,9 @@
 #include "smc/rendezvous/protection.h"
 
+#include <linux/tcp.h>
 #include <net/if_arp.h>
 #include <netinet/in.h>
 #include <netinet/ip.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -35,31 +35,22 @@ bool IsPlainLoopback(const SocketPath& path) {
   return path.is_local && path.mtu >= kLargestPacket;
 }
 
-uint32_t OptionOrZero(int fd, int level, int name) {
-  uint32_t value = 0;
-  socklen_t size = sizeof value;
-  sys::Call(SYS_getsockopt, fd, level, name, &value, &size);
-  return value;
-}
-
 uint32_t PathMtu(int fd, bool is_v4) {
-  const uint32_t mtu = is_v4 ? OptionOrZero(fd, IPPROTO_IP, IP_MTU)
-                             : OptionOrZero(fd, IPPROTO_IPV6, IPV6_MTU);
+  const uint32_t mtu =
+      is_v4 ? sys::GetOption<uint32_t>(fd, IPPROTO_IP, IP_MTU)
+            : sys::GetOption<uint32_t>(fd, IPPROTO_IPV6, IPV6_MTU);
   if (mtu != 0) return mtu;
   // Setting IP_TOS or a mark drops the socket's route until the next packet.
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  sys::Call(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info.tcpi_pmtu;
+  return sys::GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).tcpi_pmtu;
 }
 
 // An accepted socket keeps it where a datagram socket has its multicast
 // interface. IPv4 shows that only while IP_PKTINFO is on.
 int ArrivalInterface(int fd, bool is_v4) {
   if (!is_v4) {
-    return static_cast<int>(OptionOrZero(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF));
+    return sys::GetOption<int>(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF);
   }
-  const bool was_on = OptionOrZero(fd, IPPROTO_IP, IP_PKTINFO) != 0;
+  const bool was_on = sys::GetOption<uint32_t>(fd, IPPROTO_IP, IP_PKTINFO) != 0;
   if (!was_on) sys::SetIntOption(fd, IPPROTO_IP, IP_PKTINFO, 1);
   // It is the first of the control messages, so there is room for no other.
   std::array<std::byte, CMSG_SPACE(sizeof(in_pktinfo))> message{};
@@ -90,15 +81,15 @@ SocketPath SocketPath::Of(int fd, const FourTuple& tuple, bool is_opener,
   struct stat status{};
   sys::Call(SYS_fstat, fd, &status);
   const uint32_t traffic_class =
-      is_v4 ? OptionOrZero(fd, IPPROTO_IP, IP_TOS)
-            : OptionOrZero(fd, IPPROTO_IPV6, IPV6_TCLASS);
-  path.key = {.source = is_opener ? tuple.opener : tuple.acceptor,
-              .destination = is_opener ? tuple.acceptor : tuple.opener,
-              .uid = status.st_uid,
-              .mark = OptionOrZero(fd, SOL_SOCKET, SO_MARK),
-              .traffic_class = static_cast<uint8_t>(IPTOS_DSCP(traffic_class)),
-              .bound_interface = static_cast<int>(
-                  OptionOrZero(fd, SOL_SOCKET, SO_BINDTOIFINDEX))};
+      is_v4 ? sys::GetOption<uint32_t>(fd, IPPROTO_IP, IP_TOS)
+            : sys::GetOption<uint32_t>(fd, IPPROTO_IPV6, IPV6_TCLASS);
+  path.key = {
+      .source = is_opener ? tuple.opener : tuple.acceptor,
+      .destination = is_opener ? tuple.acceptor : tuple.opener,
+      .uid = status.st_uid,
+      .mark = sys::GetOption<uint32_t>(fd, SOL_SOCKET, SO_MARK),
+      .traffic_class = static_cast<uint8_t>(IPTOS_DSCP(traffic_class)),
+      .bound_interface = sys::GetOption<int>(fd, SOL_SOCKET, SO_BINDTOIFINDEX)};
   if (!is_opener) path.arrival_interface = ArrivalInterface(fd, is_v4);
   return path;
 }

@@ -59,15 +59,9 @@ constexpr auto kForSending = std::to_array<Option>({
     {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
 });
 
-template <typename T>
-T GetOption(int fd, int level, int name) {
-  T value{};
-  socklen_t size = sizeof value;
-  sys::Call(SYS_getsockopt, fd, level, name, &value, &size);
-  return value;
+tcp_info Info(int fd) {
+  return sys::GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
 }
-
-tcp_info Info(int fd) { return GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO); }
 
 size_t Count(int fd, int request) {
   int count = 0;
@@ -106,7 +100,7 @@ int SendPieces(int fd, std::array<iovec, 2>& pieces) {
 }
 
 Nanos GetTimeout(int fd, int name) {
-  const auto value = GetOption<timeval>(fd, SOL_SOCKET, name);
+  const auto value = sys::GetOption<timeval>(fd, SOL_SOCKET, name);
   const Nanos time = FromTimespec({value.tv_sec, value.tv_usec * kMicrosecond});
   return time == 0 ? kNever : time;
 }
@@ -175,7 +169,7 @@ size_t ResendCapacity(int fd) {
 }
 
 size_t ResendCapacityNow(int fd) {
-  const auto memory = GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(
+  const auto memory = sys::GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(
       fd, SOL_SOCKET, SO_MEMINFO);
   const size_t buffer = memory[SK_MEMINFO_SNDBUF];
   const size_t queued = memory[SK_MEMINFO_WMEM_QUEUED];
@@ -245,7 +239,8 @@ bool OptionIsForSending(int level, int name) {
 bool NeedsKernel(int fd) {
   return std::ranges::any_of(kKernelOnly,
                              [fd](Option o) {
-                               return GetOption<int>(fd, o.level, o.name) != 0;
+                               return sys::GetOption<int>(fd, o.level,
+                                                          o.name) != 0;
                              }) ||
          sys::GetIntOption(fd, SOL_SOCKET, SO_RCVLOWAT) > 1 ||
          sys::GetIntOption(fd, SOL_SOCKET, SO_PEEK_OFF) >= 0 ||
