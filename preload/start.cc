@@ -51,13 +51,16 @@ SMCSOCK_WRAP(int, __register_atfork,
 }
 #endif
 
-// "hand-back" hands back every connection; "qp-error" forces every QP to ERR.
+// "hand-back" hands back every connection; "qp-error" forces every QP to ERR;
+// "no-stall-timer" stops this process from rescuing a reader that sleeps on.
 extern "C" int smcsock_fault(const char* name) {
   const std::string_view fault = name != nullptr ? name : "";
   if (fault == "hand-back") {
     process::HandBackAll();
   } else if (fault == "qp-error") {
     process::FailLinks();
+  } else if (fault == "no-stall-timer") {
+    process::DisableStallTimer();
   } else {
     return ToErrno(-EINVAL);
   }

@@ -19,6 +19,8 @@
 #include "smc/rendezvous/remote/remote.h"
 #include "smc/rendezvous/socket_owner.h"
 #include "smc/socket/fd_table.h"
+#include "smc/socket/lease.h"
+#include "smc/socket/socket.h"
 #include "smc/state/publisher.h"
 #include "smc/wait/epoll_set.h"
 #include "smc/wait/sleeper.h"
@@ -295,6 +297,8 @@ bool ReleaseDescriptors() {
 void HandBackAll() {
   if (Active()) HandBackForKernel(Reason::kRequested);
 }
+
+void DisableStallTimer() { Lease::stall_timer_disabled = true; }
 
 void FailLinks() {
   const Section section;

@@ -74,6 +74,7 @@ bool ReleaseDescriptors();
 // Fault injection.
 void HandBackAll();
 void FailLinks();
+void DisableStallTimer();
 
 }  // namespace smcsock::process
 

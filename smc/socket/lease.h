@@ -53,6 +53,9 @@ class Lease final : public RingPair,
   Lease(Terms terms, std::shared_ptr<linkgroup::Link> link,
         std::shared_ptr<linkgroup::Ring> ring);
 
+  // Fault injection: a stall hides a lost wake-up, so tests can do without.
+  static inline std::atomic<bool> stall_timer_disabled{false};
+
   // Without a lock.
 
   LeaseId id() const { return terms_.id; }

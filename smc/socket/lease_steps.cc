@@ -471,7 +471,8 @@ void Lease::CheckForStall(Nanos now) {
       now - stuck_since_ < kLongestTurn) {
     peer_heard_at_ = now;
   }
-  if (now - peer_heard_at_ >= (mapped() ? kStall : 2 * kStall)) {
+  if (now - peer_heard_at_ >= (mapped() ? kStall : 2 * kStall) &&
+      !stall_timer_disabled) {
     End(Need::kEnd, Reason::kStalled);
   }
 }
