@@ -1,10 +1,10 @@
 load(":defs.bzl", "suite_test")
 
 filegroup(
-    name = "runner",
+    name = "suite",
     srcs = [
         "harness.py",
-        "runner.py",
+        "suite.py",
         "//tests/support",
     ] + glob(["cases/*.h"]),
     visibility = ["//tests:__subpackages__"],

@@ -8,6 +8,6 @@ def suite_test(name, args = [], **kwargs):
         name = name,
         srcs = ["run"],
         args = ["--preload", "$(location %s)" % _PRELOAD, "-v"] + args,
-        data = native.glob(["cases/*"]) + [_PRELOAD, "//tests/scenarios:runner"],
+        data = native.glob(["cases/*"]) + [_PRELOAD, "//tests/scenarios:suite"],
         **kwargs
     )

@@ -4,6 +4,7 @@ py_library(
         "artifacts.py",
         "netns.py",
         "processes.py",
+        "runner.py",
         "summary.py",
     ],
     visibility = [
@@ -17,4 +18,14 @@ py_test(
     size = "small",
     srcs = ["support_test.py"],
     deps = [":support"],
+)
+
+py_test(
+    name = "runner_test",
+    size = "small",
+    srcs = ["runner_test.py"],
+    deps = [
+        ":support",
+        "//tools/scripts:test_summary",
+    ],
 )

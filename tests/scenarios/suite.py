@@ -1,4 +1,4 @@
-"""Runs each case of a folder in a network namespace of its own, and reports on it."""
+"""Runs each case of a folder in a network namespace of its own."""
 
 from __future__ import annotations
 
@@ -6,19 +6,16 @@ import argparse
 import importlib
 import os
 import re
-import select
-import signal
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import harness
 
-from tests.support import artifacts, netns
+from tests.support import artifacts, netns, runner
+from tests.support.runner import Result
 
 ROOT = Path(__file__).absolute().parent
 TIMEOUT = 20
@@ -42,45 +39,16 @@ def existing(text: str) -> Path:
     return Path(text).resolve()
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is less than 1")
-    return int(text)
-
-
 def make_parser(description: str | None, cases: Path) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
+    parser = runner.make_parser(description)
     add = parser.add_argument
     add("--preload", type=existing, metavar="LIB.so", help="the library under test")
     add("--cases", type=existing, metavar="DIR", default=cases, help="where the cases are")
     add("--no-acceleration-check", action="store_true", help="let the preload stay on TCP")
-    add("-j", type=positive, default=1, metavar="N", dest="jobs", help="cases to run at once")
+    add("-j", type=runner.positive, default=1, metavar="N", dest="jobs", help="cases to run at once")
     add("--one-core", action="store_true", help="confine everything to one core")
-    add("--exclude", action="append", default=[], metavar="NAME", help="leave these cases out")
     add("-v", action="store_true", dest="verbose", help="print all output of a failed case")
-    add("--list", action="store_true", help="print each case and its promise")
-    add("names", nargs="*", metavar="NAME", help="a group, a case, group.case or a glob")
     return parser
-
-
-def select_cases(folder: Path, globs: list[str], excluded: list[str]) -> list[str]:
-    """Imports every group in the folder and returns the cases that the globs name."""
-
-    def named_by(glob: str) -> set[str]:
-        names = {
-            name
-            for name in harness.CASES
-            if any(fnmatchcase(part, glob) for part in (name, *name.split(".")))
-        }
-        if not names:
-            sys.exit(f"no case matches {glob}")
-        return names
-
-    sys.path.insert(0, str(folder))
-    for source in sorted(folder.glob("*.py")):
-        importlib.import_module(source.stem)
-    wanted = set().union(*map(named_by, globs or ["*"])).difference(*map(named_by, excluded))
-    return [name for name in harness.CASES if name in wanted]
 
 
 def compile_helper(source: Path, output: Path) -> None:
@@ -115,56 +83,31 @@ def case_environment(options: argparse.Namespace, helpers: Path) -> dict[str, st
     }
 
 
-def exits_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
-    """Waits without reaping, so that the pid still names the process group afterwards."""
-    pidfd = os.pidfd_open(process.pid)
-    try:
-        return bool(select.select([pidfd], [], [], seconds)[0])
-    finally:
-        os.close(pidfd)
-
-
-def run_case(command: list[str], name: str, timeout: float) -> tuple[str, str, str]:
-    """Returns the verdict (ok, skip or FAIL), what there is to say of it, and all the output."""
-    with tempfile.TemporaryFile("a+", errors="replace") as log:
-        process = subprocess.Popen(
-            [*command, name], stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
-        )
-        finished = exits_within(process, timeout)
-        if not finished:
-            os.kill(process.pid, signal.SIGQUIT)  # Makes the case print its stack.
-            exits_within(process, 0.5)
-        os.killpg(process.pid, signal.SIGKILL)
-        status = process.wait()
-        log.seek(0)
-        output = log.read()
-    if not finished:
+def judge(name: str, status: int | None, output: str) -> Result:
+    if status is None:
         group = name.partition(".")[0]
         lines = re.findall(rf'/{group}\.py", line (\d+)', output)
-        where = "".join(f" ({group}.py:{n})" for n in lines)
-        return "FAIL", f"timed out after {timeout:g} s{where}", output
+        return Result("FAIL", name, "timed out" + "".join(f" ({group}.py:{n})" for n in lines))
     # A report may come from a process whose exit status the case does not see.
     if reports := re.findall(r"SUMMARY: \w+Sanitizer.*|.*: runtime error: .*", output):
-        return "FAIL", reports[0], output
+        return Result("FAIL", name, reports[0])
     if status in (0, harness.SKIPPED):
         notes = re.findall(rf"^{harness.NOTE}(.*)", output, re.MULTILINE)
-        return "skip" if status else "ok", "; ".join(notes), output
+        return Result("skip" if status else "ok", name, "; ".join(notes))
     reasons = output.splitlines()[-3:]
     if status < 0 or not reasons:
         reasons.append(harness.describe_status(status))
-    return "FAIL", "; ".join(reasons), output
+    return Result("FAIL", name, "; ".join(reasons))
 
 
 def run(options: argparse.Namespace, timeout: float = TIMEOUT, **parameters: object) -> int:
     """Runs the chosen cases, which read `parameters` with harness.parameter()."""
-    names = select_cases(options.cases, options.names, options.exclude)
-    if options.list:
-        for name in names:
-            print(f"{name:48} {harness.CASES[name].__doc__}")
-        return 0
+    sys.path.insert(0, str(options.cases))
+    for source in sorted(options.cases.glob("*.py")):
+        importlib.import_module(source.stem)
+    names = runner.choose(options, {name: case.__doc__ for name, case in harness.CASES.items()})
     if options.one_core:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    verdicts: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         helpers = Path(folder)
         list(pool.map(lambda source: compile_helper(source, helpers), options.cases.glob("*.c")))
@@ -178,13 +121,11 @@ def run(options: argparse.Namespace, timeout: float = TIMEOUT, **parameters: obj
             *harness.PYTHON,
             "import harness; harness.run_case()",
         ]
-        results = pool.map(lambda name: run_case(command, name, timeout), names)
-        for name, (verdict, remark, output) in zip(names, results):
-            print(f"{verdict:4} {name}{': ' if remark else ''}{remark}", flush=True)
-            if options.verbose and verdict == "FAIL":
-                print(output, flush=True)
-            verdicts[verdict] += 1
-    if verdicts["skip"]:
-        print(f"{verdicts['skip']} skipped")
-    print(f"{verdicts['ok']} passed, {verdicts['FAIL']} failed")
-    return 1 if verdicts["FAIL"] else 0
+
+        def run_case(name: str) -> Result:
+            status, output = runner.run_limited([*command, name], timeout)
+            result = judge(name, status, output)
+            shown = options.verbose and result.verdict == "FAIL"
+            return result._replace(details=output) if shown else result
+
+        return runner.report(pool.map(run_case, names))
