@@ -41,6 +41,7 @@ cc_test(
     srcs = ["linger_guard_test.cc"],
     deps = [
         ":linger_guard",
+        ":sys",
         "@gtest",
     ],
 )
@@ -69,7 +70,9 @@ cc_library(
     name = "mutex",
     hdrs = ["mutex.h"],
     deps = [
+        ":check",
         ":clock",
+        ":lock_rank",
         ":sys",
     ],
 )
@@ -109,26 +112,6 @@ cc_library(
     name = "reason",
     srcs = ["reason.cc"],
     hdrs = ["reason.h"],
-)
-
-cc_library(
-    name = "section",
-    srcs = ["section.cc"],
-    hdrs = ["section.h"],
-    deps = [
-        ":clock",
-        ":sys",
-    ],
-)
-
-cc_test(
-    name = "section_test",
-    size = "small",
-    srcs = ["section_test.cc"],
-    deps = [
-        ":section",
-        "@gtest",
-    ],
 )
 
 cc_library(
@@ -198,8 +181,47 @@ cc_library(
     linkstatic = True,
     deps = [
         ":allocator",
-        ":section",
+        ":signal_deferral",
         ":sys",
     ],
     alwayslink = True,
+)
+
+cc_library(
+    name = "abstract_address",
+    hdrs = ["abstract_address.h"],
+    deps = [":bytes"],
+)
+
+cc_library(
+    name = "check",
+    hdrs = ["check.h"],
+    deps = [":sys"],
+)
+
+cc_library(
+    name = "lock_rank",
+    hdrs = ["lock_rank.h"],
+    deps = [":check"],
+)
+
+cc_library(
+    name = "signal_deferral",
+    srcs = ["signal_deferral.cc"],
+    hdrs = ["signal_deferral.h"],
+    deps = [
+        ":clock",
+        ":sys",
+    ],
+)
+
+cc_test(
+    name = "signal_deferral_test",
+    size = "small",
+    srcs = ["signal_deferral_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":signal_deferral",
+        "@gtest",
+    ],
 )

@@ -14,7 +14,7 @@
 #include <span>
 #include <utility>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 
 // Sanitizers must see every allocation.
@@ -53,7 +53,7 @@ void* FromReserve(size_t size) {
 }
 
 Header TakeBlock(size_t size) {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(allocator_mutex);
   size = std::bit_ceil(size);
   if (size > kLargestBlock) {
@@ -88,7 +88,7 @@ void Free(void* pointer) {
   if (header.size > kLargestBlock) {
     sys::Call(SYS_munmap, header.block, header.size);
   } else if (header.size != 0) {
-    const Section section;
+    const SignalDeferral deferral;
     const Lock lock(allocator_mutex);
     *static_cast<void**>(header.block) =
         std::exchange(free_lists[std::countr_zero(header.size)], header.block);

@@ -24,7 +24,7 @@ inline bool MemoryIsShort() {
 }
 
 // The last of all locks. Held across fork.
-inline constinit Mutex allocator_mutex;
+inline constinit Mutex allocator_mutex{LockRank::kAllocator};
 
 }  // namespace smcsock
 

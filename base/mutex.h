@@ -7,35 +7,39 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 
+#include "absl/base/thread_annotations.h"
+#include "base/check.h"
 #include "base/clock.h"
+#include "base/lock_rank.h"
 #include "base/sys.h"
 
 namespace smcsock {
 
-// Take it only inside a Section (base/section.h), so that no signal handler
-// runs while it is held.
-class Mutex {
+// Take it only inside a SignalDeferral (base/signal_deferral.h), so that no
+// signal handler runs while it is held.
+class ABSL_LOCKABLE Mutex {
  public:
-  constexpr Mutex() = default;
+  constexpr explicit Mutex(LockRank rank) : rank_(rank) {}
   Mutex(const Mutex&) = delete;
   Mutex& operator=(const Mutex&) = delete;
 
-  bool try_lock() {
-    uint32_t expected = kFree;
-    return word_.compare_exchange_strong(expected, kHeld,
-                                         std::memory_order_acquire);
+  bool try_lock() ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
+    if (!TryTake()) return false;
+    HeldRanks::Add(rank_);
+    return true;
   }
-  void lock() {
-    if (!try_lock()) [[unlikely]] {
+  void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
+    HeldRanks::Add(rank_);
+    if (!TryTake()) [[unlikely]] {
       LockContended();
     }
   }
   // Without an atomic exchange, which would wait for every earlier store. A
   // thread that falls asleep between these two steps is not woken, so sleeps
   // are short.
-  void unlock() {
+  void unlock() ABSL_UNLOCK_FUNCTION() {
+    HeldRanks::Remove(rank_);
     const bool awaited = word_.load(std::memory_order_relaxed) == kAwaited;
     word_.store(kFree, std::memory_order_release);
     if (awaited) [[unlikely]] {
@@ -44,18 +48,32 @@ class Mutex {
   }
 
   // In a fork child, where the holder no longer exists.
-  void ResetAfterFork() { word_.store(kFree, std::memory_order_relaxed); }
+  void ResetAfterFork() {
+    HeldRanks::Remove(rank_);
+    word_.store(kFree, std::memory_order_relaxed);
+  }
+
+  // For code that is called back under the lock, which Clang cannot follow.
+  void AssertHeld() const ABSL_ASSERT_EXCLUSIVE_LOCK() {
+    SMCSOCK_DCHECK(HeldRanks::Contains(rank_) && word_ != kFree);
+  }
 
  private:
   static constexpr uint32_t kFree = 0;
   static constexpr uint32_t kHeld = 1;
   static constexpr uint32_t kAwaited = 2;
 
+  bool TryTake() {
+    uint32_t expected = kFree;
+    return word_.compare_exchange_strong(expected, kHeld,
+                                         std::memory_order_acquire);
+  }
+
   [[gnu::noinline]] void LockContended() {
     constexpr int kSpins = 100;
     for (int i = 0; i < kSpins; ++i) {
-      sys::Pause();
-      if (word_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
+      sys::Relax();
+      if (word_.load(std::memory_order_relaxed) == kFree && TryTake()) return;
     }
     const timespec nap = ToTimespec(kMillisecond);
     while (word_.exchange(kAwaited, std::memory_order_acquire) != kFree) {
@@ -64,9 +82,22 @@ class Mutex {
   }
 
   std::atomic<uint32_t> word_{kFree};
+  const LockRank rank_;
 };
 
-using Lock = std::lock_guard<Mutex>;
+class ABSL_SCOPED_LOCKABLE Lock {
+ public:
+  explicit Lock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex)
+      : mutex_(mutex) {
+    mutex.lock();
+  }
+  ~Lock() ABSL_UNLOCK_FUNCTION() { mutex_.unlock(); }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+
+ private:
+  Mutex& mutex_;
+};
 
 // A value that one thread writes at a time, usually under a lock, and that
 // others may glance at. It orders nothing.

@@ -10,7 +10,7 @@ namespace {
 
 TEST(Mutex, ExcludesAndWakesEveryWaiter) {
   constexpr int kRounds = 5000;
-  Mutex mutex;
+  Mutex mutex{LockRank::kLink};
   int count = 0;
   std::array<std::thread, 4> threads;
   for (std::thread& thread : threads) {
@@ -29,7 +29,7 @@ TEST(Mutex, ExcludesAndWakesEveryWaiter) {
 }
 
 TEST(Mutex, ResetFreesAHeldLock) {
-  Mutex mutex;
+  Mutex mutex{LockRank::kLink};
   EXPECT_TRUE(mutex.try_lock());
   EXPECT_FALSE(mutex.try_lock());
   mutex.ResetAfterFork();

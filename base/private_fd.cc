@@ -26,7 +26,7 @@ constexpr int kWordBits = 64;
 constinit std::array<std::atomic<uint64_t>, kTracked / kWordBits> bits{};
 constinit std::atomic<int> count{0};
 constinit std::atomic<int> highest{-1};
-constinit Mutex mutex;
+constinit Mutex mutex{LockRank::kPrivateFds};
 
 int Limit() {
   rlimit limit{};

@@ -77,7 +77,7 @@ uint64_t Random64();
 void SleepFor(int64_t nanoseconds);
 
 // Tells the core that this is a spin loop.
-inline void Pause() { __builtin_ia32_pause(); }
+inline void Relax() { __builtin_ia32_pause(); }
 
 // __builtin_prefetch would fetch it only for reading, without -mprfchw.
 inline void PrefetchForWrite(const void* address) {

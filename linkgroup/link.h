@@ -153,7 +153,7 @@ class Link {
   Relaxed<bool> has_room_{true};
   Relaxed<bool> owes_scan_;  // A CDC was left out for lack of credit.
 
-  alignas(kCacheLine) Mutex mutex_;
+  alignas(kCacheLine) Mutex mutex_{LockRank::kLink};
   std::atomic<int> sleepers_{0};
   bool can_send_ = false;   // In RTS.
   bool scan_sent_ = false;  // Since credit ran out.

@@ -33,7 +33,7 @@ LinkGroup::LinkGroup(Role role, std::shared_ptr<Outbox> outbox,
       devices_(std::move(devices)),
       budget_(budget) {}
 
-LinkGroup::Member* LinkGroup::CreateLink(
+LinkGroup::LinkEntry* LinkGroup::CreateLink(
     uint8_t number, const std::shared_ptr<wr::Device>& device, Nanos now,
     Reason& reason) {
   auto domain = std::ranges::find(domains_, device,
@@ -50,12 +50,12 @@ LinkGroup::Member* LinkGroup::CreateLink(
   reason = ReasonForError(messenger.error);
   if (!messenger.object) return nullptr;
   reason = Reason::kNone;
-  Member& member =
-      members_.emplace_back(std::make_shared<Link>(number, mapped_, *domain,
-                                                   std::move(messenger.object)),
-                            budget_);
-  member.deadline = now + kLinkTimeout;
-  return &member;
+  LinkEntry& entry =
+      links_.emplace_back(std::make_shared<Link>(number, mapped_, *domain,
+                                                 std::move(messenger.object)),
+                          budget_);
+  entry.deadline = now + kLinkTimeout;
+  return &entry;
 }
 
 Reason LinkGroup::CreateFirstLink(bool mapped, Nanos now) {
@@ -65,25 +65,25 @@ Reason LinkGroup::CreateFirstLink(bool mapped, Nanos now) {
   return reason;
 }
 
-bool LinkGroup::Connect(Member& member, const wr::QpIdentity& peer) {
-  Link& link = *member.link;
-  if (std::exchange(member.connected, true) || !link.ReadyToReceive(peer) ||
+bool LinkGroup::Connect(LinkEntry& entry, const wr::QpIdentity& peer) {
+  Link& link = *entry.link;
+  if (std::exchange(entry.connected, true) || !link.ReadyToReceive(peer) ||
       (role_ == Role::kServer && !link.ReadyToSend())) {
     link.Fail();
     return false;
   }
   // The client stays in RTR until this arrives.
   if (role_ == Role::kServer) {
-    SendLlc(member, {.type = Llc::Type::kConfirmLink,
-                     .link_number = link.number(),
-                     .qp = link.Inspect().local});
+    SendLlc(entry, {.type = Llc::Type::kConfirmLink,
+                    .link_number = link.number(),
+                    .qp = link.Inspect().local});
   }
   return true;
 }
 
 void LinkGroup::ForwardGrants() {
   for (const std::shared_ptr<Domain>& domain : domains_) {
-    while (std::optional<wr::Grant> grant = domain->pd->TakeGrant()) {
+    while (std::optional<wr::MemoryGrant> grant = domain->pd->TakeGrant()) {
       std::array<std::byte, 1 + sizeof grant->data> message{std::byte{kGrant}};
       std::ranges::copy(grant->data, message.begin() + 1);
       outbox_->Send(message, std::move(grant->fd));
@@ -94,7 +94,7 @@ void LinkGroup::ForwardGrants() {
 bool LinkGroup::OnControl(ControlMessage& message, Nanos now) {
   switch (GetField<1>(message.bytes(), 0)) {
     case kGrant: {
-      wr::Grant grant{.fd = std::move(message.fd)};
+      wr::MemoryGrant grant{.fd = std::move(message.fd)};
       if (message.size != 1 + sizeof grant.data) return false;
       std::ranges::copy(message.bytes().subspan(1), grant.data.begin());
       // The server's first grants arrive before the client has made its link.
@@ -109,9 +109,9 @@ bool LinkGroup::OnControl(ControlMessage& message, Nanos now) {
     }
     case kNudge:
       if (message.size != 2) return false;
-      if (Member* member = Find(GetField<1>(message.bytes(), 1))) {
-        ++member->llc_expected;
-        ServeLlc(*member, now);
+      if (LinkEntry* entry = Find(GetField<1>(message.bytes(), 1))) {
+        ++entry->llc_expected;
+        ServeLlc(*entry, now);
       }
       return true;
     case kShutdown:
@@ -128,7 +128,7 @@ void LinkGroup::OnDeviceEvent(const wr::Device& device,
   if (event.kind == kPortUp) {
     add_attempts_ = 0;
     next_add_ = 0;
-    Member* carrier = Pick();
+    LinkEntry* carrier = Pick();
     // Only the server adds links; from the client this is a hint.
     if (role_ == Role::kClient && carrier != nullptr) {
       SendLlc(*carrier, {.type = Llc::Type::kAddLink,
@@ -136,8 +136,8 @@ void LinkGroup::OnDeviceEvent(const wr::Device& device,
     }
     return;
   }
-  for (const Member& member : members_) {
-    Link& link = *member.link;
+  for (const LinkEntry& entry : links_) {
+    Link& link = *entry.link;
     if (link.domain()->device.get() != &device) continue;
     if (event.kind == kQpFatal && event.qpn != link.Inspect().local.qpn)
       continue;
@@ -148,28 +148,27 @@ void LinkGroup::OnDeviceEvent(const wr::Device& device,
 
 Nanos LinkGroup::Maintain(Nanos now) {
   Nanos next = kNever;
-  for (Member& member : members_) {
-    if (member.testing || member.link->OwesScan()) member.link->PollLocking();
-    ServeLlc(member, now);
+  for (LinkEntry& entry : links_) {
+    if (entry.testing || entry.link->OwesScan()) entry.link->PollLocking();
+    ServeLlc(entry, now);
   }
-  for (Member& member : members_) {
-    FlushLlc(member);
+  for (LinkEntry& entry : links_) {
+    FlushLlc(entry);
     // The peer's process may be stopped, so its silence proves nothing. A nudge
     // without its message does.
-    if (now >= member.deadline ||
-        (member.llc_expected > 0 && member.waiting_since != 0 &&
-         now - member.waiting_since > kLinkTimeout)) {
-      member.link->Fail();
+    if (now >= entry.deadline ||
+        (entry.llc_expected > 0 && entry.waiting_since != 0 &&
+         now - entry.waiting_since > kLinkTimeout)) {
+      entry.link->Fail();
     }
-    next = std::min(next, member.deadline);
-    if (member.llc_expected > 0 || !member.llc_outbox.empty() ||
-        member.link->OwesScan() || member.testing ||
-        !member.unconfirmed.empty()) {
-      if (member.waiting_since == 0) member.waiting_since = now;
-      const Nanos waited = now - member.waiting_since;
+    next = std::min(next, entry.deadline);
+    if (entry.llc_expected > 0 || !entry.llc_outbox.empty() ||
+        entry.link->OwesScan() || entry.testing || !entry.unconfirmed.empty()) {
+      if (entry.waiting_since == 0) entry.waiting_since = now;
+      const Nanos waited = now - entry.waiting_since;
       next = std::min(next, now + std::max(200 * kMicrosecond, waited / 2));
     } else {
-      member.waiting_since = 0;
+      entry.waiting_since = 0;
     }
   }
   if (leaving_) Shutdown();
@@ -182,15 +181,15 @@ Nanos LinkGroup::Maintain(Nanos now) {
 }
 
 void LinkGroup::DropFailedLinks() {
-  for (auto it = members_.begin(); it != members_.end();) {
+  for (auto it = links_.begin(); it != links_.end();) {
     if (!it->link->failed()) {
       ++it;
       continue;
     }
     const uint8_t number = it->link->number();
     SMCSOCK_LOG(kError, "link %d failed", number);
-    it = members_.erase(it);
-    if (Member* survivor = Pick()) {
+    it = links_.erase(it);
+    if (LinkEntry* survivor = Pick()) {
       SendLlc(*survivor, {.type = Llc::Type::kDeleteLink,
                           .link_number = number,
                           .reason = Llc::kPathLost});
@@ -202,35 +201,34 @@ void LinkGroup::DropFailedLinks() {
 }
 
 void LinkGroup::Leave() {
-  if (Member* member = Pick()) {
-    SendLlc(*member, {.type = Llc::Type::kDeleteLink,
-                      .all_links = true,
-                      .reason = Llc::kProgramEnded});
+  if (LinkEntry* entry = Pick()) {
+    SendLlc(*entry, {.type = Llc::Type::kDeleteLink,
+                     .all_links = true,
+                     .reason = Llc::kProgramEnded});
   }
 }
 
 void LinkGroup::Shutdown() {
   if (std::exchange(shut_down_, true)) return;
-  for (const Member& member : members_) member.link->Fail();
-  members_.clear();
+  for (const LinkEntry& entry : links_) entry.link->Fail();
+  links_.clear();
   outbox_->Send(std::array{std::byte{kShutdown}});
 }
 
 // On one host a second link serves only to keep threads apart.
 bool LinkGroup::WantsLink() const {
-  return role_ == Role::kServer && !members_.empty() &&
-         members_.size() < kMaxLinks && members_.front().link->active() &&
-         (IsSoftware(*devices_.front())
-              ? members_.front().link->subscribers() > 0
-              : devices_.size() > 1);
+  return role_ == Role::kServer && !links_.empty() &&
+         links_.size() < kMaxLinks && links_.front().link->active() &&
+         (IsSoftware(*devices_.front()) ? links_.front().link->subscribers() > 0
+                                        : devices_.size() > 1);
 }
 
 std::shared_ptr<wr::Device> LinkGroup::SpareDevice(size_t rotation) {
   if (IsSoftware(*devices_.front())) return devices_.front();
   for (size_t i = 0; i < devices_.size(); ++i) {
     const auto& device = devices_[(i + rotation) % devices_.size()];
-    const bool used = std::ranges::any_of(members_, [&](const Member& member) {
-      return member.link->domain()->device == device && !member.link->failed();
+    const bool used = std::ranges::any_of(links_, [&](const LinkEntry& entry) {
+      return entry.link->domain()->device == device && !entry.link->failed();
     });
     if (!used && device->PortActive()) return device;
   }
@@ -241,174 +239,175 @@ void LinkGroup::AddLink(Nanos now) {
   next_add_ = now + (kSecond << std::min(add_attempts_++, 4U));
   const std::shared_ptr<wr::Device> device = SpareDevice(next_number_);
   if (device == nullptr) return;
-  Member& carrier = members_.front();
+  LinkEntry& carrier = links_.front();
   uint8_t number = 0;
   while (number == 0 || number == carrier.link->number()) {
     number = static_cast<uint8_t>(next_number_++);
   }
   Reason reason{};
-  if (Member* added = CreateLink(number, device, now, reason)) {
+  if (LinkEntry* added = CreateLink(number, device, now, reason)) {
     SendLlc(carrier, {.type = Llc::Type::kAddLink,
                       .link_number = number,
                       .qp = added->link->Inspect().local});
   }
 }
 
-LinkGroup::Member* LinkGroup::Pick() {
-  Member* best = nullptr;
-  for (Member& member : members_) {
-    if (member.link->active() &&
-        (best == nullptr || member.pool.in_use() < best->pool.in_use())) {
-      best = &member;
+LinkGroup::LinkEntry* LinkGroup::Pick() {
+  LinkEntry* best = nullptr;
+  for (LinkEntry& entry : links_) {
+    if (entry.link->active() &&
+        (best == nullptr || entry.pool.in_use() < best->pool.in_use())) {
+      best = &entry;
     }
   }
   return best;
 }
 
-LinkGroup::Member* LinkGroup::Find(uint8_t number) {
-  for (Member& member : members_) {
-    if (member.link->number() == number) return &member;
+LinkGroup::LinkEntry* LinkGroup::Find(uint8_t number) {
+  for (LinkEntry& entry : links_) {
+    if (entry.link->number() == number) return &entry;
   }
   return nullptr;
 }
 
-LinkGroup::Member* LinkGroup::Find(const Link& link) {
-  Member* member = Find(link.number());
-  return member != nullptr && member->link.get() == &link ? member : nullptr;
+LinkGroup::LinkEntry* LinkGroup::Find(const Link& link) {
+  LinkEntry* entry = Find(link.number());
+  return entry != nullptr && entry->link.get() == &link ? entry : nullptr;
 }
 
-RingPool::Acquired LinkGroup::AcquireRing(Member& member, size_t size,
+RingPool::Acquired LinkGroup::AcquireRing(LinkEntry& entry, size_t size,
                                           Ring::Use use) {
-  RingPool::Acquired acquired = member.pool.Acquire(size, use);
+  RingPool::Acquired acquired = entry.pool.Acquire(size, use);
   Ring* ring = acquired.ring.get();
   if (ring == nullptr || use != Ring::Use::kReceive ||
       std::exchange(ring->announced, true)) {
     return acquired;
   }
   ForwardGrants();
-  if (!member.connected) {
+  if (!entry.connected) {
     ring->confirmed = true;
     return acquired;
   }
-  member.freed.erase(ring->region().rkey());  // Keys are reused.
-  member.unconfirmed[ring->region().rkey()] = acquired.ring;
-  SendLlc(member, {.type = Llc::Type::kConfirmRkey,
-                   .rkey = ring->region().rkey(),
-                   .address = ring->region().remote_address()});
+  entry.freed.erase(ring->region().rkey());  // Keys are reused.
+  entry.unconfirmed[ring->region().rkey()] = acquired.ring;
+  SendLlc(entry, {.type = Llc::Type::kConfirmRkey,
+                  .rkey = ring->region().rkey(),
+                  .address = ring->region().remote_address()});
   return acquired;
 }
 
 void LinkGroup::Trim(size_t keep) {
-  for (Member& member : members_) {
-    while (const std::shared_ptr<Ring> ring = member.pool.TakeSurplus(keep)) {
+  for (LinkEntry& entry : links_) {
+    while (const std::shared_ptr<Ring> ring = entry.pool.TakeSurplus(keep)) {
       if (!ring->announced) continue;
-      member.unconfirmed.erase(ring->region().rkey());
-      member.freed.insert(ring->region().rkey());
+      entry.unconfirmed.erase(ring->region().rkey());
+      entry.freed.insert(ring->region().rkey());
     }
-    if (member.freed.size() > kMaxLlcQueued) member.link->Fail();
-    for (; !member.freed.empty() && member.deletes < kDeletesInFlight;
-         ++member.deletes) {
-      SendLlc(member,
+    if (entry.freed.size() > kMaxLlcQueued) entry.link->Fail();
+    for (; !entry.freed.empty() && entry.deletes < kDeletesInFlight;
+         ++entry.deletes) {
+      SendLlc(entry,
               {.type = Llc::Type::kDeleteRkey,
-               .rkey = member.freed.extract(member.freed.begin()).value()});
+               .rkey = entry.freed.extract(entry.freed.begin()).value()});
     }
   }
   ForwardGrants();
 }
 
-bool LinkGroup::KnowsPeerRing(Member& member, wr::Rkey rkey, uint64_t address) {
-  if (!member.connected) member.peer_rings = {{rkey, address}};
-  const auto known = member.peer_rings.find(rkey);
-  return known != member.peer_rings.end() && known->second == address;
+bool LinkGroup::KnowsPeerRing(LinkEntry& entry, wr::Rkey rkey,
+                              uint64_t address) {
+  if (!entry.connected) entry.peer_rings = {{rkey, address}};
+  const auto known = entry.peer_rings.find(rkey);
+  return known != entry.peer_rings.end() && known->second == address;
 }
 
-void LinkGroup::Test(Member& member) {
-  if (!member.link->active() || std::exchange(member.testing, true)) return;
-  SendLlc(member, {.type = Llc::Type::kTestLink});
+void LinkGroup::Test(LinkEntry& entry) {
+  if (!entry.link->active() || std::exchange(entry.testing, true)) return;
+  SendLlc(entry, {.type = Llc::Type::kTestLink});
 }
 
-void LinkGroup::SendLlc(Member& member, const Llc& llc) {
-  if (member.llc_outbox.size() == kMaxLlcQueued) return member.link->Fail();
-  member.llc_outbox.push_back(llc.Encode());
-  FlushLlc(member);
+void LinkGroup::SendLlc(LinkEntry& entry, const Llc& llc) {
+  if (entry.llc_outbox.size() == kMaxLlcQueued) return entry.link->Fail();
+  entry.llc_outbox.push_back(llc.Encode());
+  FlushLlc(entry);
 }
 
-void LinkGroup::FlushLlc(Member& member) {
-  while (!member.llc_outbox.empty() &&
-         member.link->SendLlc(member.llc_outbox.front())) {
-    member.llc_outbox.pop_front();
+void LinkGroup::FlushLlc(LinkEntry& entry) {
+  while (!entry.llc_outbox.empty() &&
+         entry.link->SendLlc(entry.llc_outbox.front())) {
+    entry.llc_outbox.pop_front();
     outbox_->Send(
-        std::array{std::byte{kNudge}, std::byte{member.link->number()}});
+        std::array{std::byte{kNudge}, std::byte{entry.link->number()}});
   }
 }
 
 // Only nudged messages are taken, which keeps them in order with the grants.
-void LinkGroup::ServeLlc(Member& member, Nanos now) {
-  while (member.llc_expected > 0) {
-    const std::optional<wr::Message> message = member.link->TakeLlc();
+void LinkGroup::ServeLlc(LinkEntry& entry, Nanos now) {
+  while (entry.llc_expected > 0) {
+    const std::optional<wr::Message> message = entry.link->TakeLlc();
     if (!message) return;
-    --member.llc_expected;
-    member.waiting_since = 0;
+    --entry.llc_expected;
+    entry.waiting_since = 0;
     if (const std::optional<Llc> llc = Llc::Decode(*message)) {
-      OnLlc(member, *llc, now);
+      OnLlc(entry, *llc, now);
     }
   }
 }
 
-void LinkGroup::OnLlc(Member& member, Llc llc, Nanos now) {
+void LinkGroup::OnLlc(LinkEntry& entry, Llc llc, Nanos now) {
   switch (llc.type) {
     case Llc::Type::kConfirmLink:
-      return OnConfirmLink(member, llc);
+      return OnConfirmLink(entry, llc);
     case Llc::Type::kAddLink:
-      return OnAddLink(member, llc, now);
+      return OnAddLink(entry, llc, now);
     case Llc::Type::kConfirmRkey:
-      return OnConfirmRkey(member, llc);
+      return OnConfirmRkey(entry, llc);
     case Llc::Type::kDeleteLink:
       // Dropping our end sends the same message back, which serves as the
       // reply.
-      if (Member* lost = Find(llc.link_number)) lost->link->Fail();
+      if (LinkEntry* lost = Find(llc.link_number)) lost->link->Fail();
       leaving_ |= llc.all_links;
       return;
     case Llc::Type::kTestLink:
-      if (llc.reply) member.testing = false;
+      if (llc.reply) entry.testing = false;
       break;
     case Llc::Type::kDeleteRkey:
-      if (!llc.reply) member.peer_rings.erase(llc.rkey);
-      if (llc.reply && member.deletes > 0) --member.deletes;
+      if (!llc.reply) entry.peer_rings.erase(llc.rkey);
+      if (llc.reply && entry.deletes > 0) --entry.deletes;
       break;
   }
-  if (!std::exchange(llc.reply, true)) SendLlc(member, llc);
+  if (!std::exchange(llc.reply, true)) SendLlc(entry, llc);
 }
 
-void LinkGroup::OnConfirmLink(Member& member, const Llc& llc) {
-  Link& link = *member.link;
+void LinkGroup::OnConfirmLink(LinkEntry& entry, const Llc& llc) {
+  Link& link = *entry.link;
   const Link::Snapshot snapshot = link.Inspect();
-  if (link.active() || !member.connected ||
+  if (link.active() || !entry.connected ||
       llc.reply != (role_ == Role::kServer) ||
       llc.link_number != link.number() || llc.qp.qpn != snapshot.peer.qpn ||
       (role_ == Role::kClient && !link.ReadyToSend())) {
     return link.Fail();
   }
   if (role_ == Role::kClient) {
-    SendLlc(member, {.type = Llc::Type::kConfirmLink,
-                     .reply = true,
-                     .link_number = link.number(),
-                     .qp = snapshot.local});
+    SendLlc(entry, {.type = Llc::Type::kConfirmLink,
+                    .reply = true,
+                    .link_number = link.number(),
+                    .qp = snapshot.local});
   }
   link.Confirm();
-  member.deadline = kNever;
-  if (members_.size() == kMaxLinks) add_attempts_ = 0;
+  entry.deadline = kNever;
+  if (links_.size() == kMaxLinks) add_attempts_ = 0;
   SMCSOCK_LOG(kDebug, "link %d is up", link.number());
 }
 
-void LinkGroup::OnAddLink(Member& member, Llc llc, Nanos now) {
+void LinkGroup::OnAddLink(LinkEntry& entry, Llc llc, Nanos now) {
   if (role_ == Role::kServer) {
-    Member* added = Find(llc.link_number);
+    LinkEntry* added = Find(llc.link_number);
     if (!llc.reply) {
       next_add_ = std::min(next_add_, now);
     } else if (added != nullptr && !added->connected) {
       if (llc.refused) {
-        members_.remove_if([added](const Member& m) { return &m == added; });
+        links_.remove_if([added](const LinkEntry& m) { return &m == added; });
       } else {
         static_cast<void>(Connect(*added, llc.qp));  // Or it is dropped.
       }
@@ -417,21 +416,21 @@ void LinkGroup::OnAddLink(Member& member, Llc llc, Nanos now) {
   }
   if (llc.reply) return;
   const std::shared_ptr<wr::Device> device = SpareDevice(llc.link_number);
-  Member* added = nullptr;
+  LinkEntry* added = nullptr;
   Reason reason{};
-  if (device != nullptr && members_.size() < kMaxLinks &&
-      llc.link_number != 0 && Find(llc.link_number) == nullptr) {
+  if (device != nullptr && links_.size() < kMaxLinks && llc.link_number != 0 &&
+      Find(llc.link_number) == nullptr) {
     added = CreateLink(llc.link_number, device, now, reason);
   }
   llc.reply = true;
   llc.refused = added == nullptr || !Connect(*added, llc.qp);
   if (!llc.refused) llc.qp = added->link->Inspect().local;
-  SendLlc(member, llc);
+  SendLlc(entry, llc);
 }
 
-void LinkGroup::OnConfirmRkey(Member& member, Llc llc) {
+void LinkGroup::OnConfirmRkey(LinkEntry& entry, Llc llc) {
   if (llc.reply) {
-    const auto node = member.unconfirmed.extract(llc.rkey);
+    const auto node = entry.unconfirmed.extract(llc.rkey);
     // A refused ring stays unconfirmed, and its negotiation times out.
     if (node.empty() || llc.refused) return;
     if (const std::shared_ptr<Ring> ring = node.mapped().lock()) {
@@ -440,9 +439,9 @@ void LinkGroup::OnConfirmRkey(Member& member, Llc llc) {
     return;
   }
   llc.reply = true;
-  llc.refused = member.peer_rings.size() >= kMaxPeerRings;
-  if (!llc.refused) member.peer_rings[llc.rkey] = llc.address;
-  SendLlc(member, llc);
+  llc.refused = entry.peer_rings.size() >= kMaxPeerRings;
+  if (!llc.refused) entry.peer_rings[llc.rkey] = llc.address;
+  SendLlc(entry, llc);
 }
 
 }  // namespace smcsock::linkgroup

@@ -34,8 +34,8 @@ inline constexpr uint8_t kFirstUpperMessage = 16;
 class LinkGroup {
  public:
   // A link, with what only the progress thread knows of it.
-  struct Member {
-    Member(std::shared_ptr<Link> new_link, RingBudget& budget)
+  struct LinkEntry {
+    LinkEntry(std::shared_ptr<Link> new_link, RingBudget& budget)
         : link(std::move(new_link)), pool(link->domain(), budget) {}
 
     std::shared_ptr<Link> link;
@@ -60,7 +60,7 @@ class LinkGroup {
   // First contact. Both ends create the link; the caller carries their
   // identities across in CLC; then both connect, and CONFIRM LINK follows.
   [[nodiscard]] Reason CreateFirstLink(bool mapped, Nanos now);
-  [[nodiscard]] bool Connect(Member& member, const wr::QpIdentity& peer);
+  [[nodiscard]] bool Connect(LinkEntry& entry, const wr::QpIdentity& peer);
 
   // For a message below kFirstUpperMessage. False if the peer misbehaved.
   [[nodiscard]] bool OnControl(ControlMessage& message, Nanos now);
@@ -69,27 +69,27 @@ class LinkGroup {
   Nanos Maintain(Nanos now);
 
   // The active link with the fewest connections, or null.
-  Member* Pick();
-  Member* Find(uint8_t number);
-  Member* Find(const Link& link);
+  LinkEntry* Pick();
+  LinkEntry* Find(uint8_t number);
+  LinkEntry* Find(const Link& link);
 
   // A receive ring may be named to the peer once it is `confirmed`. On a link
   // that is still being set up, CLC itself announces it.
-  RingPool::Acquired AcquireRing(Member& member, size_t size, Ring::Use use);
+  RingPool::Acquired AcquireRing(LinkEntry& entry, size_t size, Ring::Use use);
   // Frees each link's free rings beyond `keep`.
   void Trim(size_t keep);
   // Whether the peer's ring is one that it has announced.
-  [[nodiscard]] bool KnowsPeerRing(Member& member, wr::Rkey rkey,
+  [[nodiscard]] bool KnowsPeerRing(LinkEntry& entry, wr::Rkey rkey,
                                    uint64_t address);
   // Sends TEST LINK, which a dead link answers with a failed completion.
-  void Test(Member& member);
+  void Test(LinkEntry& entry);
   // Tells the peer, by DELETE LINK, that the group is no longer needed.
   void Leave();
   // Fails every link, and tells the peer.
   void Shutdown();
 
   Role role() const { return role_; }
-  std::list<Member>& members() { return members_; }
+  std::list<LinkEntry>& links() { return links_; }
   const std::vector<std::shared_ptr<wr::Device>>& devices() const {
     return devices_;
   }
@@ -98,27 +98,28 @@ class LinkGroup {
   bool defunct() const { return shut_down_; }
 
  private:
-  Member* CreateLink(uint8_t number, const std::shared_ptr<wr::Device>& device,
-                     Nanos now, Reason& reason);
+  LinkEntry* CreateLink(uint8_t number,
+                        const std::shared_ptr<wr::Device>& device, Nanos now,
+                        Reason& reason);
   std::shared_ptr<wr::Device> SpareDevice(size_t rotation);
   bool WantsLink() const;
   void AddLink(Nanos now);
   void DropFailedLinks();
   void ForwardGrants();
-  void SendLlc(Member& member, const Llc& llc);
-  void FlushLlc(Member& member);
-  void ServeLlc(Member& member, Nanos now);
-  void OnLlc(Member& member, Llc llc, Nanos now);
-  void OnConfirmLink(Member& member, const Llc& llc);
-  void OnAddLink(Member& member, Llc llc, Nanos now);
-  void OnConfirmRkey(Member& member, Llc llc);
+  void SendLlc(LinkEntry& entry, const Llc& llc);
+  void FlushLlc(LinkEntry& entry);
+  void ServeLlc(LinkEntry& entry, Nanos now);
+  void OnLlc(LinkEntry& entry, Llc llc, Nanos now);
+  void OnConfirmLink(LinkEntry& entry, const Llc& llc);
+  void OnAddLink(LinkEntry& entry, Llc llc, Nanos now);
+  void OnConfirmRkey(LinkEntry& entry, Llc llc);
 
   const Role role_;
   const std::shared_ptr<Outbox> outbox_;
   const std::vector<std::shared_ptr<wr::Device>> devices_;
   RingBudget& budget_;
   std::vector<std::shared_ptr<Domain>> domains_;
-  std::list<Member> members_;
+  std::list<LinkEntry> links_;
   bool mapped_ = false;
   bool leaving_ = false;
   bool shut_down_ = false;

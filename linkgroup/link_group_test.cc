@@ -83,8 +83,8 @@ class LinkGroupTest : public testing::Test, protected TestGroups {
     ASSERT_EQ(ActiveLinks(server), 2);
   }
   static int64_t ActiveLinks(TestGroup& end) {
-    return std::ranges::count_if(end.group.members(), [](const auto& member) {
-      return member.link->active();
+    return std::ranges::count_if(end.group.links(), [](const auto& entry) {
+      return entry.link->active();
     });
   }
   void SendCdc(Token token) {

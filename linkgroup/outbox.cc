@@ -7,7 +7,7 @@
 namespace smcsock::linkgroup {
 namespace {
 
-constinit Mutex all_mutex;  // Before an outbox's own.
+constinit Mutex all_mutex{LockRank::kOutboxList};
 constinit std::set<Outbox*>* all = nullptr;
 
 }  // namespace

@@ -37,7 +37,7 @@ class Outbox {
  private:
   bool Delivered();
 
-  Mutex mutex_;
+  Mutex mutex_{LockRank::kOutbox};
   ControlChannel* channel_;
   std::deque<ControlMessage> queue_;
 };

@@ -27,7 +27,7 @@ class TestChannel final : public ControlChannel {
 struct TestGroup {
   TestGroup(Role role, wr::Mtu mtu);
 
-  LinkGroup::Member& first() { return group.members().front(); }
+  LinkGroup::LinkEntry& first() { return group.links().front(); }
   Link& link() { return *first().link; }
 
   RingBudget budget{.limit = size_t{64} << 20};

@@ -9,10 +9,10 @@
 #include "smc/process/process.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define SMCSOCK_WRAP_PAUSED(name, purpose, parameters, arguments) \
-  SMCSOCK_WRAP(int, name, parameters) {                           \
-    const process::Pause pause(process::Pause::For::purpose);     \
-    return SMCSOCK_NEXT(name) arguments;                          \
+#define SMCSOCK_WRAP_PAUSED(name, purpose, parameters, arguments)            \
+  SMCSOCK_WRAP(int, name, parameters) {                                      \
+    const process::Suspension suspension(process::Suspension::For::purpose); \
+    return SMCSOCK_NEXT(name) arguments;                                     \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

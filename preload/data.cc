@@ -119,7 +119,7 @@ ssize_t PassLaterMessage(const Call& call, msghdr& message, Real real) {
 template <typename Visitor>
 void ForEachPassedFd(const msghdr* message, Visitor visit) {
   if (message == nullptr || message->msg_control == nullptr ||
-      Section::Inside())
+      SignalDeferral::Inside())
     return;
   auto* header = const_cast<msghdr*>(message);
   const auto* end = static_cast<const unsigned char*>(header->msg_control) +

@@ -33,7 +33,7 @@ int Sweep(unsigned first, unsigned last, Closer close) {
   }
   descriptors::CloseRange(static_cast<int>(first),
                           static_cast<int>(std::min<unsigned>(last, INT_MAX)));
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(PrivateFd::opening_mutex());
   for (;;) {
     const auto ours =
@@ -64,7 +64,7 @@ auto CloseStream(FILE* stream, Real real) {
 
 SMCSOCK_WRAP(int, close, (int fd)) {
   const auto real = [fd] { return SMCSOCK_NEXT(close)(fd); };
-  if (Section::Inside()) return real();
+  if (SignalDeferral::Inside()) return real();
   if (PrivateFd::IsPrivate(fd)) return ToErrno(-EBADF);
   return FdTable::Get(fd) == nullptr ? real() : descriptors::Close(fd, real);
 }
@@ -73,9 +73,9 @@ SMCSOCK_ALIAS(__close, close);
 SMCSOCK_WRAP(int, close_range, (unsigned first, unsigned last, int flags)) {
   const auto next = SMCSOCK_NEXT(close_range);
   // Our thread would keep the old table, and every file in it.
-  std::optional<process::Pause> pause;
-  if ((flags & CLOSE_RANGE_UNSHARE) != 0 && !Section::Inside()) {
-    pause.emplace(process::Pause::For::kOwnTable);
+  std::optional<process::Suspension> suspension;
+  if ((flags & CLOSE_RANGE_UNSHARE) != 0 && !SignalDeferral::Inside()) {
+    suspension.emplace(process::Suspension::For::kOwnTable);
   }
   const auto real = [=](unsigned from, unsigned to) {
     return next(from, to, flags);
@@ -98,7 +98,8 @@ SMCSOCK_WRAP(void, closefrom, (int first)) {
 
 SMCSOCK_WRAP(int, dup, (int fd)) {
   const int copy = SMCSOCK_NEXT(dup)(fd);
-  if (copy >= 0 && !Section::Inside()) descriptors::OnDuplicate(fd, copy);
+  if (copy >= 0 && !SignalDeferral::Inside())
+    descriptors::OnDuplicate(fd, copy);
   return copy;
 }
 

@@ -17,7 +17,7 @@
 namespace smcsock::preload {
 namespace {
 
-using process::Pause;
+using process::Suspension;
 using Strings = char* const*;
 using Actions = posix_spawn_file_actions_t;
 
@@ -52,35 +52,35 @@ int RunClone(void* start) {
 
 SMCSOCK_WRAP(int, execve,
              (const char* path, Strings arguments, Strings environment)) {
-  const Pause pause(Pause::For::kExec);
+  const Suspension suspension(Suspension::For::kExec);
   return SMCSOCK_NEXT(execve)(path, arguments, environment);
 }
 
 SMCSOCK_WRAP(int, execv, (const char* path, Strings arguments)) {
-  const Pause pause(Pause::For::kExec);
+  const Suspension suspension(Suspension::For::kExec);
   return SMCSOCK_NEXT(execv)(path, arguments);
 }
 
 SMCSOCK_WRAP(int, execvp, (const char* file, Strings arguments)) {
-  const Pause pause(Pause::For::kExec);
+  const Suspension suspension(Suspension::For::kExec);
   return SMCSOCK_NEXT(execvp)(file, arguments);
 }
 
 SMCSOCK_WRAP(int, execvpe,
              (const char* file, Strings arguments, Strings environment)) {
-  const Pause pause(Pause::For::kExec);
+  const Suspension suspension(Suspension::For::kExec);
   return SMCSOCK_NEXT(execvpe)(file, arguments, environment);
 }
 
 SMCSOCK_WRAP(int, fexecve, (int fd, Strings arguments, Strings environment)) {
-  const Pause pause(Pause::For::kExec);
+  const Suspension suspension(Suspension::For::kExec);
   return SMCSOCK_NEXT(fexecve)(fd, arguments, environment);
 }
 
 SMCSOCK_WRAP(int, execveat,
              (int folder, const char* path, Strings arguments,
               Strings environment, int flags)) {
-  const Pause pause(Pause::For::kExec);
+  const Suspension suspension(Suspension::For::kExec);
   return SMCSOCK_NEXT(execveat)(folder, path, arguments, environment, flags);
 }
 
@@ -116,7 +116,7 @@ SMCSOCK_WRAP(int, posix_spawn,
              (pid_t * pid, const char* path, const Actions* actions,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
-  const Pause pause(Pause::For::kSpawn);
+  const Suspension suspension(Suspension::For::kSpawn);
   return SMCSOCK_NEXT(posix_spawn)(pid, path, actions, attributes, arguments,
                                    environment);
 }
@@ -125,7 +125,7 @@ SMCSOCK_WRAP(int, posix_spawnp,
              (pid_t * pid, const char* file, const Actions* actions,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
-  const Pause pause(Pause::For::kSpawn);
+  const Suspension suspension(Suspension::For::kSpawn);
   return SMCSOCK_NEXT(posix_spawnp)(pid, file, actions, attributes, arguments,
                                     environment);
 }
@@ -138,17 +138,17 @@ SMCSOCK_WRAP(int, posix_spawn_file_actions_adddup2,
 }
 
 SMCSOCK_WRAP(int, system, (const char* command)) {
-  const Pause pause(Pause::For::kSpawn);
+  const Suspension suspension(Suspension::For::kSpawn);
   return SMCSOCK_NEXT(system)(command);
 }
 
 SMCSOCK_WRAP(FILE*, popen, (const char* command, const char* mode)) {
-  const Pause pause(Pause::For::kSpawn);
+  const Suspension suspension(Suspension::For::kSpawn);
   return SMCSOCK_NEXT(popen)(command, mode);
 }
 
 SMCSOCK_WRAP(int, daemon, (int keep_folder, int keep_streams)) {
-  const Pause pause(Pause::For::kDaemon);
+  const Suspension suspension(Suspension::For::kDaemon);
   const int result = SMCSOCK_NEXT(daemon)(keep_folder, keep_streams);
   for (int fd = 0; result == 0 && keep_streams == 0 && fd <= STDERR_FILENO;
        ++fd) {
@@ -187,7 +187,7 @@ SMCSOCK_WRAP(int, clone,
 SMCSOCK_WRAP(int, pthread_create,
              (pthread_t * thread, const pthread_attr_t* attributes,
               void* (*function)(void*), void* argument)) {
-  if (process::Tracking() && !Section::Inside()) PrivateFd::GrowTable();
+  if (process::Tracking() && !SignalDeferral::Inside()) PrivateFd::GrowTable();
   return SMCSOCK_NEXT(pthread_create)(thread, attributes, function, argument);
 }
 

@@ -1,12 +1,12 @@
 // Routes the application's signal handlers through a trampoline, which holds
-// them back while the thread is in the library (see base/section.h).
+// them back while the thread is in the library (see base/signal_deferral.h).
 
 #include <array>
 #include <atomic>
 #include <csignal>
 #include <utility>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "preload/wrap.h"
 #include "smc/process/process.h"
 
@@ -34,7 +34,7 @@ bool IsRouted(int number) {
 }
 
 void Trampoline(int number, siginfo_t* info, void* context) {
-  if (Section::Inside()) {
+  if (SignalDeferral::Inside()) {
     const KeepErrno keep;
     struct sigaction action{};
     RealSigaction(number, nullptr, &action);
@@ -44,11 +44,11 @@ void Trampoline(int number, siginfo_t* info, void* context) {
       action.sa_flags |= SA_SIGINFO;
       RealSigaction(number, &action, nullptr);
     }
-    return Section::Postpone(number, info, context,
-                             (action.sa_flags & SA_RESTART) != 0);
+    return SignalDeferral::Postpone(number, info, context,
+                                    (action.sa_flags & SA_RESTART) != 0);
   }
-  const Section::InterruptedBy handler(__builtin_frame_address(0),
-                                       installed[number].defers ? number : 0);
+  const SignalDeferral::InterruptedBy handler(
+      __builtin_frame_address(0), installed[number].defers ? number : 0);
   installed[number].handler.load()(number, info, context);
 }
 

@@ -15,7 +15,7 @@
 #include "smc/io/transfer.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock::preload {
 namespace {
@@ -24,7 +24,7 @@ namespace {
 template <typename Real>
 int OpenDescriptor(Real real) {
   const int fd = real();
-  if (fd >= 0 || errno != EMFILE || Section::Inside()) return fd;
+  if (fd >= 0 || errno != EMFILE || SignalDeferral::Inside()) return fd;
   if (process::ReleaseDescriptors()) return real();
   errno = EMFILE;
   return fd;
@@ -33,7 +33,7 @@ int OpenDescriptor(Real real) {
 template <typename Real>
 int Accept(int listener, Real real) {
   const int fd = OpenDescriptor(real);
-  if (fd >= 0 && !Section::Inside()) {
+  if (fd >= 0 && !SignalDeferral::Inside()) {
     const KeepErrno keep;
     descriptors::OnAccept(listener, fd);
   }
@@ -73,7 +73,7 @@ SMCSOCK_WRAP(int, socket, (int domain, int type, int protocol)) {
       [=] { return SMCSOCK_NEXT(socket)(domain, type, protocol); });
   if (fd >= 0 && (domain == AF_INET || domain == AF_INET6) &&
       (type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM &&
-      (protocol == 0 || protocol == IPPROTO_TCP) && !Section::Inside()) {
+      (protocol == 0 || protocol == IPPROTO_TCP) && !SignalDeferral::Inside()) {
     const KeepErrno keep;
     descriptors::OnSocket(fd);
   }
@@ -91,7 +91,7 @@ SMCSOCK_WRAP(int, connect, (int fd, const sockaddr* address, socklen_t size)) {
   if (socket != nullptr &&
       (result == 0 || errno == EINPROGRESS || errno == EINTR)) {
     const KeepErrno keep;
-    socket->OnConnected(Socket::Role::kOpener);
+    descriptors::OnConnected(*socket, Socket::Role::kOpener);
   }
   return result;
 }
@@ -118,7 +118,7 @@ SMCSOCK_WRAP(int, shutdown, (int fd, int how)) {
   if (socket == nullptr || how < SHUT_RD || how > SHUT_RDWR) return real();
   return ByKernel(
       {*socket, fd, 0}, real,
-      how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kKernel,
+      how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kEndNow,
       Reason::kShutdown);
 }
 
@@ -133,8 +133,9 @@ SMCSOCK_WRAP(int, setsockopt,
   if (!tcp::OptionNeedsHandBack(level, name)) return real();
   // The next upgrade looks at the options, and is refused if need be.
   return ByKernel({*socket, fd, 0}, real,
-                  tcp::OptionIsForSending(level, name) ? Socket::Need::kEnd
-                                                       : Socket::Need::kKernel,
+                  tcp::OptionIsForSending(level, name)
+                      ? Socket::Need::kEndLazily
+                      : Socket::Need::kEndNow,
                   Reason::kSocketOption);
 }
 
@@ -189,7 +190,7 @@ SMCSOCK_WRAP(int, fcntl, (int fd, int command, ...)) {
   const intptr_t argument = va_arg(list, intptr_t);
   va_end(list);
   const auto real = [=] { return SMCSOCK_NEXT(fcntl)(fd, command, argument); };
-  if (Section::Inside()) return real();
+  if (SignalDeferral::Inside()) return real();
   if (PrivateFd::IsPrivate(fd)) return ToErrno(-EBADF);
   if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
     const int copy = real();

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "base/section.h"
 #include "base/settings.h"
+#include "base/signal_deferral.h"
 #include "preload/symbols.h"
 #include "preload/wrap.h"
 #include "smc/process/process.h"
@@ -29,7 +29,7 @@ void RegisterForkHandlers() {
 // Every process that is started pays for this.
 [[gnu::constructor]] void Load() {
   settings();
-  Section::routes_signals = true;
+  SignalDeferral::routes_signals = true;
   RegisterForkHandlers();
   process::WatchMainThread();
   process::ExitAfterEveryHandler();

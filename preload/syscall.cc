@@ -96,7 +96,7 @@ SMCSOCK_WRAP(int64_t, syscall,
   const auto real = [&] { return next(number, a, b, c, d, e, f); };
   // Another preload may implement read by syscall(SYS_read).
   bool& routing = thread_state.in_syscall;
-  if (number == SYS_futex || routing || Section::Inside() ||
+  if (number == SYS_futex || routing || SignalDeferral::Inside() ||
       !process::Tracking())
     return real();
   const Arguments arguments = {a, b, c, d, e, f};
@@ -107,7 +107,7 @@ SMCSOCK_WRAP(int64_t, syscall,
       return *result;
   }
   if (IsFork(number, arguments)) return process::Fork(real);
-  std::optional<process::Pause> pause;
+  std::optional<process::Suspension> suspension;
   switch (number) {
     case SYS_seccomp:
       if (InstallsFilter(arguments)) process::EnterSandbox();
@@ -116,12 +116,12 @@ SMCSOCK_WRAP(int64_t, syscall,
     case SYS_setuid:
     case SYS_setreuid:
     case SYS_setresuid:
-      pause.emplace(process::Pause::For::kCredentials);
+      suspension.emplace(process::Suspension::For::kCredentials);
       break;
     // Not routed: a vfork child would leave `routing` set in its parent.
     case SYS_execve:
     case SYS_execveat:
-      pause.emplace(process::Pause::For::kExec);
+      suspension.emplace(process::Suspension::For::kExec);
       break;
     case SYS_io_uring_setup:
       if (IsLibuvControlRing(a, __builtin_return_address(0)))

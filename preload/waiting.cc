@@ -59,13 +59,13 @@ int EpollWait(int fd, epoll_event* events, int room,
     return real();
   }
   pthread_testcancel();
-  EpollSet::RefreshExposed();
+  EpollSet::RefreshNested();
   return ToErrno(set->Wait(fd, {events, static_cast<size_t>(room)}, *timeout,
                            mask, [&] { return ToCode(real()); }));
 }
 
 int Created(int fd) {
-  if (fd >= 0 && !Section::Inside()) {
+  if (fd >= 0 && !SignalDeferral::Inside()) {
     const KeepErrno keep;
     descriptors::OnEpollCreate(fd);
   }
@@ -156,7 +156,7 @@ SMCSOCK_WRAP(int, epoll_ctl,
   if (result != 0 || operation != EPOLL_CTL_ADD) return result;
   // We do not see the waits on a set that came from another program.
   if (socket != nullptr) socket->Pin(Reason::kRareCall, /*everywhere=*/true);
-  if (auto* inner = Find<EpollSet>(fd)) inner->Expose();
+  if (auto* inner = Find<EpollSet>(fd)) inner->MarkNested();
   return result;
 }
 

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "preload/symbols.h"
 #include "smc/io/call.h"
 #include "smc/process/process.h"
@@ -52,12 +52,13 @@ inline void* Resolve(std::atomic<void*>& cache, const char* name) {
 template <typename T = Socket>
 T* Find(int fd) {
   T* found = FdTable::Get<T>(fd);
-  return found != nullptr && !Section::Inside() ? found : nullptr;
+  return found != nullptr && !SignalDeferral::Inside() ? found : nullptr;
 }
 
 // Whether no descriptor can be of any concern.
 inline bool Bypassed() {
-  return !process::Started() || !process::Tracking() || Section::Inside();
+  return !process::Started() || !process::Tracking() ||
+         SignalDeferral::Inside();
 }
 
 // From libc's way of failing to ours, and back.
@@ -75,7 +76,7 @@ T ToErrno(T code) {
 // Hands back, and makes a call that rings cannot serve.
 template <typename Real>
 auto ByKernel(const Call& call, Real real,
-              Socket::Need need = Socket::Need::kKernel,
+              Socket::Need need = Socket::Need::kEndNow,
               Reason reason = Reason::kRareCall) {
   return static_cast<decltype(real())>(
       ToErrno(call.HandBackFor([&] { return ToCode(real()); }, need, reason)));

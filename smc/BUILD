@@ -1,5 +1,35 @@
 package(default_visibility = ["//visibility:public"])
 
+# Each folder uses only those before it. A target that other folders need is visible to
+# `above_<its folder>`, and every other target is private.
+FOLDERS = [
+    "state",
+    "key",
+    "protocol",
+    "mailbox",
+    "tcp",
+    "ring",
+    "lease",
+    "socket",
+    "wait",
+    "clc",
+    "rendezvous",
+    "progress",
+    "io",
+    "process",
+    "syscalls",
+    "api",
+]
+
+[package_group(
+    name = "above_" + folder,
+    packages = ["//smc/%s/..." % above for above in FOLDERS[i:]] + [
+        "//preload/...",
+        "//tests/...",
+        "//tools/...",
+    ],
+) for i, folder in enumerate(FOLDERS)]
+
 # Linked like the preload library, whose BUILD file gives the reasons.
 cc_binary(
     name = "libsmcsock.so",

@@ -99,7 +99,7 @@ class QueuePair {
 
 // What a software device must tell the peer's device out of band, since no
 // fabric joins them: a region or queue pair came or went. Opaque above wr/.
-struct Grant {
+struct MemoryGrant {
   std::array<std::byte, 48> data{};
   PrivateFd fd;  // May be invalid.
 };
@@ -116,9 +116,9 @@ class ProtectionDomain {
 
   // Carry every grant, in order, to the peer domain's Admit before naming the
   // object to the peer. Hardware has none.
-  virtual std::optional<Grant> TakeGrant() { return std::nullopt; }
+  virtual std::optional<MemoryGrant> TakeGrant() { return std::nullopt; }
   // The grant is untrusted. EPROTO means that it is malformed or over a limit.
-  [[nodiscard]] virtual int Admit(Grant /*grant*/) { return 0; }
+  [[nodiscard]] virtual int Admit(MemoryGrant /*grant*/) { return 0; }
 
   // The one capability: the peer's region, mapped here, where a store does what
   // an RDMA write would. Null if the provider cannot, or the key or bounds are

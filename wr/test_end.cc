@@ -72,7 +72,7 @@ void TestEnd::MoveTo(QpState state) const {
 }
 
 void TestEnd::CarryGrantsTo(const TestEnd& peer) const {
-  while (std::optional<Grant> grant = pd->TakeGrant()) {
+  while (std::optional<MemoryGrant> grant = pd->TakeGrant()) {
     MustSucceed(peer.pd->Admit(std::move(*grant)));
   }
 }

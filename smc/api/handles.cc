@@ -6,7 +6,7 @@
 #include <atomic>
 #include <utility>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
@@ -56,7 +56,7 @@ void ResetAfterFork() {
 }  // namespace
 
 void* AddEntry(int fd, bool is_connection) {
-  const Section section;
+  const SignalDeferral deferral;
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
     pthread_atfork(nullptr, nullptr, ResetAfterFork);
@@ -98,7 +98,7 @@ bool HasEntry(int fd) {
 }
 
 int RemoveEntry(Entry& entry) {
-  const Section section;
+  const SignalDeferral deferral;
   const int fd = entry.fd;
   {
     const Lock lock(FdTable::mutex());

@@ -4,13 +4,14 @@
 #include <cstring>
 
 #include "base/reason.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "base/version.h"
 #include "smc/api/handles.h"
+#include "smc/progress/upgrade_request.h"
 #include "smc/socket/lease.h"
-#include "smc/socket/tcp.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock::api {
 namespace {
@@ -25,7 +26,7 @@ uint64_t RingBytes(state::Traffic& traffic) {
 
 smcsock_info Describe(Socket& socket) {
   using state::Get;
-  const Section section;
+  const SignalDeferral deferral;
   const Socket::Locked locked(socket);
   state::Connection& record = socket.record();
   const state::Mode mode = Get(record.mode);
@@ -47,7 +48,7 @@ smcsock_info Describe(Socket& socket) {
 
 bool IsUpgraded(Socket& socket) {
   using Path = Lease::Path;
-  const Section section;
+  const SignalDeferral deferral;
   const Socket::Locked locked(socket);
   const Lease* lease = socket.lease();
   if (lease == nullptr || lease->tx_path() != Path::kRing) return false;
@@ -69,7 +70,8 @@ int WaitUpgrade(Socket& socket, Timeout timeout) {
          !tcp::IsEstablished(socket.fd()))) {
       return -ENOTSUP;
     }
-    socket.Urge();
+    socket.trigger().Urge();
+    RequestUpgrade(socket);
     const Nanos left = timeout.Left();
     if (left == 0) return -EAGAIN;
     const timespec nap = ToTimespec(std::min(pause, left));

@@ -11,7 +11,7 @@
 #include "smc/api/handles.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock::api {
 namespace {
@@ -135,7 +135,7 @@ smcsock_socket* smcsock_connect(const sockaddr* address, socklen_t length,
   }
   sys::Call(SYS_fcntl, fd, F_SETFL, 0);
   if (auto* socket = FdTable::Get<Socket>(fd)) {
-    socket->OnConnected(Socket::Role::kOpener);
+    descriptors::OnConnected(*socket, Socket::Role::kOpener);
   }
   return opening.Keep(/*is_connection=*/true);
 }
@@ -179,7 +179,7 @@ int smcsock_shutdown(smcsock_socket* socket, int how) {
   if (how < SHUT_RD || how > SHUT_RDWR) return Finish(-EINVAL);
   const Socket::Hold hold(
       entry->socket(), Reason::kShutdown,
-      how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kKernel);
+      how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kEndNow);
   return Finish(static_cast<int>(sys::Call(SYS_shutdown, entry->fd, how)));
 }
 

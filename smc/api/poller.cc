@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/api/handles.h"
 #include "smc/process/descriptors.h"
@@ -32,7 +32,7 @@ int Control(const Entry& poller, int operation, int fd, epoll_event event) {
       sys::Call(SYS_epoll_ctl, poller.fd, operation, fd, &event);
   if (auto* inner = FdTable::Get<EpollSet>(fd);
       inner != nullptr && result == 0) {
-    inner->Expose();
+    inner->MarkNested();
   }
   return static_cast<int>(result);
 }
@@ -75,7 +75,7 @@ int smcsock_poller_watch(smcsock_poller* poller, smcsock_socket* socket,
   if (set == nullptr || member == nullptr) return -1;
   const int result = Watch(*set, member->fd, events, tag);
   if (result <= 0) return Finish(result);
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   std::erase_if(member->pollers, [poller](smcsock_poller* other) {
     return other == poller || Find(other) == nullptr;
@@ -99,7 +99,7 @@ int smcsock_poller_wait(smcsock_poller* poller, smcsock_event* events,
   if (events == nullptr || capacity <= 0) return Finish(-EINVAL);
   std::array<epoll_event, kMost> space;
   const std::span found = std::span(space).first(std::min(capacity, kMost));
-  EpollSet::RefreshExposed();
+  EpollSet::RefreshNested();
   const int count = SetOf(*set).Wait(
       set->fd, found, timeout_ms < 0 ? kNever : timeout_ms * kMillisecond,
       nullptr, [&] {
@@ -115,7 +115,7 @@ int smcsock_poller_wait(smcsock_poller* poller, smcsock_event* events,
 int smcsock_poller_fd(smcsock_poller* poller) {
   const Entry* set = Find(poller);
   if (set == nullptr) return -1;
-  SetOf(*set).Expose();
+  SetOf(*set).MarkNested();
   return set->fd;
 }
 

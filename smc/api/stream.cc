@@ -8,7 +8,7 @@
 #include <memory>
 #include <utility>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/io/quick.h"
 #include "smc/io/transfer.h"
@@ -28,13 +28,13 @@ int BlockingFlag(const Timeout& timeout) {
 }
 
 void Replace(RingLoan& loan, RingLoan next = {}) {
-  const Section section;
+  const SignalDeferral deferral;
   loan = std::move(next);
 }
 
 MutableBytes Provide(std::vector<std::byte>& buffer, size_t size) {
   if (buffer.size() < size) {
-    const Section section;
+    const SignalDeferral deferral;
     buffer.resize(size);
   }
   return {buffer.data(), size};
@@ -42,7 +42,7 @@ MutableBytes Provide(std::vector<std::byte>& buffer, size_t size) {
 
 void Free(std::vector<std::byte>& buffer) {
   if (buffer.empty()) return;
-  const Section section;
+  const SignalDeferral deferral;
   std::vector<std::byte>().swap(buffer);
 }
 

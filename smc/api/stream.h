@@ -20,7 +20,7 @@ namespace smcsock::api {
 // Waits for poll `events` on any descriptor. Returns 0, -EAGAIN or -EINTR.
 int WaitFor(int fd, int16_t events, Timeout& timeout);
 
-// Destroy either class inside a Section.
+// Destroy either class inside a SignalDeferral.
 class alignas(kCacheLine) Sender {
  public:
   Sender(Socket& socket, int fd) : socket_(socket), fd_(fd) {}

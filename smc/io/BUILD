@@ -1,16 +1,12 @@
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 cc_library(
     name = "buffers",
     srcs = ["buffers.cc"],
     hdrs = ["buffers.h"],
+    visibility = ["//smc:above_io"],
     deps = [
         "//base:bytes",
         "//base:mapping",
-        "//base:section",
+        "//base:signal_deferral",
         "//base:sys",
     ],
 )
@@ -30,39 +26,18 @@ cc_library(
         "void_on_close.h",
         "zero_copy.h",
     ],
-    visibility = [
-        "//preload:__pkg__",
-        "//smc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//smc:above_io"],
     deps = [
         ":buffers",
         "//base:bytes",
         "//base:clock",
         "//base:mapping",
-        "//base:section",
+        "//base:signal_deferral",
         "//base:sys",
+        "//smc/progress:upgrade_request",
         "//smc/socket",
-        "//smc/socket:tcp",
         "//smc/state:publisher",
+        "//smc/tcp",
         "//smc/wait",
-    ],
-)
-
-cc_test(
-    name = "transfer_test",
-    srcs = ["transfer_test.cc"],
-    linkstatic = True,
-    deps = [
-        ":io",
-        "//base:clock",
-        "//base:section",
-        "//base:settings",
-        "//base:sys",
-        "//smc/process",
-        "//smc/socket",
-        "//smc/socket:test_connection",
-        "//smc/state:publisher",
-        "@gtest",
     ],
 )

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 
 namespace smcsock {
@@ -23,8 +23,9 @@ bool Buffers::Valid(const iovec* pieces, size_t count) {
 
 int64_t CallWithMessage(int64_t number, int fd, msghdr& message, int flags) {
   // Under a lock the call does not block, and must not be cancelled.
-  return Section::Inside() ? sys::Call(number, fd, &message, flags)
-                           : sys::CallCancellable(number, fd, &message, flags);
+  return SignalDeferral::Inside()
+             ? sys::Call(number, fd, &message, flags)
+             : sys::CallCancellable(number, fd, &message, flags);
 }
 
 int64_t Buffers::Transfer(size_t limit, bool& whole,

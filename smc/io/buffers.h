@@ -89,7 +89,7 @@ class Buffers {
   size_t remaining_ = 0;
 };
 
-// sendmsg or recvmsg. Outside a Section it is a cancellation point.
+// sendmsg or recvmsg. Outside a SignalDeferral it is a cancellation point.
 int64_t CallWithMessage(int64_t number, int fd, msghdr& message, int flags);
 
 // What sendfile sends: part of a regular file.

@@ -6,7 +6,7 @@
 
 #include "base/sys.h"
 #include "smc/io/void_on_close.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock {
 
@@ -29,13 +29,13 @@ int64_t Call::HandBackFor(KernelCall kernel, Socket::Need need,
 }
 
 int Call::TakeErrorLocking() const {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(socket.tx().mutex);
   return Closed() ? 0 : socket.TakeError();
 }
 
 void Call::KeepError(int error) const {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(socket.tx().mutex);
   if (!Closed()) socket.KeepError(error);
 }
@@ -61,10 +61,10 @@ bool Call::StartTimeout(int16_t events) {
 }
 
 int64_t Call::Resume(int16_t events, absl::FunctionRef<int64_t()> attempt) {
-  const Section section;
+  const SignalDeferral deferral;
   for (bool noisy = false;;) {
     const int64_t count = attempt();
-    signalled |= Section::Signalled();
+    signalled |= SignalDeferral::Signalled();
     if (count != -EAGAIN || !StartTimeout(events)) return count;
     if (signalled) return -EINTR;
     if (TimeLeft(deadline) <= 0) return count;
@@ -74,9 +74,10 @@ int64_t Call::Resume(int16_t events, absl::FunctionRef<int64_t()> attempt) {
         std::min(TimeLeft(deadline), noisy ? kMillisecond : kNever);
     pollfd entry{.fd = noisy ? -1 : fd, .events = events};
     const int64_t ready = sys::CallCancellable(
-        SYS_ppoll, &entry, 1, Section::SleepTimeout(limit), nullptr);
+        SYS_ppoll, &entry, 1, SignalDeferral::SleepTimeout(limit), nullptr);
     noisy = ready > 0 && (entry.revents & ~(POLLERR | POLLPRI)) == 0;
-    if (Section::Signalled() || (ready == -EINTR && !Section::routes_signals))
+    if (SignalDeferral::Signalled() ||
+        (ready == -EINTR && !SignalDeferral::routes_signals))
       return -EINTR;
     if (Closed()) return -EBADF;
   }

@@ -13,8 +13,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "smc/io/buffers.h"
+#include "smc/progress/upgrade_request.h"
 #include "smc/socket/lease.h"
 #include "smc/socket/socket.h"
 #include "smc/state/publisher.h"
@@ -54,8 +55,12 @@ struct Call {
   int64_t AfterClose(KernelCall kernel) const;
   // Hands back and runs `kernel`, for a call that rings cannot serve.
   int64_t HandBackFor(KernelCall kernel,
-                      Socket::Need need = Socket::Need::kKernel,
+                      Socket::Need need = Socket::Need::kEndNow,
                       Reason reason = Reason::kRareCall) const;
+  // After a data call through the kernel, whose result is `count`.
+  void AfterTcp(int64_t count, bool wrote) const {
+    if (socket.AfterTcp(count, wrote)) RequestUpgrade(socket);
+  }
   // Like the socket's own. False if it waited, and is Closed() by now.
   [[nodiscard]] bool Claim() const { return !socket.Claim() || !Closed(); }
   // Like the socket's own, unless it is Closed().
@@ -77,7 +82,8 @@ struct Call {
   }
 
   // Waits for the lease. Returns the call's result if that ends it; otherwise
-  // the caller leaves its Section, so that handlers run, and tries again.
+  // the caller leaves its SignalDeferral, so that handlers run, and tries
+  // again.
   template <typename Predicate>
   std::optional<int64_t> Wait(Socket::Side& side, Lease& lease, uint32_t epoch,
                               Predicate ready) {
@@ -86,11 +92,12 @@ struct Call {
     waited = true;
     const Waited outcome = Await(lease, epoch, deadline, ready);
     if (outcome == Waited::kTimedOut) return Fail(EAGAIN);
-    if (outcome == Waited::kLookAgain && !Section::Signalled())
+    if (outcome == Waited::kLookAgain && !SignalDeferral::Signalled())
       return std::nullopt;
     // A socket with a timeout is never restarted.
-    const bool restarts = Section::Signalled() && Section::Restarts() &&
-                          timeout == kNever && total == 0;
+    const bool restarts = SignalDeferral::Signalled() &&
+                          SignalDeferral::Restarts() && timeout == kNever &&
+                          total == 0;
     return restarts ? std::nullopt : std::optional(Fail(EINTR));
   }
 

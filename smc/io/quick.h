@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "smc/io/call.h"
 #include "smc/socket/lease.h"
 #include "smc/socket/socket.h"
@@ -37,7 +37,7 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
       (flags & ~kQuickFlags) != 0) {
     return false;
   }
-  const Section section;
+  const SignalDeferral deferral;
   {
     const Lock lock(socket.tx().mutex);
     Lease* lease = SteadyLease(socket, fd);
@@ -49,7 +49,7 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
     std::memcpy(space.data(), data, size);
     if (!lease->Commit(size)) return false;
     CountRingBytes(*lease, socket.record().sent, size);
-    lease->Touch();
+    lease->MarkActive();
     if (!lease->ReaderHasCut()) [[likely]] {
       return true;
     }
@@ -63,7 +63,7 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
                                                   void* data, size_t size,
                                                   int flags) {
   if (!socket.rx().gate.closed() || (flags & ~kQuickFlags) != 0) return 0;
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(socket.rx().mutex);
   Lease* lease = SteadyLease(socket, fd);
   if (lease == nullptr) return 0;
@@ -73,7 +73,7 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
   std::memcpy(data, bytes.data(), size);
   if (!lease->Consume(size)) return 0;
   CountRingBytes(*lease, socket.record().received, size);
-  lease->Touch();
+  lease->MarkActive();
   return size;
 }
 

@@ -5,7 +5,7 @@
 #include "base/sys.h"
 #include "smc/io/call.h"
 #include "smc/io/transfer.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock {
 namespace {
@@ -48,7 +48,7 @@ Stop Drain(Call& call, Lease& lease, Buffers& buffers) {
         return Stop::kChanged;
       }
       CountRingBytes(lease, call.socket.record().received, size);
-      lease.Touch();
+      lease.MarkActive();
     }
     position += size;
     call.total += size;
@@ -141,7 +141,7 @@ std::optional<int64_t> Persist(Call& call, Lease& lease, Buffers& buffers,
 
 // Returns the call's result, or null to start over.
 std::optional<int64_t> ReceiveOnLease(Call& call, Buffers& buffers) {
-  const Section section;
+  const SignalDeferral deferral;
   std::shared_ptr<Lease> held;
   int error = 0;
   Stop stop = Stop::kEmpty;
@@ -216,7 +216,7 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
                        : call.total + count;
     }
     const bool was_leased = socket.leased();
-    if ((flags & MSG_PEEK) == 0 || count <= 0) socket.AfterTcp(count, false);
+    if ((flags & MSG_PEEK) == 0 || count <= 0) call.AfterTcp(count, false);
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
     call.total += count;
     if (count > 0 && !by_kernel && !Satisfied(call, buffers)) continue;
@@ -235,7 +235,7 @@ int64_t CountUnread(const Call& call, KernelCall kernel) {
   Socket& socket = call.socket;
   if (!call.Claim()) return -EBADF;
   while (socket.rx().gate.closed()) {
-    const Section section;
+    const SignalDeferral deferral;
     for (int look = 0; look < 2; ++look) {
       bool resending = false;
       {

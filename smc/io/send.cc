@@ -47,7 +47,7 @@ int64_t Fill(Call& call, Lease& lease, Source& source) {
     }
     call.total += copied;
     CountRingBytes(lease, call.socket.record().sent, copied);
-    lease.Touch();
+    lease.MarkActive();
   }
   return 0;
 }
@@ -55,7 +55,7 @@ int64_t Fill(Call& call, Lease& lease, Source& source) {
 // Returns the call's result, or null to start over.
 template <typename Source>
 std::optional<int64_t> SendOnLease(Call& call, Source& source) {
-  const Section section;
+  const SignalDeferral deferral;
   Socket& socket = call.socket;
   std::shared_ptr<Lease> held;
   uint32_t epoch = 0;
@@ -98,7 +98,7 @@ std::optional<int64_t> SendOnLease(Call& call, Source& source) {
     if (lease.CanGrow() && lease.link().HasRoom()) {
       socket.trigger().Outgrew(lease.tx_size(),
                                call.total + source.remaining());
-      socket.BeginHandBack(Socket::Need::kEnd, Reason::kResizing);
+      socket.BeginHandBack(Socket::Need::kEndLazily, Reason::kResizing);
       return std::nullopt;
     }
   }
@@ -142,7 +142,7 @@ int64_t SendPiece(Call& call, FilePart& part, Pieces& pieces) {
       return SendPiece(call, copy, pieces);
     });
   }
-  const Section section;
+  const SignalDeferral deferral;
   std::optional<Lock> lock;
   if (!pieces.sole_thread) lock.emplace(call.socket.tx().mutex);
   return call.Closed() ? -EBADF
@@ -178,7 +178,7 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
              : resumed ? call.Resume(POLLOUT, send)
                        : send();
     });
-    if (socket.generation() == call.generation) socket.AfterTcp(count, true);
+    if (socket.generation() == call.generation) call.AfterTcp(count, true);
     if (count == -EBADF && !by_kernel && call.Closed()) {
       return call.AfterClose(kernel);
     }
@@ -202,7 +202,7 @@ int64_t SendByKernel(const Call& call, KernelCall kernel) {
     if (held < 0) return held;
   }
   // What a dead peer has left in the ring can stay there.
-  return call.HandBackFor(kernel, Socket::Need::kEnd);
+  return call.HandBackFor(kernel, Socket::Need::kEndLazily);
 }
 
 int64_t Send(Call call, Buffers buffers, KernelCall kernel) {
@@ -218,7 +218,7 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
     if (!call.Claim()) return -EBADF;
     if (Gate::Pass pass(socket.tx().gate); pass) {
       const int64_t count = pass.Use(kernel);
-      socket.AfterTcp(count, true);
+      call.AfterTcp(count, true);
       return count;
     }
   }
@@ -249,7 +249,7 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
 
 int64_t CountUnconsumed(const Call& call, KernelCall kernel) {
   if (!call.socket.leased()) return kernel();
-  const Section section;
+  const SignalDeferral deferral;
   // Under the lock, or bytes that are re-sent meanwhile would be in no count.
   const Lock lock(call.socket.tx().mutex);
   const int64_t count = kernel();

@@ -16,7 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "smc/io/call.h"
 #include "smc/socket/watch_list.h"
 
@@ -28,7 +28,7 @@ class VoidOnClose final : private Watcher {
  public:
   VoidOnClose(const Call& call, msghdr& message)
       : call_(call), message_(message) {
-    const Section section;
+    const SignalDeferral deferral;
     call.socket.watchers().AddSleeper(*this);
     OnNews(0);
   }
@@ -39,7 +39,7 @@ class VoidOnClose final : private Watcher {
  private:
   struct Leave {
     void operator()() const {
-      const Section section;
+      const SignalDeferral deferral;
       self->call_.socket.watchers().RemoveSleeper(*self);
     }
     VoidOnClose* self;

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "smc/io/call.h"
 #include "smc/socket/lease.h"
 
 namespace smcsock {
 
 RingLoan Reserve(Socket& socket, size_t size) {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(socket.tx().mutex);
   Lease* lease = socket.lease();
   if (lease == nullptr || lease->tx_path() != Lease::Path::kRing) return {};
@@ -19,7 +19,7 @@ RingLoan Reserve(Socket& socket, size_t size) {
 }
 
 bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
-  const Section section;
+  const SignalDeferral deferral;
   {
     const Lock lock(socket.tx().mutex);
     Lease* lease = socket.lease();
@@ -29,7 +29,7 @@ bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
       return false;
     }
     CountRingBytes(*lease, socket.record().sent, size);
-    lease->Touch();
+    lease->MarkActive();
     if (!lease->ReaderHasCut()) return true;
   }
   socket.Advance();
@@ -37,7 +37,7 @@ bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
 }
 
 RingLoan View(Socket& socket) {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(socket.rx().mutex);
   Lease* lease = socket.lease();
   if (lease == nullptr || lease->rx_path() != Lease::Path::kRing) return {};
@@ -49,7 +49,7 @@ RingLoan View(Socket& socket) {
 }
 
 bool Consume(Socket& socket, const RingLoan& loan, size_t size) {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(socket.rx().mutex);
   Lease* lease = socket.lease();
   if (lease == nullptr || lease != loan.lease.get() || !lease->steady() ||
@@ -57,7 +57,7 @@ bool Consume(Socket& socket, const RingLoan& loan, size_t size) {
     return false;
   }
   CountRingBytes(*lease, socket.record().received, size);
-  lease->Touch();
+  lease->MarkActive();
   return true;
 }
 

@@ -14,7 +14,7 @@
 namespace smcsock {
 
 // Part of a ring. It stays mapped, and is not reused, while this is held, even
-// after a hand-back. Release it inside a Section.
+// after a hand-back. Release it inside a SignalDeferral.
 struct RingLoan {
   MutableBytes bytes;
   uint64_t position = 0;

@@ -1,12 +1,8 @@
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 cc_library(
     name = "handover",
     srcs = ["handover.cc"],
     hdrs = ["handover.h"],
+    visibility = ["//smc:above_lease"],
 )
 
 cc_library(
@@ -16,6 +12,7 @@ cc_library(
         "ring_header.h",
         "ring_pair.h",
     ],
+    visibility = ["//smc:above_lease"],
     deps = [
         "//base:bytes",
         "//base:mapping",
@@ -24,6 +21,7 @@ cc_library(
         "//linkgroup:link",
         "//linkgroup:ring_pool",
         "//smc/protocol:cdc",
+        "//smc/ring:event_source",
     ],
 )
 
@@ -34,7 +32,6 @@ cc_library(
     hdrs = ["handover_model.h"],
     # Millions of states on one thread: TSan would add only minutes.
     copts = ["-fno-sanitize=thread"],
-    visibility = ["//visibility:private"],
     deps = [":handover"],
 )
 

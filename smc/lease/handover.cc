@@ -13,7 +13,7 @@ void Handover::OnShortResend() {
 }
 
 void Handover::OnReaderCut(uint64_t consumed) {
-  Want(Need::kEnd);
+  Want(Need::kEndLazily);
   if (reader_cut_ || tx_ > Tx::kAsking) return;
   reader_cut_ = true;
   cut_ = consumed;
@@ -66,10 +66,10 @@ Handover::Step Handover::NextTx(const Facts& facts) const {
 }
 
 Handover::Step Handover::NextRx(const Facts& facts) const {
-  const bool urgent = need_ >= Need::kKernel;
+  const bool urgent = need_ >= Need::kEndNow;
   switch (rx_) {
     case Rx::kTcp:
-      if (need_ >= Need::kEnd || gone_ || resent_) return Step::kFinishRx;
+      if (need_ >= Need::kEndLazily || gone_ || resent_) return Step::kFinishRx;
       return facts.may_grant ? Step::kGrant : Step::kNone;
     case Rx::kOpen:
       if (resent_ && !final_) return Step::kFinishRx;
@@ -118,7 +118,7 @@ void Handover::Did(Step step, const Facts& facts) {
       break;
     case Step::kCutRx:
       rx_ = Rx::kCut;
-      Want(Need::kEnd);
+      Want(Need::kEndLazily);
       break;
     case Step::kFinishRx:
       rx_ = Rx::kDone;
@@ -127,7 +127,7 @@ void Handover::Did(Step step, const Facts& facts) {
       tx_ = Tx::kDone;
       // As on TCP, what a dead peer had sent is still read before the error.
       // The reset empties TCP's queue, so that holds only past those bytes.
-      if (fault_ || need_ >= Need::kKernel || rx_ != Rx::kOpen ||
+      if (fault_ || need_ >= Need::kEndNow || rx_ != Rx::kOpen ||
           !facts.in_ring || !facts.unread || !gone_) {
         rx_ = Rx::kDone;
       } else {

@@ -22,8 +22,8 @@ class Handover {
   enum class Need : uint8_t {
     kNothing,
     kStopSending,  // For shutdown: the other direction carries on.
-    kEnd,          // Both directions, each when its writer gets to it.
-    kKernel,       // Both, now: the kernel is about to read the socket.
+    kEndLazily,    // Both directions, each when its writer gets to it.
+    kEndNow,       // Both, now: the kernel is about to read the socket.
     kDiscard,      // Both, now: nobody will read the socket again.
   };
 

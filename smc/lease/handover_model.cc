@@ -214,7 +214,7 @@ bool Turn::Possible(Move move) const {
              in_.acknowledged < in_.consumed;
     case Move::kReturn:
       return idle && self_.waiting &&
-             (self_.wanted >= Need::kKernel ? handover_.done()
+             (self_.wanted >= Need::kEndNow ? handover_.done()
                                             : handover_.tx() == Tx::kDone);
     case Move::kRead:
       return idle && Reading();
@@ -258,7 +258,7 @@ void Turn::Make(Move move) {
     case Move::kAdvance:
     case Move::kGlance:
       // The two ends do not learn of a failure at the same moment.
-      if (move == Move::kAdvance && world_.link_failed) End(Need::kEnd);
+      if (move == Move::kAdvance && world_.link_failed) End(Need::kEndLazily);
       return Advance(move == Move::kAdvance);
     case Move::kTakeNotice:
       return TakeNotice();
@@ -313,14 +313,15 @@ void Turn::Make(Move move) {
 bool Turn::IsSettled() const {
   // After an error, the lease may last until the socket is closed.
   if (self_.dead || in_.outcome == Ending::kReset) return true;
-  if (handover_.need() >= Need::kEnd && !handover_.done()) return false;
+  if (handover_.need() >= Need::kEndLazily && !handover_.done()) return false;
   if (peer_.finished && !self_.finished && Reading()) return false;
   return !Reading() || (in_.read == in_.written && !TcpEnded());
 }
 
 void Turn::Tell(Word word, uint8_t position) {
   if (peer_.finished) return;
-  const bool whole = word != Word::kGone && handover_.need() >= Need::kEnd;
+  const bool whole =
+      word != Word::kGone && handover_.need() >= Need::kEndLazily;
   *std::ranges::find(out_.notices, Word::kNone, &Notice::word) = {
       word, position, whole};
 }
@@ -348,7 +349,8 @@ void Turn::CloseSocket() {
 
 void Turn::End(Need need) {
   if (need <= handover_.need()) return;
-  const bool told_half = handover_.need() < Need::kEnd && need >= Need::kEnd &&
+  const bool told_half = handover_.need() < Need::kEndLazily &&
+                         need >= Need::kEndLazily &&
                          handover_.tx() == Tx::kDone;
   handover_.Want(need);
   if (told_half && handover_.rx() != Rx::kDone) Tell(Word::kAsk);
@@ -371,7 +373,7 @@ void Turn::Advance(bool check_tcp) {
     if (cut) handover_.OnWriterCut();
     if (cut && in_.resent) handover_.OnResent();
     if (cut || handover_.peer_gone() || input) LoadProduced();
-    if (out_.reader_cut) handover_.Want(Need::kEnd);
+    if (out_.reader_cut) handover_.Want(Need::kEndLazily);
   }
   if (Started() && handover_.rx() == Rx::kOpen && !in_.in_ring) {
     in_.in_ring = in_.tcp_read == in_.start;
@@ -380,7 +382,7 @@ void Turn::Advance(bool check_tcp) {
     }
   }
   if (reading && (ended || (in_.in_ring && input))) handover_.OnTcpInput();
-  if (over) End(Need::kEnd);
+  if (over) End(Need::kEndLazily);
   self_.advancing = true;
   Settle();
 }
@@ -445,12 +447,12 @@ bool Turn::Perform() {
     case Step::kCutRx:
       if (mapped_) in_.cut = in_.reader_cut = true;
       if (mapped_) LoadProduced();
-      handover_.Want(Need::kEnd);
+      handover_.Want(Need::kEndLazily);
       Tell(Word::kCut, in_.consumed);
       break;
     case Step::kFinishRx:
       in_.abandoned = mapped_ && world_.troubled && Unread() && !in_.resent &&
-                      self_.wanted == Need::kKernel && !handover_.peer_gone();
+                      self_.wanted == Need::kEndNow && !handover_.peer_gone();
       break;
     case Step::kReset: {
       const bool as_on_tcp =
@@ -513,7 +515,7 @@ void Turn::TakeNotice() {
     case Word::kNone:
       break;
   }
-  if (notice.whole) End(Need::kEnd);
+  if (notice.whole) End(Need::kEndLazily);
   Advance();
 }
 
@@ -585,7 +587,7 @@ void Turn::Conclude(Ending outcome) {
     excused_ = in_.abandoned && peer_.dead;
     if (!excused_) flaw_ = Flaw::kEarlyEnd;
   } else if (mapped_ && peer_.dead && !world_.troubled && out_.written == 0 &&
-             self_.wanted < Need::kKernel) {
+             self_.wanted < Need::kEndNow) {
     flaw_ = Flaw::kLostToDeath;
   }
 }
@@ -609,7 +611,7 @@ void Forget(World& world, int writer) {
     flow.cut = false;
   }
   if (sender.finished) flow.reader_cut = false;
-  if (sender.finished && !sender.waiting && sender.wanted == Need::kEnd) {
+  if (sender.finished && !sender.waiting && sender.wanted == Need::kEndLazily) {
     sender.wanted = Need::kNothing;
   }
 }

@@ -18,7 +18,7 @@ using ::testing::Key;
 using enum Handover::Need;
 
 std::vector<Handover::Need> Anything() {
-  return {kStopSending, kEnd, kKernel, kDiscard};
+  return {kStopSending, kEndLazily, kEndNow, kDiscard};
 }
 
 // The parameter says whether rings are mapped.
@@ -59,7 +59,7 @@ TEST_P(HandoverTest, ReaderWantsAnything) {
 TEST_P(HandoverTest, HandBacksCross) {
   const Findings findings =
       Check({.bytes = {2, 0},
-             .wants = {{{kStopSending, kDiscard}, {kKernel, kDiscard}}},
+             .wants = {{{kStopSending, kDiscard}, {kEndNow, kDiscard}}},
              .death = true,
              .timeouts = true},
             200'000);
@@ -71,7 +71,7 @@ TEST_P(HandoverTest, BothEndsWrite) {
   Check(
       {.bytes = {1, 1}, .wants = {{{kStopSending}, {kDiscard}}}, .death = true},
       50'000);
-  Check({.bytes = {1, 1}, .wants = {{{kKernel}, {kKernel}}}, .death = true},
+  Check({.bytes = {1, 1}, .wants = {{{kEndNow}, {kEndNow}}}, .death = true},
         50'000);
 }
 
@@ -92,7 +92,7 @@ TEST_P(HandoverTest, LinkFailureAloneNeverResets) {
 
 TEST_P(HandoverTest, ResendFails) {
   Check({.bytes = {2, 0},
-         .wants = {{{kDiscard}, {kKernel}}},
+         .wants = {{{kDiscard}, {kEndNow}}},
          .failed_resend = true},
         10'000);
 }
@@ -136,7 +136,7 @@ TEST(HandoverModelTest, FindsSeededMistakes) {
     SCOPED_TRACE(static_cast<int>(seed.mistake));
     const Findings findings = Explore({.mapped = seed.mapped,
                                        .bytes = {2, 0},
-                                       .wants = {{{kEnd}, {kKernel}}},
+                                       .wants = {{{kEndLazily}, {kEndNow}}},
                                        .death = true,
                                        .mistake = seed.mistake});
     EXPECT_THAT(findings.flaws, Contains(Key(seed.flaw)));

@@ -109,7 +109,7 @@ size_t RingPair::FetchMore(size_t known) {
   // it. A reader that keeps catching up does better to let bytes gather.
   if (following() && known == 0 &&
       consumed_ - std::exchange(last_fetch_, consumed_) - 1 < kWorthALook) {
-    for (int i = 0; i < kGatheringPauses; ++i) sys::Pause();
+    for (int i = 0; i < kGatheringPauses; ++i) sys::Relax();
   }
   link_->Poll();
   return Available();

@@ -22,6 +22,7 @@
 #include "linkgroup/ring_pool.h"
 #include "smc/lease/ring_header.h"
 #include "smc/protocol/cdc.h"
+#include "smc/ring/event_source.h"
 
 namespace smcsock {
 
@@ -50,7 +51,7 @@ class RingPair : public linkgroup::Subscriber {
   void Connect(Remote remote, size_t rx_size);
 
   linkgroup::Link& link() const { return *link_; }
-  const std::shared_ptr<linkgroup::Link>& shared_link() const { return link_; }
+  const EventSource& events() const { return events_; }
   bool mapped() const { return mapped_; }
   const std::shared_ptr<linkgroup::Ring>& ring() const { return ring_; }
   const std::shared_ptr<linkgroup::Ring>& staging() const {
@@ -246,6 +247,7 @@ class RingPair : public linkgroup::Subscriber {
 
   const std::shared_ptr<linkgroup::Link> link_;
   const std::shared_ptr<linkgroup::Ring> ring_;
+  const EventSource events_{link_};
   const bool mapped_;
   RingHeader* const rx_header_;
   std::byte* const rx_data_;

@@ -1,8 +1,3 @@
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 cc_library(
     name = "process",
     srcs = [
@@ -15,27 +10,43 @@ cc_library(
         "process.h",
         "summary.h",
     ],
-    visibility = [
-        "//preload:__pkg__",
-        "//smc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//smc:above_process"],
     deps = [
         "//base:allocator",
         "//base:private_fd",
         "//base:reason",
-        "//base:section",
         "//base:settings",
+        "//base:signal_deferral",
         "//base:sys",
         "//smc/progress:acceptors",
         "//smc/progress:engine",
+        "//smc/progress:upgrade_request",
         "//smc/rendezvous:socket_owner",
         "//smc/rendezvous/remote",
         "//smc/socket",
         "//smc/socket:fd_table",
-        "//smc/socket:ownership",
-        "//smc/socket:tcp",
         "//smc/state:publisher",
+        "//smc/tcp",
+        "//smc/tcp:ownership",
         "//smc/wait",
+    ],
+)
+
+cc_test(
+    name = "transfer_test",
+    size = "small",
+    srcs = ["transfer_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":process",
+        "//base:clock",
+        "//base:settings",
+        "//base:signal_deferral",
+        "//base:sys",
+        "//smc/io",
+        "//smc/socket",
+        "//smc/state:publisher",
+        "//smc/tcp:test_connection",
+        "@gtest",
     ],
 )

@@ -9,13 +9,15 @@
 
 #include "base/allocator.h"
 #include "base/private_fd.h"
-#include "base/section.h"
+#include "base/settings.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/process/process.h"
 #include "smc/progress/acceptors.h"
+#include "smc/progress/upgrade_request.h"
 #include "smc/socket/fd_table.h"
-#include "smc/socket/ownership.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/ownership.h"
+#include "smc/tcp/tcp.h"
 #include "smc/wait/epoll_set.h"
 
 namespace smcsock::descriptors {
@@ -38,7 +40,7 @@ T* Track(int fd) {
   if (FdTable::Get(fd) != nullptr) Close(fd, [] { return 0; });
   if (fd >= FdTable::kSize || MemoryIsShort()) return nullptr;
   process::Start();
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   T* object = nullptr;
   if (Spares<T>().empty()) {
@@ -73,7 +75,7 @@ bool Unbind(int fd, T& object) {
 }
 
 void ForgetSet(int fd, EpollSet& set) {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   if (FdTable::Get(fd) != &set || !Unbind(fd, set)) return;
   set.Retire();
@@ -82,7 +84,7 @@ void ForgetSet(int fd, EpollSet& set) {
 
 // Returns whether the socket lives on under another descriptor.
 bool ForgetSocket(int fd, Socket& socket) {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   if (FdTable::Get(fd) != &socket) return false;
   const bool last = Unbind(fd, socket);
@@ -109,7 +111,7 @@ class Closing {
     bool last = false;
     bool stays_registered = false;
     {
-      const Section section;
+      const SignalDeferral deferral;
       const Lock lock(FdTable::mutex());
       if (FdTable::Get(fd) != &socket) return;
       last = socket.descriptors == 1;
@@ -122,7 +124,7 @@ class Closing {
     // The kernel keeps that registration, under a number that we cannot name.
     if (stays_registered) socket.Pin(Reason::kRareCall, false);
     hold_.emplace(socket, last ? Reason::kShutdown : Reason::kRareCall,
-                  last ? socket.NeedForClose() : Socket::Need::kKernel,
+                  last ? socket.NeedForClose() : Socket::Need::kEndNow,
                   /*claim=*/false);
     if (ForgetSocket(fd, socket)) {
       survivor_ = &socket;
@@ -153,6 +155,12 @@ void PinFromVforkChild(int fd, Reason reason) {
 
 Socket* OnSocket(int fd) { return TrackSocket(fd); }
 
+void OnConnected(Socket& socket, Socket::Role role) {
+  if (socket.connected()) return;
+  socket.OnConnected(role);
+  if (settings().upgrade == UpgradePolicy::kEager) RequestUpgrade(socket);
+}
+
 Socket* OnAccept(int listener, int fd) {
   if (!process::Tracking()) return nullptr;
   if (FdTable::Get<Socket>(listener) == nullptr) {
@@ -161,7 +169,7 @@ Socket* OnAccept(int listener, int fd) {
     Track<Socket>(listener);
   }
   Socket* socket = TrackSocket(fd);
-  if (socket != nullptr) socket->OnConnected(Socket::Role::kAcceptor);
+  if (socket != nullptr) OnConnected(*socket, Socket::Role::kAcceptor);
   return socket;
 }
 
@@ -186,6 +194,7 @@ Socket* OnReceived(int fd) {
   Socket* socket = TrackSocket(fd);
   if (socket == nullptr) return nullptr;
   socket->MarkShared();
+  // It may be only passing through, so even the eager policy waits for traffic.
   socket->OnConnected(Socket::Role::kReceived);
   return socket;
 }
@@ -215,7 +224,7 @@ void OnDuplicate(int fd, int copy) {
   if (tracked == nullptr) return;
   if (copy <= STDERR_FILENO) Pin(fd, Reason::kStdio);
   if (copy >= FdTable::kSize) return Pin(fd, Reason::kUnseen);
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   if (FdTable::Get(fd) != tracked) return;
   ++tracked->descriptors;
@@ -233,7 +242,7 @@ int Replace(int fd, int target, absl::FunctionRef<int()> duplicate) {
   int result = 0;
   {
     const Closing closing(target);
-    const Section section;
+    const SignalDeferral deferral;
     const Lock lock(PrivateFd::opening_mutex());
     result = duplicate();
   }

@@ -14,6 +14,7 @@ namespace smcsock::descriptors {
 
 // `fd` is a TCP socket that is not connected yet.
 Socket* OnSocket(int fd);
+void OnConnected(Socket& socket, Socket::Role role);
 // Does nothing unless the listener is TCP.
 Socket* OnAccept(int listener, int fd);
 // `fd` came from elsewhere, and other processes may have it too. Does nothing

@@ -9,8 +9,8 @@
 
 #include "base/allocator.h"
 #include "base/private_fd.h"
-#include "base/section.h"
 #include "base/settings.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/summary.h"
@@ -64,11 +64,11 @@ void HandBackEach(Reason reason, NeedOf need) {
 }
 
 void HandBackForKernel(Reason reason) {
-  HandBackEach(reason, [](Socket&) { return Need::kKernel; });
+  HandBackEach(reason, [](Socket&) { return Need::kEndNow; });
 }
 
 void StopEngine() {
-  const Section section;
+  const SignalDeferral deferral;
   Engine::Get().Stop();
 }
 
@@ -93,7 +93,7 @@ void PinInheritable() {
 }
 
 void BeforeFork() {
-  Section::Enter();
+  SignalDeferral::Enter();
   FdTable::mutex().lock();
   ForEachSocket([](Socket& socket) { socket.BeforeFork(); });
   ForEachSet([](EpollSet& set) { set.BeforeFork(); });
@@ -105,11 +105,11 @@ void AfterForkInParent() {
   allocator_mutex.unlock();
   PrivateFd::opening_mutex().unlock();
   FdTable::mutex().unlock();
-  Section::Leave();
+  SignalDeferral::Leave();
 }
 
 void OnMainThreadExit(void* /*unused*/) {
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   main_has_exited = true;
   if (Started()) Engine::Get().WatchForLastThread(HandBackForExit);
@@ -146,7 +146,7 @@ void WatchMainThread() {
 void Start() {
   if (Started()) return;
   RegisterForkHandlers();
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   if (Started()) return;
   Engine::Install();
@@ -176,7 +176,7 @@ void AfterForkInChild() {
   PrivateFd::CloseAllAfterFork();
   main_has_exited = false;
   WatchMainThread();
-  if (!Started()) return Section::Leave();
+  if (!Started()) return SignalDeferral::Leave();
   if (Tracking()) own_pid = static_cast<pid_t>(sys::Call(SYS_getpid));
   exited = false;
   Socket::upgrades_suspended = lasting_suspensions.load();
@@ -188,10 +188,10 @@ void AfterForkInChild() {
   Engine::Install();
   ForEachSocket([](Socket& socket) { socket.ResetAfterFork(); });
   ForEachSet([](EpollSet& set) { set.ResetAfterFork(); });
-  Section::Leave();
+  SignalDeferral::Leave();
 }
 
-Pause::Pause(For purpose) : purpose_(purpose) {
+Suspension::Suspension(For purpose) : purpose_(purpose) {
   if (!Started() || !Tracking()) return;
   if (purpose == For::kExec || purpose == For::kSpawn) PinInheritable();
   if (purpose == For::kSpawn || InVforkChild()) return;
@@ -207,7 +207,7 @@ Pause::Pause(For purpose) : purpose_(purpose) {
   // Afterwards we could not reach the owner of a socket that we share.
   if (purpose == For::kNamespace)
     ForEachSocket([](Socket& socket) { socket.Claim(); });
-  const Section section;
+  const SignalDeferral deferral;
   // The thread must not keep credentials, or have them changed under it. One
   // that could not be started again only gives up what it has made with them.
   Engine& engine = Engine::Get();
@@ -217,7 +217,7 @@ Pause::Pause(For purpose) : purpose_(purpose) {
   if (has_listener) remote::PrepareForConfinement();
 }
 
-Pause::~Pause() {
+Suspension::~Suspension() {
   // A fork child has dropped the suspension already.
   if (!suspended_ || Socket::upgrades_suspended == lasting_suspensions) return;
   if (purpose_ == For::kNamespace) ForgetUidMap();
@@ -231,7 +231,7 @@ void BeforeThreadLimit(uint64_t limit) {
   }
   rlimit before{};
   sys::Call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, &before);
-  const Section section;
+  const SignalDeferral deferral;
   if (limit < before.rlim_cur) Engine::Get().Keep();
 }
 
@@ -243,7 +243,7 @@ void EnterSandbox() {
     ForEachSocket([](Socket& socket) { socket.Pin(Reason::kSandbox, false); });
     ForEachSet([](EpollSet& set) { set.PinMembers(Reason::kSandbox); });
     StopEngine();
-    const Section section;
+    const SignalDeferral deferral;
     const Lock lock(FdTable::mutex());
     for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1))
       FdTable::Set(fd, nullptr);
@@ -259,7 +259,7 @@ void StopUpgrading(Reason reason) {
 }
 
 void Exit() {
-  if (Section::Inside() || !Active() || exited.exchange(true)) return;
+  if (SignalDeferral::Inside() || !Active() || exited.exchange(true)) return;
   HandBackForExit();
   Engine::Flush();
   if (settings().summary) PrintSummary();
@@ -267,7 +267,7 @@ void Exit() {
 
 void Vacate(int fd) {
   {
-    const Section section;
+    const SignalDeferral deferral;
     state::Vacate(fd);
   }
   if (!PrivateFd::IsPrivate(fd)) return;
@@ -284,7 +284,7 @@ void Vacate(int fd) {
 bool ReleaseDescriptors() {
   if (!Active()) return false;
   {
-    const Section section;
+    const SignalDeferral deferral;
     if (!Engine::Get().running()) return false;
   }
   Suspend(Reason::kNoDescriptors);
@@ -301,7 +301,7 @@ void HandBackAll() {
 void DisableStallTimer() { Lease::stall_timer_disabled = true; }
 
 void FailLinks() {
-  const Section section;
+  const SignalDeferral deferral;
   if (Active()) Engine::Get().FailLinks();
 }
 

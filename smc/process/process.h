@@ -34,7 +34,7 @@ void AfterForkInChild();
 
 // Keeps every socket on TCP for as long as it lives. From a vfork child it only
 // pins what the next program inherits.
-class Pause {
+class Suspension {
  public:
   enum class For : uint8_t {
     kExec,         // Sockets that survive it are pinned.
@@ -44,10 +44,10 @@ class Pause {
     kOwnTable,     // The thread is about to get a copy of the descriptor table.
     kDaemon,       // The process is about to be replaced by its child.
   };
-  explicit Pause(For purpose);
-  ~Pause();
-  Pause(const Pause&) = delete;
-  Pause& operator=(const Pause&) = delete;
+  explicit Suspension(For purpose);
+  ~Suspension();
+  Suspension(const Suspension&) = delete;
+  Suspension& operator=(const Suspension&) = delete;
 
  private:
   For purpose_;

@@ -1,14 +1,10 @@
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 cc_library(
     name = "acceptors",
     srcs = ["acceptors.cc"],
     hdrs = ["acceptors.h"],
+    visibility = ["//smc:above_progress"],
     deps = [
-        "//smc/rendezvous:four_tuple",
+        "//smc/protocol:four_tuple",
         "//smc/socket",
     ],
 )
@@ -17,6 +13,7 @@ cc_library(
     name = "engine",
     srcs = ["engine.cc"],
     hdrs = ["engine.h"],
+    visibility = ["//smc:above_progress"],
     deps = [
         ":acceptors",
         ":switchboard",
@@ -24,12 +21,12 @@ cc_library(
         "//base:mutex",
         "//base:private_fd",
         "//base:reason",
-        "//base:section",
         "//base:settings",
+        "//base:signal_deferral",
         "//base:sys",
+        "//smc/mailbox",
         "//smc/rendezvous:local",
         "//smc/rendezvous/remote",
-        "//smc/socket",
         "//smc/wait",
     ],
 )
@@ -53,7 +50,7 @@ cc_library(
         "//base:clock",
         "//base:private_fd",
         "//base:sys",
-        "//smc/socket",
+        "//smc/mailbox",
     ],
 )
 
@@ -76,8 +73,9 @@ cc_library(
         "//smc/rendezvous:local",
         "//smc/rendezvous:protection",
         "//smc/socket",
-        "//smc/socket:ownership",
-        "//smc/socket:tcp",
+        "//smc/socket:lease_handle",
+        "//smc/tcp",
+        "//smc/tcp:ownership",
     ],
 )
 
@@ -98,8 +96,20 @@ cc_library(
         "//base:sys",
         "//smc/rendezvous:local",
         "//smc/rendezvous/remote",
-        "//smc/socket:ownership",
         "//smc/state:publisher",
+        "//smc/tcp:ownership",
         "//wr/shm",
+    ],
+)
+
+cc_library(
+    name = "upgrade_request",
+    srcs = ["upgrade_request.cc"],
+    hdrs = ["upgrade_request.h"],
+    visibility = ["//smc:above_progress"],
+    deps = [
+        ":engine",
+        "//base:signal_deferral",
+        "//smc/socket",
     ],
 )

@@ -4,7 +4,7 @@
 #ifndef SMCSOCK_SMC_PROGRESS_ACCEPTORS_H_
 #define SMCSOCK_SMC_PROGRESS_ACCEPTORS_H_
 
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/socket/socket.h"
 
 namespace smcsock::acceptors {

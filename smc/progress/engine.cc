@@ -9,8 +9,8 @@
 #include <csignal>
 
 #include "base/allocator.h"
-#include "base/section.h"
 #include "base/settings.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/progress/acceptors.h"
 #include "smc/rendezvous/local.h"
@@ -25,8 +25,6 @@ constexpr size_t kStackSize = 1 << 20;
 constexpr Nanos kLastThreadCheck = 100 * kMillisecond;
 constexpr Nanos kFlushTime = 500 * kMillisecond;
 constexpr Nanos kFlushPause = 200 * kMicrosecond;
-// Room for the attention of this many leases, so that asking allocates nothing.
-constexpr size_t kInboxRoom = 255;
 
 bool IsLastThread() {
   // Two more links than tasks, and the main thread stays as a zombie.
@@ -41,7 +39,8 @@ bool IsLastThread() {
 void Engine::Install() {
   Switchboard::ResetAfterFork();
   linkgroup::Outbox::ResetAfterFork();
-  Broker::instance = new Engine;
+  mailbox::ResetAfterFork();
+  instance_ = new Engine;
 }
 
 void Engine::Court(Socket& socket) {
@@ -89,40 +88,16 @@ Reason Engine::Submit(Petition petition) {
   const Lock lock(mutex_);
   if (Socket::upgrades_suspended != 0) return Socket::suspension_reason;
   if (const Reason reason = Start(); reason != Reason::kNone) return reason;
-  inbox_.petitions.push_back(std::move(petition));
-  Wake();
+  petitions_.push_back(std::move(petition));
+  mailbox::Wake();
   return Reason::kNone;
-}
-
-void Engine::Attend(LeaseId lease, bool at_once) {
-  const Lock lock(mutex_);
-  if (board_ == nullptr) return;
-  inbox_.leases.emplace_back(lease, at_once);
-  if (at_once || !ticking_) Wake();
-}
-
-bool Engine::WatchTcp(int fd, LeaseId lease) {
-  const Lock lock(mutex_);
-  return board_ != nullptr && board_->reactor().WatchTcp(fd, lease);
-}
-
-void Engine::UnwatchTcp(int fd) {
-  const Lock lock(mutex_);
-  if (board_ != nullptr) board_->reactor().Unwatch(fd);
-}
-
-void Engine::WatchLink(std::shared_ptr<linkgroup::Link> link) {
-  const Lock lock(mutex_);
-  if (board_ == nullptr) return;
-  inbox_.links.push_back(std::move(link));
-  Wake();
 }
 
 void Engine::FailLinks() {
   const Lock lock(mutex_);
   if (board_ == nullptr) return;
-  inbox_.fail_links = true;
-  Wake();
+  fail_links_ = true;
+  mailbox::Wake();
 }
 
 bool Engine::running() {
@@ -143,12 +118,12 @@ void Engine::Keep() {
 void Engine::WatchForLastThread(void (*leave)()) {
   const Lock lock(mutex_);
   leave_ = leave;
-  if (board_ != nullptr) Wake();
+  if (board_ != nullptr) mailbox::Wake();
 }
 
 void Engine::Flush() {
   const auto delivered = [] {
-    const Section section;
+    const SignalDeferral deferral;
     return linkgroup::Outbox::AllDelivered();
   };
   for (const Nanos start = Now(); !delivered() && Now() - start < kFlushTime;) {
@@ -161,7 +136,7 @@ void Engine::Clear() {
     const Lock lock(mutex_);
     if (board_ == nullptr) return;
     clearing_ = true;
-    Wake();
+    mailbox::Wake();
   }
   for (;; sys::SleepFor(kFlushPause)) {
     const Lock lock(mutex_);
@@ -173,7 +148,7 @@ void Engine::Stop() {
   for (;; sys::SleepFor(50 * kMicrosecond)) {
     const Lock lock(mutex_);
     stopping_ = board_ != nullptr;
-    if (stopping_) Wake();
+    if (stopping_) mailbox::Wake();
     // unshare fails until the kernel has let go of the thread.
     if (!stopping_ && !ending_ &&
         (thread_id_ == 0 ||
@@ -205,22 +180,15 @@ Reason Engine::Start() {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_attr_destroy(&attributes);
   if (error != 0) return Reason::kNoThread;
-  inbox_.leases.reserve(kInboxRoom);
-  rung_ = false;
+  mailbox::Open(board->reactor().fd(), alarm.get());
   alarm_ = std::move(alarm);
   board_ = std::move(board);
   return Reason::kNone;
 }
 
-void Engine::Wake() {
-  if (std::exchange(rung_, true)) return;
-  const uint64_t one = 1;
-  sys::Call(SYS_write, alarm_.get(), &one, sizeof one);
-}
-
 void* Engine::Main(void* engine) {
   sys::Call(SYS_prctl, PR_SET_NAME, "smcsock");
-  const Section section;
+  const SignalDeferral deferral;
   static_cast<Engine*>(engine)->Run();
   return nullptr;
 }
@@ -234,14 +202,9 @@ void Engine::Run() {
   }
   std::unique_ptr<Switchboard> ended;
   {
-    const Reactor::Watch watch(board->reactor(), alarm_.get(), [this] {
-      const Lock lock(mutex_);
-      uint64_t count = 0;
-      sys::Call(SYS_read, alarm_.get(), &count, sizeof count);
-      rung_ = false;
-    });
-    Inbox taken;
-    taken.leases.reserve(kInboxRoom);
+    const Reactor::Watch watch(board->reactor(), alarm_.get(),
+                               mailbox::ClearAlarm);
+    mailbox::Requests taken;
     while (ended == nullptr) ended = Turn(*board, taken);
   }
   Flush();
@@ -252,23 +215,25 @@ void Engine::Run() {
   ending_ = clearing_ = false;
 }
 
-std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board, Inbox& taken) {
+std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board,
+                                          mailbox::Requests& taken) {
   void (*leave)() = nullptr;
   bool clear = false;
+  bool fail_links = false;
+  std::vector<Petition> petitions;
   {
     const Lock lock(mutex_);
-    std::swap(taken, inbox_);
+    petitions.swap(petitions_);
+    fail_links = std::exchange(fail_links_, false);
     leave = leave_;
     clear = clearing_;
   }
-  for (Petition& petition : taken.petitions) board.Court(std::move(petition));
+  for (Petition& petition : petitions) board.Court(std::move(petition));
+  mailbox::Collect(taken);
   for (const auto& [lease, at_once] : taken.leases)
-    board.Attend(lease, at_once);
-  for (const auto& link : taken.links) board.WatchLink(link);
-  if (std::exchange(taken.fail_links, false)) board.FailLinks();
-  taken.petitions.clear();
-  taken.leases.clear();
-  taken.links.clear();
+    board.Schedule(lease, at_once);
+  for (const auto& link : std::exchange(taken.links, {})) board.WatchLink(link);
+  if (fail_links) board.FailLinks();
   if (clear) {
     Flush();
     board.Clear();
@@ -282,14 +247,15 @@ std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board, Inbox& taken) {
   if (leave != nullptr) next = std::min(next, Now() + kLastThreadCheck);
   {
     const Lock lock(mutex_);
-    if (!inbox_.empty() || clearing_) {
+    if (!mailbox::PrepareToSleep(board.ticking()) || !petitions_.empty() ||
+        fail_links_ || clearing_) {
       next = 0;
     } else if (stopping_ || last || (board.idle() && !kept_)) {
       stopping_ = kept_ = false;
       ending_ = true;
+      mailbox::Close();
       return std::move(board_);
     }
-    ticking_ = board.ticking();
   }
   board.Wait(next);
   return nullptr;

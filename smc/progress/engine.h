@@ -15,23 +15,19 @@
 #include "base/mutex.h"
 #include "base/private_fd.h"
 #include "base/reason.h"
+#include "smc/mailbox/mailbox.h"
 #include "smc/progress/switchboard.h"
-#include "smc/socket/broker.h"
 
 namespace smcsock {
 
-// Call inside a Section.
-class Engine final : public Broker {
+// Call inside a SignalDeferral.
+class Engine {
  public:
-  // Makes a new engine the Broker. That is how a fork child drops its parent's.
+  // Makes a new engine. That is how a fork child drops its parent's.
   static void Install();
-  static Engine& Get() { return *static_cast<Engine*>(Broker::instance); }
+  static Engine& Get() { return *instance_; }
 
-  void Court(Socket& socket) override;
-  void Attend(LeaseId lease, bool at_once) override;
-  bool WatchTcp(int fd, LeaseId lease) override;
-  void UnwatchTcp(int fd) override;
-  void WatchLink(std::shared_ptr<linkgroup::Link> link) override;
+  void Court(Socket& socket);
 
   bool running();
   // Ends every group, and returns when the thread is gone. No socket may have a
@@ -52,36 +48,25 @@ class Engine final : public Broker {
   void FailLinks();
 
  private:
-  struct Inbox {
-    bool empty() const {
-      return petitions.empty() && leases.empty() && links.empty() &&
-             !fail_links;
-    }
-
-    std::vector<Petition> petitions;
-    std::vector<std::pair<LeaseId, bool>> leases;
-    std::vector<std::shared_ptr<linkgroup::Link>> links;
-    bool fail_links = false;
-  };
+  static inline Engine* instance_ = nullptr;
 
   Engine() = default;
 
   Reason Submit(Petition petition);
   // These need mutex_.
   Reason Start();
-  void Wake();
 
   static void* Main(void* engine);
   void Run();
   // Gives up the Switchboard when the thread should end.
-  std::unique_ptr<Switchboard> Turn(Switchboard& board, Inbox& taken);
+  std::unique_ptr<Switchboard> Turn(Switchboard& board,
+                                    mailbox::Requests& taken);
 
-  Mutex mutex_;  // After every other lock but PrivateFd's.
+  Mutex mutex_{LockRank::kProgressThread};
   std::unique_ptr<Switchboard> board_;  // Set while the thread runs.
   PrivateFd alarm_;
-  Inbox inbox_;
-  bool rung_ = false;
-  bool ticking_ = false;  // The thread will look at the inbox within a tick.
+  std::vector<Petition> petitions_;
+  bool fail_links_ = false;
   bool stopping_ = false;
   bool clearing_ = false;
   bool ending_ = false;  // The thread is destroying its Switchboard.

@@ -10,12 +10,12 @@ namespace {
 
 using linkgroup::LinkGroup;
 
-state::Link Describe(const LinkGroup::Member& member, uint32_t group_id) {
-  const linkgroup::Link::Snapshot link = member.link->Inspect();
-  const wr::DeviceInfo& device = member.link->domain()->device->info();
+state::Link Describe(const LinkGroup::LinkEntry& entry, uint32_t group_id) {
+  const linkgroup::Link::Snapshot link = entry.link->Inspect();
+  const wr::DeviceInfo& device = entry.link->domain()->device->info();
   state::Link record{
       .kind = state::Kind::kLink,
-      .number = member.link->number(),
+      .number = entry.link->number(),
       .qp_state = static_cast<uint8_t>(link.attr.state),
       .port = device.port,
       .group_id = group_id,
@@ -26,7 +26,7 @@ state::Link Describe(const LinkGroup::Member& member, uint32_t group_id) {
       .psn = link.local.psn.value(),
       .peer_psn = link.peer.psn.value(),
       .mtu = wr::MtuBytes(link.local.mtu),
-      .connections = static_cast<uint32_t>(member.link->subscribers()),
+      .connections = static_cast<uint32_t>(entry.link->subscribers()),
       .access = link.attr.access,
       .max_send_wr = link.capacity.max_send_wr,
       .max_recv_wr = link.capacity.max_recv_wr,
@@ -38,9 +38,9 @@ state::Link Describe(const LinkGroup::Member& member, uint32_t group_id) {
       .timeout = link.attr.timeout,
       .retry_cnt = link.attr.retry_cnt,
       .rnr_retry = link.attr.rnr_retry,
-      .rings_in_use = static_cast<uint32_t>(member.pool.in_use()),
-      .rings_free = static_cast<uint32_t>(member.pool.free()),
-      .ring_bytes = member.pool.bytes(),
+      .rings_in_use = static_cast<uint32_t>(entry.pool.in_use()),
+      .rings_free = static_cast<uint32_t>(entry.pool.free()),
+      .ring_bytes = entry.pool.bytes(),
       .posts = link.counters.posts,
       .work_requests = link.counters.work_requests,
       .send_completions = link.counters.send_completions,
@@ -80,8 +80,8 @@ void GroupRecord::Update(LinkGroup& group) {
     if (link != nullptr && group.Find(link->number) == nullptr) Retire(link);
   }
   description_.connections = 0;
-  for (const LinkGroup::Member& member : group.members()) {
-    const state::Link record = Describe(member, description_.id);
+  for (const LinkGroup::LinkEntry& entry : group.links()) {
+    const state::Link record = Describe(entry, description_.id);
     description_.connections += record.connections;
     auto* slot = std::ranges::find_if(links_, [&](const state::Link* link) {
       return link != nullptr && link->number == record.number;
@@ -89,7 +89,7 @@ void GroupRecord::Update(LinkGroup& group) {
     if (slot == links_.end()) slot = std::ranges::find(links_, nullptr);
     if (slot != links_.end()) Put(*slot, record);
   }
-  if (group.members().empty()) {
+  if (group.links().empty()) {
     state::FreeBlock(std::exchange(group_, nullptr));
   } else {
     Put(group_, description_);

@@ -9,11 +9,6 @@
 #include "base/sys.h"
 
 namespace smcsock {
-namespace {
-
-constexpr uint64_t kLeaseKey = uint64_t{1} << 63;
-
-}  // namespace
 
 Reactor::Watch::Watch(Reactor& reactor, int fd, std::function<void()> callback)
     : reactor_(reactor),
@@ -43,12 +38,6 @@ Reactor::Reactor()
   }
 }
 
-bool Reactor::WatchTcp(int fd, LeaseId lease) {
-  const epoll_event event{EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
-                          {.u64 = kLeaseKey | static_cast<uint64_t>(lease)}};
-  return sys::Call(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
-}
-
 void Reactor::Unwatch(int fd) {
   sys::Call(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }
@@ -61,8 +50,8 @@ void Reactor::RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp) {
                 deadline == kNever ? nullptr : &timeout, nullptr, 0);
   for (int64_t i = 0; i < count; ++i) {
     const uint64_t key = events[i].data.u64;
-    if ((key & kLeaseKey) != 0) {
-      on_tcp(LeaseId{key & ~kLeaseKey});
+    if ((key & mailbox::kTcpEventBit) != 0) {
+      on_tcp(LeaseId{key & ~mailbox::kTcpEventBit});
     } else if (const auto watch = watches_.find(key); watch != watches_.end()) {
       // A copy, since the callback may destroy its own Watch.
       const std::function<void()> callback = watch->second->callback_;

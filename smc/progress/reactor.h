@@ -10,7 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
 #include "base/private_fd.h"
-#include "smc/socket/broker.h"
+#include "smc/mailbox/mailbox.h"
 
 namespace smcsock {
 
@@ -36,14 +36,14 @@ class Reactor {
   Reactor();
   bool valid() const { return static_cast<bool>(epoll_); }
 
-  // For any thread. Every change on the socket is reported once.
-  [[nodiscard]] bool WatchTcp(int fd, LeaseId lease);
-  void Unwatch(int fd);
+  int fd() const { return epoll_.get(); }
 
   // Sleeps until `deadline` at the latest, and runs what is due.
   void RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp);
 
  private:
+  void Unwatch(int fd);
+
   PrivateFd epoll_;
   uint64_t next_key_ = 0;
   std::map<uint64_t, Watch*> watches_;

@@ -129,9 +129,8 @@ bool Session::OnNotice(const Notice& notice) {
   if (notice.type > Notice::Type::kLeased)
     return true;  // From a later release.
   const bool release = notice.type == Notice::Type::kRelease;
-  const bool known = WithLease(notice.id, [&](Lease& lease) {
-    release ? lease.OnPeerGone(Reason::kPeerHandedBack)
-            : lease.OnNotice(notice);
+  const bool known = WithLease(notice.id, [&](LeaseHandle& lease) {
+    lease.OnNotice(notice);
     return true;
   });
   if (!known) return true;
@@ -142,19 +141,19 @@ bool Session::OnNotice(const Notice& notice) {
 }
 
 bool Session::WithLease(uint64_t wire_id,
-                        absl::FunctionRef<bool(Lease&)> action) {
+                        absl::FunctionRef<bool(LeaseHandle&)> action) {
   const auto found = deals_.find(wire_id);
   if (found == deals_.end() || found->second.phase != Deal::Phase::kLeased)
     return false;
   dirty_ = true;
-  Lease& lease = *found->second.lease;
-  const Socket::Locked locked(lease.socket());
+  LeaseHandle& lease = *found->second.lease;
   const bool result = action(lease);
   const bool just_ended = lease.finished() && !found->second.released &&
                           ending_.insert(wire_id).second;
   // It may be the link that has stalled.
-  if (just_ended && !lease.mapped() && lease.reason() == Reason::kStalled) {
-    if (Member* member = group_.Find(lease.link())) group_.Test(*member);
+  if (just_ended && lease.SuspectsLink()) {
+    if (LinkEntry* entry = group_.Find(*found->second.link))
+      group_.Test(*entry);
   }
   return result;
 }
@@ -165,10 +164,7 @@ void Session::Release(Nanos now) {
   for (auto it = ending_.begin(); it != ending_.end();) {
     const uint64_t wire_id = *it;
     Deal& deal = deals_[wire_id];
-    linkgroup::Link& link = deal.lease->link();
-    if (channel_ != nullptr && (deal.lease.use_count() > 1 ||
-                                !(link.mapped() || link.failed() ||
-                                  link.Completed(deal.lease->last_post())))) {
+    if (channel_ != nullptr && !deal.lease->MayRelease()) {
       ++it;
       continue;
     }
@@ -194,10 +190,10 @@ void Session::WriteOff(Nanos now) {
       const Deal& deal = deals_[wire_id];
       // Without mapped rings, it needs the notices that are still queued.
       if (now - deal.since < kReleaseTime ||
-          (!deal.lease->mapped() && clogged_since_ != 0)) {
+          (deal.lease->NeedsNoticesDelivered() && clogged_since_ != 0)) {
         continue;
       }
-      deal.lease->ring()->spoiled = true;
+      deal.ring->spoiled = true;
       Erase(wire_id);
     }
   }
@@ -213,10 +209,9 @@ void Session::Erase(uint64_t wire_id) {
   const Deal& deal = node.mapped();
   if (deal.lease == nullptr) return;
   host_.RemoveLease(deal.lease->id());
-  deal.lease->link().Unsubscribe(deal.token);
-  if (Member* member = group_.Find(deal.lease->link())) {
-    member->pool.Release(deal.lease->ring());
-    if (deal.staging != nullptr) member->pool.Release(deal.staging);
+  if (LinkEntry* entry = group_.Find(*deal.link)) {
+    entry->pool.Release(deal.ring);
+    if (deal.staging != nullptr) entry->pool.Release(deal.staging);
   }
 }
 
@@ -234,7 +229,7 @@ void Session::WatchLink(const std::shared_ptr<linkgroup::Link>& link) {
 }
 
 void Session::FailLinks() {
-  for (const Member& member : group_.members()) member.link->Fail();
+  for (const LinkEntry& entry : group_.links()) entry.link->Fail();
   dirty_ = true;
 }
 
@@ -248,10 +243,8 @@ void Session::Close(Reason reason) {
   std::vector<uint64_t> released;
   for (const auto& [wire_id, deal] : deals_) {
     if (deal.released) released.push_back(wire_id);
-    WithLease(wire_id, [reason](Lease& lease) {
-      // A peer that lives on would not know that we have stopped listening.
-      reason == Reason::kPeerMisbehaved ? lease.OnPeerFault()
-                                        : lease.OnPeerGone(reason);
+    WithLease(wire_id, [reason](LeaseHandle& lease) {
+      lease.OnChannelClosed(reason);
       return true;
     });
   }
@@ -266,13 +259,13 @@ Nanos Session::Maintain(Nanos now) {
   group_.Maintain(now);
   Negotiate(now);
   const size_t active = std::ranges::count_if(
-      group_.members(),
-      [](const Member& member) { return member.link->active(); });
+      group_.links(),
+      [](const LinkEntry& entry) { return entry.link->active(); });
   // The first connection waits for CONFIRM LINK before it switches.
   if (std::exchange(active_links_, active) == 0 && active > 0) {
     for (const auto& [wire_id, deal] : deals_) {
-      WithLease(wire_id, [](Lease& lease) {
-        lease.Advance();
+      WithLease(wire_id, [](LeaseHandle& lease) {
+        lease.OnLinkActive();
         return true;
       });
     }
@@ -313,8 +306,8 @@ Nanos Session::Expire(Nanos now) {
   if (!negotiating_.empty() && now - last_change_ < 4 * kLinger)
     return now + kUnresponsive;
   const bool has_spares = std::ranges::any_of(
-      group_.members(),
-      [](const Member& member) { return member.pool.free() > 0; });
+      group_.links(),
+      [](const LinkEntry& entry) { return entry.pool.free() > 0; });
   return now < quiet && (deals_.empty() || has_spares) ? quiet : kNever;
 }
 

@@ -20,9 +20,9 @@
 #include "smc/protocol/notice.h"
 #include "smc/rendezvous/local.h"
 #include "smc/rendezvous/rendezvous.h"
-#include "smc/socket/lease.h"
-#include "smc/socket/ownership.h"
+#include "smc/socket/lease_handle.h"
 #include "smc/socket/socket.h"
+#include "smc/tcp/ownership.h"
 
 namespace smcsock {
 
@@ -82,9 +82,10 @@ class Session {
   // The Host hears the outcome, unless this refuses at once.
   [[nodiscard]] Reason Propose(const Candidate& candidate);
 
-  // Calls `action` with the lease, under its socket's locks. Returns the
+  // Calls `action` with the lease. Returns the
   // result, or false if there is no such lease.
-  bool WithLease(uint64_t wire_id, absl::FunctionRef<bool(Lease&)> action);
+  bool WithLease(uint64_t wire_id,
+                 absl::FunctionRef<bool(LeaseHandle&)> action);
   void WatchLink(const std::shared_ptr<linkgroup::Link>& link);
   void FreeSpareRings() { group_.Trim(0); }
   void FailLinks();
@@ -99,7 +100,7 @@ class Session {
   uint64_t founder() const { return founder_; }
 
  private:
-  using Member = linkgroup::LinkGroup::Member;
+  using LinkEntry = linkgroup::LinkGroup::LinkEntry;
 
   static constexpr size_t kLongestQueue = 1024;
 
@@ -126,9 +127,10 @@ class Session {
     bool first_contact = false;
     size_t wanted_size = 0;  // Of the ring that we write to.
     size_t largest_size = 0;
-    std::shared_ptr<Lease> lease;
+    std::unique_ptr<LeaseHandle> lease;
+    std::shared_ptr<linkgroup::Link> link;
+    std::shared_ptr<linkgroup::Ring> ring;
     std::shared_ptr<linkgroup::Ring> staging;
-    linkgroup::Token token{};
     bool released = false;
     bool peer_released = false;
   };
@@ -150,7 +152,7 @@ class Session {
   void Negotiate(Nanos now);
   Reason Step(uint64_t wire_id, Deal& deal, Nanos now);
   Reason Examine(Deal& deal);
-  Reason Prepare(uint64_t wire_id, Deal& deal, Member& member);
+  Reason Prepare(uint64_t wire_id, Deal& deal, LinkEntry& entry);
   Reason Begin(uint64_t wire_id, Deal& deal);
   void SendClc(uint64_t wire_id, const Deal& deal, Clc::Type type);
   void Decline(uint64_t wire_id, Reason reason);

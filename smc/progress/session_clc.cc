@@ -8,7 +8,7 @@
 #include "base/settings.h"
 #include "smc/progress/session.h"
 #include "smc/rendezvous/protection.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock {
 namespace {
@@ -143,11 +143,11 @@ Reason Session::OnAccept(uint64_t wire_id, Deal& deal) {
     const Reason reason = group_.CreateFirstLink(deal.peer.mapped, Now());
     if (reason != Reason::kNone) return reason;
   }
-  Member* member = group_.Find(deal.peer.link_number);
-  if (member == nullptr || member->link->active() == deal.first_contact) {
+  LinkEntry* entry = group_.Find(deal.peer.link_number);
+  if (entry == nullptr || entry->link->active() == deal.first_contact) {
     return Reason::kLinkFailed;
   }
-  return Prepare(wire_id, deal, *member);
+  return Prepare(wire_id, deal, *entry);
 }
 
 bool Session::MayMap() const { return peer_uid_ && settings().map_rings; }
@@ -190,14 +190,14 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
     // Connections should spread over a second link that is moments away.
     if (!deal.first_contact && now - deal.since < kMomentsAway &&
         !std::ranges::all_of(
-            group_.members(),
-            [](const Member& m) { return m.link->active(); })) {
+            group_.links(),
+            [](const LinkEntry& m) { return m.link->active(); })) {
       return Reason::kNone;
     }
-    Member* member =
-        deal.first_contact ? &group_.members().front() : group_.Pick();
-    if (member == nullptr) return late ? Reason::kLinkFailed : Reason::kNone;
-    const Reason reason = Prepare(wire_id, deal, *member);
+    LinkEntry* entry =
+        deal.first_contact ? &group_.links().front() : group_.Pick();
+    if (entry == nullptr) return late ? Reason::kLinkFailed : Reason::kNone;
+    const Reason reason = Prepare(wire_id, deal, *entry);
     if (reason != Reason::kNone) return reason;
   }
   if (late && deal.phase != Deal::Phase::kPreparing) {
@@ -205,9 +205,8 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
     return Reason::kNoAnswer;
   }
   if (deal.phase != Deal::Phase::kPreparing) return Reason::kNone;
-  if (!deal.lease->ring()->confirmed) {
-    return late || deal.lease->link().failed() ? Reason::kLinkFailed
-                                               : Reason::kNone;
+  if (!deal.ring->confirmed) {
+    return late || deal.link->failed() ? Reason::kLinkFailed : Reason::kNone;
   }
   if (is_client()) return Begin(wire_id, deal);
   deal.phase = Deal::Phase::kAccepted;
@@ -216,34 +215,32 @@ Reason Session::Step(uint64_t wire_id, Deal& deal, Nanos now) {
 }
 
 // Gets the rings, and makes the lease.
-Reason Session::Prepare(uint64_t wire_id, Deal& deal, Member& member) {
+Reason Session::Prepare(uint64_t wire_id, Deal& deal, LinkEntry& entry) {
   const auto acquire = [&](size_t size, Ring::Use use) {
     linkgroup::RingPool::Acquired acquired =
-        group_.AcquireRing(member, size, use);
+        group_.AcquireRing(entry, size, use);
     if (acquired.ring != nullptr) return acquired;
     host_.MakeRoom();
-    return group_.AcquireRing(member, size, use);
+    return group_.AcquireRing(entry, size, use);
   };
   const auto [ring, no_ring] =
       acquire(deal.peer.wanted_size, Ring::Use::kReceive);
   if (ring == nullptr) return no_ring;
-  auto lease = std::make_shared<Lease>(
-      Lease::Terms{host_.AddLease(*this, wire_id), wire_id, outbox_,
-                   deal.candidate.socket, record_.mode(), id_},
-      member.link, ring);
-  const std::optional<linkgroup::Token> token =
-      member.link->Subscribe(lease.get());
-  if (!token) {
-    host_.RemoveLease(lease->id());
-    member.pool.Release(ring);
+  const LeaseId id = host_.AddLease(*this, wire_id);
+  deal.lease = LeaseHandle::Create(
+      {id, wire_id, outbox_, deal.candidate.socket, record_.mode(), id_},
+      entry.link, ring);
+  if (deal.lease == nullptr) {
+    host_.RemoveLease(id);
+    entry.pool.Release(ring);
     return Reason::kRingBudget;
   }
-  deal.lease = std::move(lease);
-  deal.token = *token;
+  deal.link = entry.link;
+  deal.ring = ring;
   deal.phase = Deal::Phase::kPreparing;
 
   if (is_client()) deal.Shrink(deal.peer.clc.ring_size);
-  if (member.link->mapped()) return Reason::kNone;
+  if (entry.link->mapped()) return Reason::kNone;
   const auto [staging, no_staging] =
       acquire(deal.wanted_size, Ring::Use::kStaging);
   if (staging == nullptr) return no_staging;
@@ -255,28 +252,22 @@ Reason Session::Prepare(uint64_t wire_id, Deal& deal, Member& member) {
 // Both CLC messages are known: the client is about to send its Confirm, or the
 // server has received it.
 Reason Session::Begin(uint64_t wire_id, Deal& deal) {
-  Lease& lease = *deal.lease;
+  LeaseHandle& lease = *deal.lease;
   const Clc& clc = deal.peer.clc;
-  Member* member = group_.Find(lease.link());
-  if (member == nullptr) return Reason::kLinkFailed;
-  // A misaligned atomic in the header could fault.
-  if (clc.ring_address % alignof(RingHeader) != 0 ||
-      !group_.KnowsPeerRing(*member, clc.rkey, clc.ring_address)) {
+  LinkEntry* entry = group_.Find(*deal.link);
+  if (entry == nullptr) return Reason::kLinkFailed;
+  if (!group_.KnowsPeerRing(*entry, clc.rkey, clc.ring_address)) {
     return Reason::kPeerMisbehaved;
   }
   deal.Shrink(clc.ring_size);
-  RingPair::Remote remote{clc.token, clc.rkey, clc.ring_address,
-                          deal.wanted_size};
-  remote.staging = deal.staging;
-  if (lease.mapped()) {
-    remote.mapping = lease.link().domain()->pd->MapRemote(
-        clc.ring_address, clc.rkey, linkgroup::kRingHeaderSize + clc.ring_size);
-    if (remote.mapping == nullptr) return Reason::kNoMemory;
-  }
   // A Confirm says how much of our ring the client will use.
-  lease.Connect(std::move(remote),
-                std::min(deal.peer.wanted_size, lease.ring()->size()));
-  if (deal.first_contact && !group_.Connect(*member, clc.qp))
+  if (const Reason reason = lease.Connect(
+          {clc.token, clc.rkey, clc.ring_address, deal.wanted_size},
+          deal.staging, std::min(deal.peer.wanted_size, deal.ring->size()));
+      reason != Reason::kNone) {
+    return reason;
+  }
+  if (deal.first_contact && !group_.Connect(*entry, clc.qp))
     return Reason::kLinkFailed;
   if (is_client()) {
     SendClc(wire_id, deal, Clc::Type::kConfirm);
@@ -287,7 +278,7 @@ Reason Session::Begin(uint64_t wire_id, Deal& deal) {
   deal.phase = Deal::Phase::kLeased;
   negotiating_.erase(wire_id);
   Reason refusal = Reason::kNone;
-  WithLease(wire_id, [&](Lease& locked) {
+  WithLease(wire_id, [&](LeaseHandle& locked) {
     refusal = locked.Begin(host_.owner_id(), deal.largest_size);
     return true;
   });
@@ -305,14 +296,14 @@ void Session::SendClc(uint64_t wire_id, const Deal& deal, Clc::Type type) {
     notice.clc.qp.address = group_.devices().front()->info().address;
     notice.mapped = MayMap();
   } else {
-    linkgroup::Link& link = deal.lease->link();
-    const Ring& ring = *deal.lease->ring();
+    linkgroup::Link& link = *deal.link;
+    const Ring& ring = *deal.ring;
     notice.clc.qp = link.Inspect().local;
     notice.clc.first_contact = deal.first_contact;
     notice.clc.rkey = ring.region().rkey();
     notice.clc.ring_address = ring.region().remote_address();
     notice.clc.ring_size = ring.size();
-    notice.clc.token = deal.token;
+    notice.clc.token = deal.lease->token();
     notice.link_number = link.number();
     notice.mapped = link.mapped();
   }
@@ -340,7 +331,7 @@ void Session::Withdraw(uint64_t wire_id, Reason reason) {
     Notice{.type = Notice::Type::kResent, .id = wire_id, .whole = true}.SendTo(
         *outbox_);
     Notice{.type = Notice::Type::kRelease, .id = wire_id}.SendTo(*outbox_);
-    deal.lease->ring()->spoiled = true;
+    deal.ring->spoiled = true;
   }
   Abandon(wire_id, reason);
 }

@@ -72,15 +72,15 @@ LeaseId Switchboard::AddLease(Session& session, uint64_t wire_id) {
 }
 
 bool Switchboard::WithLease(LeaseId id,
-                            absl::FunctionRef<bool(Lease&)> action) {
+                            absl::FunctionRef<bool(LeaseHandle&)> action) {
   const auto place = leases_.find(id);
   return place != leases_.end() &&
          place->second.session->WithLease(place->second.wire_id, action);
 }
 
-void Switchboard::Attend(LeaseId id, bool at_once) {
-  const auto advance = [](Lease& lease) {
-    if (lease.alerted()) lease.Advance();
+void Switchboard::Schedule(LeaseId id, bool at_once) {
+  const auto advance = [](LeaseHandle& lease) {
+    lease.OnScheduled();
     return !lease.finished();
   };
   if (at_once && !WithLease(id, advance)) return;
@@ -91,7 +91,8 @@ void Switchboard::Attend(LeaseId id, bool at_once) {
 void Switchboard::Tick(Nanos now) {
   next_tick_ = now + kTick;
   std::erase_if(ticking_, [&](LeaseId id) {
-    return !WithLease(id, [now](Lease& lease) { return lease.Tick(now); });
+    return !WithLease(id,
+                      [now](LeaseHandle& lease) { return lease.Tick(now); });
   });
 }
 
@@ -106,16 +107,11 @@ void Switchboard::ServeRequests() {
     reasons[request->inode] = known ? request->reason : Reason::kShared;
   }
   for (const auto& [id, place] : leases_) {
-    const bool evicted = WithLease(id, [&](Lease& lease) {
-      if (lease.finished()) return false;
-      const auto asked = reasons.find(lease.socket().inode());
-      if (asked == reasons.end() || !ownership::IsWanted(lease.socket().fd())) {
-        return false;
-      }
-      lease.Evict(asked->second, Now());
-      return true;
+    const bool evicted = WithLease(id, [&](LeaseHandle& lease) {
+      const auto asked = reasons.find(lease.inode());
+      return asked != reasons.end() && lease.OnOwnershipRequest(asked->second);
     });
-    if (evicted) Attend(id, false);
+    if (evicted) Schedule(id, false);
   }
 }
 
@@ -131,10 +127,8 @@ void Switchboard::HandBackIdleLeases(Nanos now) {
   size_t wanted = std::max<size_t>(leases_.size() / 4, 2);
   for (auto it = leases_.begin(); it != leases_.end() && wanted > 0; ++it) {
     if (ticking_.contains(it->first)) continue;
-    wanted -= WithLease(it->first, [&](Lease& lease) {
-      const bool idle = !lease.finished() && now - lease.last_active() > kIdle;
-      if (idle) lease.Want(Lease::Need::kEnd, Reason::kIdle);
-      return idle;
+    wanted -= WithLease(it->first, [&](LeaseHandle& lease) {
+      return lease.EndIfIdle(now - kIdle);
     });
   }
 }
@@ -165,14 +159,9 @@ Nanos Switchboard::Maintain() {
 
 void Switchboard::Wait(Nanos deadline) {
   reactor_.RunOnce(deadline, [this](LeaseId id) {
-    const bool evicted = WithLease(id, [](Lease& lease) {
-      lease.Advance(/*check_tcp=*/true);
-      const bool wanted =
-          !lease.finished() && ownership::IsWanted(lease.socket().fd());
-      if (wanted) lease.Evict(Reason::kShared, Now());
-      return wanted;
-    });
-    if (evicted) Attend(id, false);
+    const bool evicted =
+        WithLease(id, [](LeaseHandle& lease) { return lease.OnTcpEvent(); });
+    if (evicted) Schedule(id, false);
   });
 }
 

@@ -15,7 +15,7 @@
 #include "base/reason.h"
 #include "smc/progress/reactor.h"
 #include "smc/progress/session.h"
-#include "smc/socket/ownership.h"
+#include "smc/tcp/ownership.h"
 
 namespace smcsock {
 
@@ -36,7 +36,7 @@ class Switchboard final : public Session::Host {
   bool valid() const { return reactor_.valid() && requests_.valid(); }
 
   void Court(Petition petition);
-  void Attend(LeaseId id, bool at_once);
+  void Schedule(LeaseId id, bool at_once);
   void WatchLink(const std::shared_ptr<linkgroup::Link>& link);
   void FailLinks();
 
@@ -77,7 +77,7 @@ class Switchboard final : public Session::Host {
   LeaseId AddLease(Session& session, uint64_t wire_id) override;
   void RemoveLease(LeaseId id) override { leases_.erase(id); }
 
-  bool WithLease(LeaseId id, absl::FunctionRef<bool(Lease&)> action);
+  bool WithLease(LeaseId id, absl::FunctionRef<bool(LeaseHandle&)> action);
   void Tick(Nanos now);
   void ServeRequests();
   void HandBackIdleLeases(Nanos now);

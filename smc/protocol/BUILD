@@ -1,13 +1,9 @@
 load("//tools/bazel:fuzz.bzl", "smcsock_fuzzer")
 
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 cc_library(
     name = "cdc",
     hdrs = ["cdc.h"],
+    visibility = ["//smc:above_protocol"],
     deps = [
         "//base:bytes",
         "//linkgroup:link",
@@ -32,12 +28,13 @@ cc_library(
     name = "notice",
     srcs = ["notice.cc"],
     hdrs = ["notice.h"],
+    visibility = ["//smc:above_protocol"],
     deps = [
         ":clc",
+        ":four_tuple",
         "//base:bytes",
         "//base:reason",
         "//linkgroup:outbox",
-        "//smc/rendezvous:four_tuple",
     ],
 )
 
@@ -75,5 +72,16 @@ smcsock_fuzzer(
     deps = [
         ":cdc",
         "//base:settings",
+    ],
+)
+
+cc_library(
+    name = "four_tuple",
+    srcs = ["four_tuple.cc"],
+    hdrs = ["four_tuple.h"],
+    visibility = ["//smc:above_protocol"],
+    deps = [
+        "//base:bytes",
+        "//base:sys",
     ],
 )

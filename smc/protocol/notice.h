@@ -11,7 +11,7 @@
 #include "base/reason.h"
 #include "linkgroup/outbox.h"
 #include "smc/protocol/clc.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 
 namespace smcsock {
 

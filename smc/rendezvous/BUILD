@@ -1,51 +1,32 @@
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
-cc_library(
-    name = "four_tuple",
-    srcs = ["four_tuple.cc"],
-    hdrs = ["four_tuple.h"],
-    deps = [
-        "//base:bytes",
-        "//base:sys",
-    ],
-)
-
 cc_library(
     name = "rendezvous",
     hdrs = ["rendezvous.h"],
+    visibility = ["//smc:above_rendezvous"],
     deps = [
-        ":four_tuple",
         "//base:clock",
         "//base:reason",
         "//linkgroup:control_channel",
+        "//smc/protocol:four_tuple",
         "//wr:provider",
     ],
-)
-
-cc_library(
-    name = "abstract_address",
-    hdrs = ["abstract_address.h"],
-    deps = ["//base:bytes"],
 )
 
 cc_library(
     name = "local",
     srcs = ["local.cc"],
     hdrs = ["local.h"],
+    visibility = ["//smc:above_rendezvous"],
     deps = [
-        ":abstract_address",
-        ":four_tuple",
         ":rendezvous",
         ":socket_owner",
         ":unix_channel",
+        "//base:abstract_address",
         "//base:clock",
         "//base:linger_guard",
         "//base:private_fd",
         "//base:reason",
         "//base:sys",
+        "//smc/protocol:four_tuple",
         "//wr/shm",
     ],
 )
@@ -54,12 +35,13 @@ cc_library(
     name = "protection",
     srcs = ["protection.cc"],
     hdrs = ["protection.h"],
+    visibility = ["//smc:above_rendezvous"],
     deps = [
-        ":four_tuple",
         ":routes",
         "//base:private_fd",
         "//base:reason",
         "//base:sys",
+        "//smc/protocol:four_tuple",
     ],
 )
 
@@ -79,12 +61,11 @@ cc_library(
     name = "routes",
     srcs = ["routes.cc"],
     hdrs = ["routes.h"],
-    visibility = ["//visibility:private"],
     deps = [
-        ":four_tuple",
         "//base:bytes",
         "//base:private_fd",
         "//base:sys",
+        "//smc/protocol:four_tuple",
     ],
 )
 
@@ -92,10 +73,11 @@ cc_library(
     name = "socket_owner",
     srcs = ["socket_owner.cc"],
     hdrs = ["socket_owner.h"],
+    visibility = ["//smc:above_rendezvous"],
     deps = [
-        ":four_tuple",
         "//base:private_fd",
         "//base:sys",
+        "//smc/protocol:four_tuple",
     ],
 )
 
@@ -120,7 +102,7 @@ cc_test(
         ":local",
         ":socket_owner",
         "//base:sys",
-        "//smc/socket:test_connection",
+        "//smc/tcp:test_connection",
         "@gtest",
     ],
 )

@@ -10,10 +10,10 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/abstract_address.h"
 #include "base/clock.h"
 #include "base/reason.h"
-#include "smc/rendezvous/abstract_address.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/rendezvous.h"
 
 namespace smcsock::local {

@@ -8,7 +8,7 @@
 
 #include "base/sys.h"
 #include "smc/rendezvous/socket_owner.h"
-#include "smc/socket/test_connection.h"
+#include "smc/tcp/test_connection.h"
 
 namespace smcsock::local {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "base/reason.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/routes.h"
 
 namespace smcsock {

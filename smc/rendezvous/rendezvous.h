@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "base/reason.h"
 #include "linkgroup/control_channel.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "wr/provider.h"
 
 namespace smcsock {

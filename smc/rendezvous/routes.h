@@ -11,7 +11,7 @@
 #include <string>
 
 #include "base/private_fd.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 
 namespace smcsock {
 

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "base/private_fd.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 
 namespace smcsock {
 

@@ -1,42 +1,15 @@
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 cc_library(
     name = "fd_table",
     srcs = ["fd_table.cc"],
     hdrs = ["fd_table.h"],
-    visibility = [
-        "//preload:__pkg__",
-        "//smc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//smc:above_socket"],
     deps = ["//base:mutex"],
 )
 
 cc_library(
     name = "gate",
     hdrs = ["gate.h"],
-    deps = ["//base:section"],
-)
-
-cc_library(
-    name = "ownership",
-    srcs = ["ownership.cc"],
-    hdrs = ["ownership.h"],
-    deps = [
-        ":tcp",
-        "//base:bytes",
-        "//base:clock",
-        "//base:linger_guard",
-        "//base:mutex",
-        "//base:private_fd",
-        "//base:reason",
-        "//base:section",
-        "//base:sys",
-        "//smc/rendezvous:abstract_address",
-    ],
+    deps = ["//base:signal_deferral"],
 )
 
 cc_library(
@@ -48,54 +21,32 @@ cc_library(
         "watch_list.cc",
     ],
     hdrs = [
-        "broker.h",
         "lease.h",
         "socket.h",
         "watch_list.h",
     ],
-    visibility = [
-        "//preload:__pkg__",
-        "//smc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//smc:above_socket"],
     deps = [
         ":fd_table",
         ":gate",
-        ":ownership",
-        ":tcp",
         ":trigger",
         "//base:clock",
         "//base:mapping",
         "//base:mutex",
         "//base:reason",
-        "//base:section",
         "//base:settings",
+        "//base:signal_deferral",
         "//base:sys",
-        "//linkgroup:link",
         "//linkgroup:outbox",
         "//smc/lease:handover",
         "//smc/lease:ring_pair",
+        "//smc/mailbox",
+        "//smc/protocol:four_tuple",
         "//smc/protocol:notice",
-        "//smc/rendezvous:four_tuple",
         "//smc/state:layout",
         "//smc/state:publisher",
-    ],
-)
-
-cc_library(
-    name = "tcp",
-    srcs = ["tcp.cc"],
-    hdrs = ["tcp.h"],
-    visibility = [
-        "//preload:__pkg__",
-        "//smc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
-    deps = [
-        "//base:bytes",
-        "//base:clock",
-        "//base:private_fd",
-        "//base:sys",
+        "//smc/tcp",
+        "//smc/tcp:ownership",
     ],
 )
 
@@ -111,12 +62,6 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "test_connection",
-    testonly = True,
-    hdrs = ["test_connection.h"],
-)
-
 cc_test(
     name = "trigger_test",
     size = "small",
@@ -129,29 +74,21 @@ cc_test(
     ],
 )
 
-cc_test(
-    name = "tcp_test",
-    size = "small",
-    srcs = ["tcp_test.cc"],
-    linkstatic = True,
+cc_library(
+    name = "lease_handle",
+    srcs = ["lease_handle.cc"],
+    hdrs = ["lease_handle.h"],
+    visibility = ["//smc:above_socket"],
     deps = [
-        ":tcp",
-        ":test_connection",
-        "//base:sys",
-        "@gtest",
-    ],
-)
-
-cc_test(
-    name = "ownership_test",
-    size = "small",
-    srcs = ["ownership_test.cc"],
-    linkstatic = True,
-    deps = [
-        ":ownership",
-        ":tcp",
-        ":test_connection",
-        "//base:sys",
-        "@gtest",
+        ":socket",
+        "//base:clock",
+        "//base:reason",
+        "//linkgroup:link",
+        "//linkgroup:outbox",
+        "//linkgroup:ring_pool",
+        "//smc/mailbox",
+        "//smc/protocol:notice",
+        "//smc/state:layout",
+        "//smc/tcp:ownership",
     ],
 )

@@ -68,7 +68,7 @@ class FdTable {
   static inline constinit std::array<std::atomic<Leaf*>, kSize / kLeafSize>
       leaves_{};
   static inline constinit std::atomic<int> end_{0};
-  static inline constinit Mutex mutex_;
+  static inline constinit Mutex mutex_{LockRank::kFdTable};
 };
 
 }  // namespace smcsock

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 
 namespace smcsock {
 

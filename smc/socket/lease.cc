@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/sys.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock {
 
@@ -20,7 +20,7 @@ Lease::Lease(Terms terms, std::shared_ptr<linkgroup::Link> link,
 void Lease::OnNews(uint32_t news) {
   if (!attached_) return;
   if ((news & kState) != 0) [[unlikely]] {
-    if (!alert_.exchange(true)) Broker::instance->Attend(id(), true);
+    if (!alert_.exchange(true)) mailbox::Schedule(id(), true);
     if (mapped()) WakeSleepers();
   }
   socket().watchers().Notify(news);
@@ -28,7 +28,7 @@ void Lease::OnNews(uint32_t news) {
 
 void Lease::StartTicking() {
   ticking_ = true;
-  Broker::instance->Attend(id(), false);
+  mailbox::Schedule(id(), false);
 }
 
 uint32_t Lease::MixedReadiness() {

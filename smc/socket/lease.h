@@ -17,8 +17,8 @@
 #include "linkgroup/outbox.h"
 #include "smc/lease/handover.h"
 #include "smc/lease/ring_pair.h"
+#include "smc/mailbox/mailbox.h"
 #include "smc/protocol/notice.h"
-#include "smc/socket/broker.h"
 #include "smc/socket/socket.h"
 #include "smc/state/layout.h"
 
@@ -88,7 +88,7 @@ class Lease final : public RingPair,
   // Under the lock of the direction concerned.
 
   // Call after moving bytes: a lease in use is ticked, and an idle one is not.
-  void Touch() {
+  void MarkActive() {
     if (!ticking_) [[unlikely]] {
       StartTicking();
     }

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/sys.h"
 #include "smc/socket/lease.h"
-#include "smc/socket/tcp.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock {
 namespace {
@@ -39,17 +39,18 @@ Reason Lease::Begin(ownership::OwnerId owner, size_t largest_size) {
                              ? socket().Attach(shared_from_this(), owner)
                              : Reason::kShutdown;
   attached_ = refusal == Reason::kNone;
-  if (!attached_) End(Need::kEnd, refusal);
+  if (!attached_) End(Need::kEndLazily, refusal);
   if (attached_ && !mapped()) Tell(Notice::Type::kLeased);
   Advance();
-  Touch();
+  MarkActive();
   return refusal;
 }
 
 void Lease::End(Need need, Reason reason) {
   if (need <= handover_.need()) return;
   if (reason_ == Reason::kNone) reason_ = reason;
-  const bool told_half = handover_.need() < Need::kEnd && need >= Need::kEnd &&
+  const bool told_half = handover_.need() < Need::kEndLazily &&
+                         need >= Need::kEndLazily &&
                          handover_.tx() == Tx::kDone;
   handover_.Want(need);
   // Our last word said that the peer's direction could carry on.
@@ -69,7 +70,7 @@ bool Lease::Pursue(Need need, Nanos waited) {
     handover_.OnPatienceOver();
   }
   Advance();
-  return need >= Need::kKernel ? handover_.done() : handover_.tx() == Tx::kDone;
+  return need >= Need::kEndNow ? handover_.done() : handover_.tx() == Tx::kDone;
 }
 
 void Lease::OnTcpEnd() {
@@ -121,7 +122,7 @@ void Lease::OnNotice(const Notice& notice) {
                          notice.reason == Reason::kLinkFailed;
     reason_ = telling ? notice.reason : Reason::kPeerHandedBack;
   }
-  if (notice.whole) End(Need::kEnd, reason_);
+  if (notice.whole) End(Need::kEndLazily, reason_);
   Advance();
 }
 
@@ -141,7 +142,7 @@ void Lease::OnPeerFault() {
 
 void Lease::Evict(Reason reason, Nanos now) {
   if (evicted_at_ == 0) evicted_at_ = now;
-  Want(Need::kKernel, reason);
+  Want(Need::kEndNow, reason);
 }
 
 void Lease::Observe(bool check_tcp) {
@@ -162,7 +163,7 @@ void Lease::Observe(bool check_tcp) {
     if (cut) handover_.OnWriterCut();
     if (cut && WriterHasResent()) handover_.OnResent();
     if (cut || handover_.peer_gone() || tcp != 0) LoadProduced();
-    if (ReaderHasCut()) handover_.Want(Need::kEnd);
+    if (ReaderHasCut()) handover_.Want(Need::kEndLazily);
   }
   if (const std::optional<uint64_t> start = StartOffset();
       start && handover_.rx() == Rx::kOpen && !in_ring_) {
@@ -177,8 +178,8 @@ void Lease::Observe(bool check_tcp) {
     tcp_noisy_ = true;
     handover_.OnTcpInput();
   }
-  if ((tcp & kAlwaysReported) != 0) End(Need::kEnd, Reason::kShutdown);
-  if (link().failed()) End(Need::kEnd, Reason::kLinkFailed);
+  if ((tcp & kAlwaysReported) != 0) End(Need::kEndLazily, Reason::kShutdown);
+  if (link().failed()) End(Need::kEndLazily, Reason::kLinkFailed);
   // Bytes with no start can never be read, and would keep the lease for ever.
   if (broken() || (Known() != 0 && !StartOffset())) {
     reason_ = Reason::kPeerMisbehaved;
@@ -197,7 +198,7 @@ bool Lease::PrepareGrant() {
     return false;
   }
   const std::optional<uint64_t> offset = tcp::ReadOffset(socket().fd());
-  if (!offset) End(Need::kEnd, Reason::kShutdown);
+  if (!offset) End(Need::kEndLazily, Reason::kShutdown);
   tcp_read_ = offset.value_or(0);
   return offset.has_value();
 }
@@ -210,7 +211,7 @@ bool Lease::PrepareSwitch() {
   }
   const std::optional<uint64_t> offset =
       tcp::WriteOffset(fd, socket().role() == Socket::Role::kOpener);
-  if (!offset) End(Need::kEnd, Reason::kShutdown);
+  if (!offset) End(Need::kEndLazily, Reason::kShutdown);
   tcp_start_ = offset.value_or(0);
   // The least ring may exceed a tiny buffer, which Resend would then enlarge.
   first_window_ = tcp::ResendCapacityNow(fd);
@@ -257,7 +258,7 @@ void Lease::Advance(bool check_tcp) {
   if (changed || (check_tcp && !steady())) Announce();
   if (finished()) attached_ = false;
   // A queued notice needs the progress thread too.
-  if (changed) Broker::instance->Attend(id(), true);
+  if (changed) mailbox::Schedule(id(), true);
 }
 
 void Lease::Announce() {
@@ -273,7 +274,7 @@ bool Lease::Perform(Step step) {
       break;
     case Step::kSwitch:
       if (!Start(tcp_start_, first_window_)) {
-        End(Need::kEnd, Reason::kStalled);
+        End(Need::kEndLazily, Reason::kStalled);
         return false;
       }
       // No later write will flush the bytes that come before the ring's.
@@ -309,7 +310,7 @@ bool Lease::Perform(Step step) {
       if (reason_ == Reason::kNone) {
         reason_ = mapped() ? Reason::kForeignIo : Reason::kPeerHandedBack;
       }
-      handover_.Want(Need::kEnd);
+      handover_.Want(Need::kEndLazily);
       Tell(Notice::Type::kCut, consumed());
       break;
     case Step::kReset:
@@ -358,7 +359,7 @@ void Lease::Tell(Notice::Type type, uint64_t position) const {
   Notice{.type = type,
          .id = terms_.wire_id,
          .position = position,
-         .whole = handover_.need() >= Need::kEnd,
+         .whole = handover_.need() >= Need::kEndLazily,
          .reason = reason_}
       .SendTo(*terms_.outbox);
 }
@@ -421,14 +422,14 @@ void Lease::Publish() {
 bool Lease::Tick(Nanos now) {
   if (finished()) return false;
   if (evicted_at_ != 0) {
-    Pursue(Need::kKernel, now - evicted_at_);
+    Pursue(Need::kEndNow, now - evicted_at_);
     return true;
   }
   link().Poll();
   const bool switching =
       !counted_upgrade_ && handover_.need() == Need::kNothing;
   if (switching && now - began_ > kSwitchTimeout)
-    End(Need::kEnd, Reason::kStalled);
+    End(Need::kEndLazily, Reason::kStalled);
   if (!mapped() && rx_path_ == Path::kRing && !draining_) ReportConsumed();
   if (tx_path_ == Path::kRing) CheckForStall(now);
   if (!steady() || handover_.need() != Need::kNothing) Advance();
@@ -473,7 +474,7 @@ void Lease::CheckForStall(Nanos now) {
   }
   if (now - peer_heard_at_ >= (mapped() ? kStall : 2 * kStall) &&
       !stall_timer_disabled) {
-    End(Need::kEnd, Reason::kStalled);
+    End(Need::kEndLazily, Reason::kStalled);
   }
 }
 

@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/section.h"
 #include "base/settings.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
-#include "smc/socket/broker.h"
+#include "smc/mailbox/mailbox.h"
 #include "smc/socket/lease.h"
-#include "smc/socket/tcp.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock {
 namespace {
@@ -109,7 +109,7 @@ void Socket::ResetAfterFork() {
 }
 
 void Socket::OnConnected(Role role) {
-  const Section section;
+  const SignalDeferral deferral;
   {
     const Locked locked(*this);
     if (connected()) return;
@@ -117,8 +117,6 @@ void Socket::OnConnected(Role role) {
     trigger_.Reset(role == Role::kOpener, Eager());
     Publish();
   }
-  // A received socket may be only passing through.
-  if (Eager() && role != Role::kReceived) Consider();
 }
 
 void Socket::Publish() {
@@ -162,7 +160,7 @@ uint64_t Socket::inode() {
 void Socket::ClaimSlowly(Reason reason) {
   for (bool first = true;; first = false) {
     if (!first) ownership::Claim(fd_, reason);
-    const Section section;
+    const SignalDeferral deferral;
     const Locked locked(*this);
     // Under the locks, so as never to downgrade a lease's write lock.
     if (!needs_claim_) return;
@@ -173,7 +171,7 @@ void Socket::ClaimSlowly(Reason reason) {
   }
 }
 
-void Socket::AfterTcp(int64_t result, bool wrote) {
+bool Socket::AfterTcp(int64_t result, bool wrote) {
   if (result > 0) {
     state::Bump((wrote ? record().sent : record().received).traffic.tcp_bytes,
                 result);
@@ -182,28 +180,25 @@ void Socket::AfterTcp(int64_t result, bool wrote) {
   if (leased()) {
     // Our call may have been what kept a direction from switching.
     Advance(/*check_tcp=*/result <= 0 && result != -EAGAIN);
-  } else if (result > 0 && trigger_.Count(result)) {
-    Consider();
+    return false;
   }
+  return result > 0 && trigger_.Count(result);
 }
 
-void Socket::Consider() {
-  if (pinned_ || !connected() || !trigger_.Due(Now()) || Section::InHandler()) {
-    return;
-  }
-  const Section section;
-  if (trigger_.Begin()) Broker::instance->Court(*this);
+bool Socket::UpgradeIsDue() {
+  return !pinned_ && connected() && trigger_.Due(Now()) &&
+         !SignalDeferral::InHandler();
 }
 
 void Socket::Advance(bool check_tcp) {
-  const Section section;
+  const SignalDeferral deferral;
   const Locked locked(*this);
   // The copy keeps the lease alive while it detaches itself.
   if (const auto lease = watchers_.GetLease()) lease->Advance(check_tcp);
 }
 
 void Socket::BeginHandBack(Need need, Reason reason) {
-  const Section section;
+  const SignalDeferral deferral;
   const Locked locked(*this);
   if (const auto lease = watchers_.GetLease()) lease->Want(need, reason);
 }
@@ -212,7 +207,7 @@ void Socket::FinishHandBack(Need need, Reason reason, Nanos began) {
   for (Nanos pause = 10 * kMicrosecond; leased();
        pause = std::min(2 * pause, 2 * kMillisecond)) {
     {
-      const Section section;
+      const SignalDeferral deferral;
       const Locked locked(*this);
       const auto lease = watchers_.GetLease();
       if (lease == nullptr) return;
@@ -240,7 +235,7 @@ void Socket::Pin(Reason reason, bool everywhere) {
 }
 
 void Socket::MarkShared() {
-  const Section section;
+  const SignalDeferral deferral;
   const Locked locked(*this);
   shared_ = true;
   needs_claim_ = !has_lock_;
@@ -248,7 +243,7 @@ void Socket::MarkShared() {
 
 void Socket::Relock() {
   {
-    const Section section;
+    const SignalDeferral deferral;
     const Locked locked(*this);
     if (!std::exchange(has_lock_, false) || !shared_) return;
     needs_claim_ = true;
@@ -258,7 +253,7 @@ void Socket::Relock() {
 
 void Socket::RefreshBlocking() {
   if (!leased()) return;
-  const Section section;
+  const SignalDeferral deferral;
   const Locked locked(*this);
   RefreshBlockingLocked();
 }
@@ -308,7 +303,7 @@ Reason Socket::Attach(std::shared_ptr<Lease> lease, ownership::OwnerId owner) {
   if (reason == Reason::kNone) {
     has_lock_ = true;
     needs_claim_ = false;
-    if (!Broker::instance->WatchTcp(fd_, lease->id())) {
+    if (!mailbox::WatchTcp(fd_, lease->id())) {
       ownership::Release(fd_);
       reason = Reason::kNoMemory;
     }
@@ -327,7 +322,7 @@ Reason Socket::Attach(std::shared_ptr<Lease> lease, ownership::OwnerId owner) {
 
 void Socket::Detach(Reason reason) {
   SMCSOCK_LOG(kInfo, "fd %d is on TCP: %s", fd(), ReasonText(reason));
-  Broker::instance->UnwatchTcp(fd_);
+  mailbox::UnwatchTcp(fd_);
   watchers_.SetLease(nullptr);
   ownership::Release(fd_);
   if (!pinned_) SetReason(reason);

@@ -14,20 +14,20 @@
 #include "base/mutex.h"
 #include "base/reason.h"
 #include "smc/lease/handover.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/gate.h"
-#include "smc/socket/ownership.h"
 #include "smc/socket/trigger.h"
 #include "smc/socket/watch_list.h"
 #include "smc/state/layout.h"
+#include "smc/tcp/ownership.h"
 
 namespace smcsock {
 
 class Lease;
 
-// Methods take the locks that they need and open their own Section, unless they
-// say otherwise.
+// Methods take the locks that they need and open their own SignalDeferral,
+// unless they say otherwise.
 class Socket final : public Tracked {
  public:
   static constexpr Kind kKind = Kind::kSocket;
@@ -61,7 +61,7 @@ class Socket final : public Tracked {
   // Keeps the socket in the kernel's hands, for a call that rings cannot serve.
   class Hold {
    public:
-    Hold(Socket& socket, Reason reason, Need need = Need::kKernel,
+    Hold(Socket& socket, Reason reason, Need need = Need::kEndNow,
          bool claim = true);
     ~Hold() { --socket_.holds_; }
     Hold(const Hold&) = delete;
@@ -88,11 +88,6 @@ class Socket final : public Tracked {
   void ResetAfterFork();
 
   void OnConnected(Role role);
-  // Attempts an upgrade without waiting for traffic. Back-off still applies.
-  void Urge() {
-    trigger_.Urge();
-    Consider();
-  }
 
   int fd() const { return fd_; }
   Role role() const { return role_; }
@@ -123,7 +118,9 @@ class Socket final : public Tracked {
     return true;
   }
   // `result` is the call's: a count, or -errno.
-  void AfterTcp(int64_t result, bool wrote);
+  // Returns whether to ask for an upgrade.
+  [[nodiscard]] bool AfterTcp(int64_t result, bool wrote);
+  bool UpgradeIsDue();
   // An error that one of our own calls took from the socket, or 0.
   int TakeError() { return error_.load() != 0 ? error_.exchange(0) : 0; }
   bool has_error() const { return error_.load() != 0; }
@@ -138,7 +135,7 @@ class Socket final : public Tracked {
   void FinishHandBack(Need need, Reason reason, Nanos began);
   void HandBack(Need need, Reason reason);
   // What to hand back with before this process lets go of the socket.
-  Need NeedForClose() const { return shared_ ? Need::kKernel : Need::kDiscard; }
+  Need NeedForClose() const { return shared_ ? Need::kEndNow : Need::kDiscard; }
   // Hands back for good. `everywhere` binds every holder, also after exec.
   void Pin(Reason reason, bool everywhere);
   void MarkShared();
@@ -172,7 +169,6 @@ class Socket final : public Tracked {
  private:
   void ClaimSlowly(Reason reason);
   void Publish();
-  void Consider();
   void RefreshBlockingLocked();
 
   Relaxed<int> fd_;
@@ -188,8 +184,8 @@ class Socket final : public Tracked {
   std::atomic<int> error_{0};
   Relaxed<uint64_t> inode_;
   Relaxed<state::Connection*> record_;
-  Side tx_;
-  Side rx_;
+  Side tx_{Mutex(LockRank::kSocketSend)};
+  Side rx_{Mutex(LockRank::kSocketReceive)};
   WatchList watchers_;
   Trigger trigger_;
   state::Connection unpublished_{};

@@ -38,20 +38,20 @@ bool WatchList::AdoptAll() {
 
 void WatchList::AddSleeper(Watcher& sleeper) {
   const Lock lock(mutex_);
-  Link(sleepers_, sleeper);
+  Insert(sleepers_, sleeper);
 }
 
 void WatchList::RemoveSleeper(Watcher& sleeper) {
   const Lock lock(mutex_);
-  Unlink(sleepers_, sleeper);
+  Erase(sleepers_, sleeper);
 }
 
 void WatchList::Add(Registration& registration) {
-  Link(registrations_, registration);
+  Insert(registrations_, registration);
 }
 
 void WatchList::Remove(Registration& registration) {
-  Unlink(registrations_, registration);
+  Erase(registrations_, registration);
 }
 
 void WatchList::DestroyRegistrations() {
@@ -63,12 +63,12 @@ void WatchList::DestroyRegistrations() {
   }
 }
 
-void WatchList::Link(Watcher*& head, Watcher& watcher) {
+void WatchList::Insert(Watcher*& head, Watcher& watcher) {
   watcher.next_watcher = std::exchange(head, &watcher);
   if (count_++ == 0 && lease_ != nullptr) lease_->WantEvents(true);
 }
 
-void WatchList::Unlink(Watcher*& head, Watcher& watcher) {
+void WatchList::Erase(Watcher*& head, Watcher& watcher) {
   Watcher** link = &head;
   while (*link != nullptr && *link != &watcher) link = &(*link)->next_watcher;
   // A signal handler may have forked, or removed it on the way out.

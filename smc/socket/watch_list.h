@@ -77,10 +77,10 @@ class WatchList {
 
  private:
   void NotifyAll(uint32_t news);
-  void Link(Watcher*& head, Watcher& watcher);
-  void Unlink(Watcher*& head, Watcher& watcher);
+  void Insert(Watcher*& head, Watcher& watcher);
+  void Erase(Watcher*& head, Watcher& watcher);
 
-  Mutex mutex_;
+  Mutex mutex_{LockRank::kWatchList};
   std::atomic<uint32_t> count_{0};
   Watcher* registrations_ = nullptr;
   Watcher* sleepers_ = nullptr;

@@ -25,7 +25,7 @@ struct File {
   std::vector<void*> free;
 };
 
-constinit Mutex mutex;
+constinit Mutex mutex{LockRank::kPublishedState};
 constinit File* file = nullptr;
 constinit Header stand_in{};
 constinit std::atomic<Header*> published{&stand_in};

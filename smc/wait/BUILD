@@ -1,15 +1,10 @@
-package(default_visibility = [
-    "//smc:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 cc_library(
     name = "spinner",
     srcs = ["spinner.cc"],
     hdrs = ["spinner.h"],
     deps = [
         "//base:clock",
-        "//base:section",
+        "//base:signal_deferral",
         "//base:sys",
     ],
 )
@@ -33,23 +28,19 @@ cc_library(
         "signal_mask.h",
         "sleeper.h",
     ],
-    visibility = [
-        "//preload:__pkg__",
-        "//smc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//smc:above_wait"],
     deps = [
         ":spinner",
         "//base:clock",
         "//base:mutex",
         "//base:private_fd",
-        "//base:section",
         "//base:settings",
+        "//base:signal_deferral",
         "//base:sys",
-        "//linkgroup:link",
+        "//smc/ring:event_source",
         "//smc/socket",
         "//smc/socket:fd_table",
-        "//smc/socket:tcp",
         "//smc/state:publisher",
+        "//smc/tcp",
     ],
 )

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "base/clock.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "smc/socket/lease.h"
 #include "smc/wait/sleeper.h"
 #include "smc/wait/spinner.h"
@@ -20,14 +20,14 @@ enum class Waited : uint8_t { kLookAgain, kTimedOut, kInterrupted };
 Waited SleepOnLease(Lease& lease, absl::FunctionRef<bool()> ready,
                     Nanos deadline);
 
-// Waits, inside a Section and holding no lock, until `ready` may be true or the
-// lease has moved on from `epoch`. A cancellation point.
+// Waits, inside a SignalDeferral and holding no lock, until `ready` may be true
+// or the lease has moved on from `epoch`. A cancellation point.
 template <typename Predicate>
 Waited Await(Lease& lease, uint32_t epoch, Nanos deadline, Predicate ready) {
   const auto look = [&] {
-    if (lease.link().MayHaveWork()) {
+    if (lease.events().MayHaveWork()) {
       lease.PrefetchInput();
-      lease.link().PollLocking();
+      lease.events().PollLocking();
     }
     return ready() || lease.alerted() || lease.epoch() != epoch;
   };

@@ -5,8 +5,8 @@
 
 #include "base/settings.h"
 #include "base/sys.h"
-#include "smc/socket/tcp.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/tcp.h"
 #include "smc/wait/epoll_set.h"
 
 namespace smcsock {
@@ -48,12 +48,12 @@ void EpollMember::OnNews(uint32_t news) {
       ((news & RingPair::kRoom) != 0 && (events & kWritable) != 0)) {
     const Lock lock(set_.mutex_);
     if ((news & RingPair::kRoom) != 0) writable_at_.reset();
-    const bool was_rung = set_.rung_;
+    const bool was_signalled = set_.signalled_;
     set_.Enqueue(*this);
     // An edge-triggered outer set needs a new edge for each arrival.
-    if (set_.exposed_ && was_rung && queued) {
-      set_.rung_ = false;
-      set_.Ring();
+    if (set_.nested_ && was_signalled && queued) {
+      set_.signalled_ = false;
+      set_.Signal();
     }
   }
 }
@@ -98,7 +98,7 @@ uint64_t EpollMember::Traffic() const {
 }
 
 bool EpollMember::AdoptLocked(Lease& lease) {
-  if (!set_.AddLink(lease.shared_link())) return false;
+  if (!set_.AddLink(lease.events())) return false;
   lease_ = &lease;
   // It is missing if a process that shares the set has deleted it.
   if (std::exchange(in_kernel_, false) &&
@@ -131,7 +131,7 @@ void EpollMember::Disown() {
   writable_at_.reset();
   arming_ = 0;
   set_.Dequeue(*this);
-  set_.RemoveLink(std::exchange(lease_, nullptr)->link());
+  set_.RemoveLink(std::exchange(lease_, nullptr)->events());
 }
 
 void EpollMember::ResetAfterFork() {
@@ -197,7 +197,7 @@ uint32_t EpollMember::Pending() {
   if (!registered_ || fired_) return 0;
   const uint32_t wanted = event_.events | kAlwaysReported;
   // Off the ready list, only a CDC brings the member back.
-  if ((wanted & EPOLLET) == 0 && !set_.exposed_) {
+  if ((wanted & EPOLLET) == 0 && !set_.nested_) {
     const bool following = lease_->following();
     const uint32_t pending = lease_->Readiness() & wanted;
     if (pending != 0 || !following) return pending;

@@ -8,9 +8,8 @@
 #include <memory>
 #include <utility>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
-#include "smc/socket/broker.h"
 #include "smc/wait/epoll_member.h"
 #include "smc/wait/epoll_tag.h"
 
@@ -37,7 +36,7 @@ void EpollSet::Retire() {
     watchers.Remove(*members_);
     members_->Destroy();
   }
-  exposed_ = false;
+  nested_ = false;
   needs_claim_ = false;
   NextGeneration();
 }
@@ -54,7 +53,7 @@ void EpollSet::ResetAfterFork() {
   std::construct_at(&hot_);
   std::construct_at(&alarm_);
   ready_head_ = ready_tail_ = nullptr;
-  rung_ = false;
+  signalled_ = false;
   adopted_ = 0;
   sleepers_ = 0;
   for (EpollMember* m = members_; m != nullptr; m = m->next_member) {
@@ -65,7 +64,7 @@ void EpollSet::ResetAfterFork() {
 void EpollSet::ForEachSocket(absl::FunctionRef<void(Socket&)> visit) {
   std::vector<SocketRef> sockets;
   {
-    const Section section;
+    const SignalDeferral deferral;
     const Lock lock(FdTable::mutex());
     for (EpollMember* m = members_; m != nullptr; m = m->next_member) {
       sockets.emplace_back(m->socket());
@@ -83,7 +82,7 @@ void EpollSet::ClaimMembers() {
 
 void EpollSet::PinMembers(Reason reason) {
   ForEachSocket([reason](Socket& socket) { socket.Pin(reason, false); });
-  const Section section;
+  const SignalDeferral deferral;
   const Lock table(FdTable::mutex());
   for (EpollMember* m = members_; m != nullptr; m = m->next_member) {
     const Lock lock(m->socket().watchers().mutex());
@@ -101,7 +100,7 @@ int EpollSet::Control(int set_fd, int operation, int fd, Socket& socket,
     }));
   };
   for (;;) {
-    const Section section;
+    const SignalDeferral deferral;
     bool known = false;
     bool inherited = false;
     {
@@ -121,7 +120,7 @@ int EpollSet::Control(int set_fd, int operation, int fd, Socket& socket,
       continue;
     }
     if (known) {
-      socket.HandBack(Socket::Need::kKernel, Reason::kNoDescriptors);
+      socket.HandBack(Socket::Need::kEndNow, Reason::kNoDescriptors);
       continue;
     }
     const Lock table(FdTable::mutex());
@@ -132,7 +131,7 @@ int EpollSet::Control(int set_fd, int operation, int fd, Socket& socket,
   }
 }
 
-bool EpollSet::AddLink(const std::shared_ptr<linkgroup::Link>& link) {
+bool EpollSet::AddLink(const EventSource& link) {
   if (!alarm_) {
     alarm_ = PrivateFd::Open(
         [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); });
@@ -141,47 +140,46 @@ bool EpollSet::AddLink(const std::shared_ptr<linkgroup::Link>& link) {
       return false;
     }
   }
-  LinkUse& use = links_[link->channel_fd()];
+  LinkUse& use = links_.try_emplace(link.fd(), LinkUse{link}).first->second;
   ++adopted_;
   ++adoptions_;
   if (use.members++ > 0) return true;
-  use.link = link;
   use.hot = true;
   hot_.push_back(&use);
-  if (exposed_) {
-    Broker::instance->WatchLink(link);
-  } else if (!AddTagged(fd_, link->channel_fd())) {
-    RemoveLink(*link);
+  if (nested_) {
+    link.PollInBackground();
+  } else if (!AddTagged(fd_, link.fd())) {
+    RemoveLink(link);
     return false;
   } else if (sleepers_ != 0) {
-    Ring();  // The link is not armed yet.
+    Signal();  // The link is not armed yet.
   }
   return true;
 }
 
-void EpollSet::RemoveLink(const linkgroup::Link& link) {
-  const auto use = links_.find(link.channel_fd());
+void EpollSet::RemoveLink(const EventSource& link) {
+  const auto use = links_.find(link.fd());
   if (--use->second.members == 0) {
-    if (!exposed_) RemoveTagged(fd_, link.channel_fd());
-    if (!use->second.hot) use->second.link->RemoveSleeper();
+    if (!nested_) RemoveTagged(fd_, link.fd());
+    if (!use->second.hot) use->second.link.RemoveSleeper();
     std::erase(hot_, &use->second);
     links_.erase(use);
   }
   if (--adopted_ != 0) return;
   RemoveTagged(fd_, alarm_.get());
   alarm_.Reset();
-  rung_ = false;
+  signalled_ = false;
 }
 
 void EpollSet::Enqueue(EpollMember& member) {
-  if (exposed_ && member.Pending() == 0) return;
+  if (nested_ && member.Pending() == 0) return;
   if (!std::exchange(member.queued, true)) {
     member.next_ready = nullptr;
     member.previous_ready = std::exchange(ready_tail_, &member);
     (member.previous_ready != nullptr ? member.previous_ready->next_ready
                                       : ready_head_) = &member;
   }
-  if (exposed_ || sleepers_.load(std::memory_order_relaxed) != 0) Ring();
+  if (nested_ || sleepers_.load(std::memory_order_relaxed) != 0) Signal();
 }
 
 void EpollSet::Dequeue(EpollMember& member) {
@@ -207,14 +205,14 @@ int EpollSet::Collect(std::span<epoll_event> events) {
   return static_cast<int>(count);
 }
 
-void EpollSet::Ring() {
-  if (!alarm_ || std::exchange(rung_, true)) return;
+void EpollSet::Signal() {
+  if (!alarm_ || std::exchange(signalled_, true)) return;
   const uint64_t one = 1;
   sys::Call(SYS_write, alarm_.get(), &one, sizeof one);
 }
 
 void EpollSet::Silence() {
-  if (!std::exchange(rung_, false)) return;
+  if (!std::exchange(signalled_, false)) return;
   uint64_t count = 0;
   sys::Call(SYS_read, alarm_.get(), &count, sizeof count);
 }
@@ -223,37 +221,36 @@ void EpollSet::Synchronise() {
   while (ready_head_ != nullptr && ready_head_->Pending() == 0) {
     Dequeue(*ready_head_);
   }
-  if (ready_head_ != nullptr) return Ring();
+  if (ready_head_ != nullptr) return Signal();
   Silence();
 }
 
-void EpollSet::Expose() {
-  if (exposed_) return;
-  const Section section;
+void EpollSet::MarkNested() {
+  if (nested_) return;
+  const SignalDeferral deferral;
   const Lock lock(mutex_);
-  if (exposed_) return;
-  exposed_ = true;
+  if (nested_) return;
+  nested_ = true;
   for (auto& [channel, use] : links_) {
     RemoveTagged(fd_, channel);
-    Broker::instance->WatchLink(use.link);
+    use.link.PollInBackground();
     if (std::exchange(use.hot, true)) continue;
-    use.link->RemoveSleeper();
+    use.link.RemoveSleeper();
     hot_.push_back(&use);
   }
   Synchronise();
   if (std::exchange(listed_, true)) return;
-  next_exposed_ = exposed_sets_;
-  while (!exposed_sets_.compare_exchange_weak(next_exposed_, this)) {
+  next_nested_ = nested_sets_;
+  while (!nested_sets_.compare_exchange_weak(next_nested_, this)) {
   }
 }
 
 void EpollSet::RefreshEach() {
-  for (EpollSet* set = exposed_sets_; set != nullptr;
-       set = set->next_exposed_) {
-    if (!set->exposed_) continue;
+  for (EpollSet* set = nested_sets_; set != nullptr; set = set->next_nested_) {
+    if (!set->nested_) continue;
     if (set->needs_claim_) set->ClaimMembers();
     if (set->adopted_ == 0) continue;
-    const Section section;
+    const SignalDeferral deferral;
     set->PollHotLinks();
     const Lock lock(set->mutex_);
     set->Synchronise();

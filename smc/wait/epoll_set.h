@@ -22,7 +22,7 @@
 #include "base/clock.h"
 #include "base/mutex.h"
 #include "base/private_fd.h"
-#include "linkgroup/link.h"
+#include "smc/ring/event_source.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/socket.h"
 
@@ -61,10 +61,10 @@ class EpollSet final : public Tracked {
   void PinMembers(Reason reason);
   // Somebody waits on this set's descriptor. From now on the progress thread
   // polls its links, and the eventfd is readable while a member is ready.
-  void Expose();
-  // Before any wait that might include an exposed set.
-  static void RefreshExposed() {
-    if (exposed_sets_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+  void MarkNested();
+  // Before any wait that might include a nested set.
+  static void RefreshNested() {
+    if (nested_sets_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
       RefreshEach();
     }
   }
@@ -76,7 +76,7 @@ class EpollSet final : public Tracked {
   friend class EpollMember;
 
   struct LinkUse {
-    std::shared_ptr<linkgroup::Link> link;
+    EventSource link;
     int members = 0;
     bool hot = false;  // Polled by waiters. Otherwise it is kept armed.
   };
@@ -119,24 +119,24 @@ class EpollSet final : public Tracked {
   void AfterWait();
 
   // These need mutex_.
-  [[nodiscard]] bool AddLink(const std::shared_ptr<linkgroup::Link>& link);
-  void RemoveLink(const linkgroup::Link& link);
+  [[nodiscard]] bool AddLink(const EventSource& link);
+  void RemoveLink(const EventSource& link);
   void Enqueue(EpollMember& member);
   void Dequeue(EpollMember& member);
   int Collect(std::span<epoll_event> events);
-  void Ring();
+  void Signal();
   void Silence();
-  // Makes the eventfd of an exposed set true.
+  // Makes the eventfd of a nested set true.
   void Synchronise();
 
   // Sets stay on this list for good, since their memory does.
-  static inline constinit std::atomic<EpollSet*> exposed_sets_{nullptr};
-  EpollSet* next_exposed_ = nullptr;
+  static inline constinit std::atomic<EpollSet*> nested_sets_{nullptr};
+  EpollSet* next_nested_ = nullptr;
   bool listed_ = false;
 
   Relaxed<int> fd_;
   Relaxed<bool> needs_claim_;
-  Relaxed<bool> exposed_;
+  Relaxed<bool> nested_;
   std::atomic<int> adopted_{0};  // Members with a lease.
   std::atomic<uint32_t> adoptions_{0};
   std::atomic<int> sleepers_{0};  // Threads inside the kernel's wait.
@@ -147,13 +147,13 @@ class EpollSet final : public Tracked {
   Relaxed<uint64_t> armings_reported_;
   EpollMember* members_ = nullptr;  // Under the descriptor table's lock.
 
-  Mutex mutex_;  // After a socket's WatchList. Never poll a link under it.
+  Mutex mutex_{LockRank::kEpollSet};
   EpollMember* ready_head_ = nullptr;
   EpollMember* ready_tail_ = nullptr;
   std::map<int, LinkUse> links_;  // By channel descriptor.
   std::vector<LinkUse*> hot_;
   PrivateFd alarm_;
-  bool rung_ = false;
+  bool signalled_ = false;
 };
 
 }  // namespace smcsock

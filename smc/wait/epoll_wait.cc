@@ -6,7 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/inlined_vector.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/wait/epoll_set.h"
 #include "smc/wait/epoll_tag.h"
@@ -22,7 +22,7 @@ namespace {
 constexpr Nanos kKernelInterval = 25 * kMicrosecond;
 constexpr Nanos kIdleHeadStart = 20 * kMicrosecond;
 
-using Links = absl::InlinedVector<std::shared_ptr<linkgroup::Link>, 4>;
+using Links = absl::InlinedVector<EventSource, 4>;
 
 }  // namespace
 
@@ -77,8 +77,8 @@ int EpollSet::Wait(int set_fd, std::span<epoll_event> events, Nanos timeout,
 }
 
 int EpollSet::WaitWithRings(const Request& request, Nanos timeout) {
-  const Section section;
-  const Section::WaitMask wait_mask(request.mask);
+  const SignalDeferral deferral;
+  const SignalDeferral::WaitMask wait_mask(request.mask);
   const absl::Cleanup after = [this] { AfterWait(); };
   const Nanos now = RoughNow();
   // The second test catches a counter that jumped back.
@@ -94,7 +94,7 @@ int EpollSet::WaitWithRings(const Request& request, Nanos timeout) {
     if (count != 0) return count;
   }
   for (;;) {
-    if (Section::Signalled()) return -EINTR;
+    if (SignalDeferral::Signalled()) return -EINTR;
     count = Sleep(request, deadline);
     if (count != 0 || TimeLeft(deadline) <= 0) return count;
     if (ClosedSince(request)) return -EBADF;
@@ -147,7 +147,7 @@ int EpollSet::Sleep(const Request& request, Nanos deadline) {
     const Lock lock(mutex_);
     if (ClosedSince(request)) return -EBADF;
     if (const int count = Collect(events)) return count;
-    if (exposed_) {
+    if (nested_) {
       Synchronise();
     } else if (!hot_.empty()) {
       return 0;
@@ -157,14 +157,14 @@ int EpollSet::Sleep(const Request& request, Nanos deadline) {
   }
   absl::Cleanup leave = [this] { --sleepers_; };
   int count = AskKernel(events.size(), [&] {
-    return sys::CallCancellable(SYS_epoll_pwait2, KernelSet(request),
-                                events.data(), events.size(),
-                                Section::SleepTimeout(TimeLeft(deadline)),
-                                request.mask, sizeof(uint64_t));
+    return sys::CallCancellable(
+        SYS_epoll_pwait2, KernelSet(request), events.data(), events.size(),
+        SignalDeferral::SleepTimeout(TimeLeft(deadline)), request.mask,
+        sizeof(uint64_t));
   });
   std::move(leave).Invoke();
   if (count < 0) return count;
-  if (count == 0 && Section::Signalled()) return -EINTR;
+  if (count == 0 && SignalDeferral::Signalled()) return -EINTR;
   count = Digest(events.first(count));
   kernel_due_ = count > 0 ? 0 : RoughNow() + kKernelInterval;
   return TopUp(request, count, adoptions);
@@ -173,13 +173,13 @@ int EpollSet::Sleep(const Request& request, Nanos deadline) {
 int EpollSet::Digest(std::span<epoll_event> events) {
   for (const epoll_event& event : events) {
     if (!epoll_tag::IsOurs(event)) continue;
-    const Section section;
-    std::shared_ptr<linkgroup::Link> link;
+    const SignalDeferral deferral;
+    std::optional<EventSource> link;
     {
       const Lock lock(mutex_);
       const auto use = links_.find(epoll_tag::Fd(event));
       if (use == links_.end()) {
-        if (!exposed_) Silence();
+        if (!nested_) Silence();
         continue;
       }
       link = use->second.link;
@@ -198,11 +198,11 @@ bool EpollSet::PollHotLinks() {
   {
     const Lock lock(mutex_);
     for (const LinkUse* use : hot_) {
-      if (use->link->MayHaveWork()) busy.push_back(use->link);
+      if (use->link.MayHaveWork()) busy.push_back(use->link);
     }
     if (busy.empty()) return ready_head_ != nullptr;
   }
-  for (const auto& link : busy) link->PollLocking();
+  for (const auto& link : busy) link.PollLocking();
   return true;
 }
 
@@ -210,25 +210,25 @@ void EpollSet::CoolLinks() {
   Links cooled;
   {
     const Lock lock(mutex_);
-    if (exposed_) return;
+    if (nested_) return;
     for (LinkUse* use : hot_) {
       use->hot = false;
-      use->link->AddSleeper();
+      use->link.AddSleeper();
       cooled.push_back(use->link);
     }
     hot_.clear();
   }
-  for (const auto& link : cooled) link->Arm();
+  for (const auto& link : cooled) link.Arm();
 }
 
 // Others that wait on this set must not depend on us once we have left.
 void EpollSet::AfterWait() {
-  if (sleepers_.load(std::memory_order_relaxed) == 0 && !exposed_) return;
-  const Section section;
+  if (sleepers_.load(std::memory_order_relaxed) == 0 && !nested_) return;
+  const SignalDeferral deferral;
   CoolLinks();
   const Lock lock(mutex_);
-  if (exposed_) return Synchronise();
-  if (ready_head_ != nullptr) Ring();
+  if (nested_) return Synchronise();
+  if (ready_head_ != nullptr) Signal();
 }
 
 }  // namespace smcsock

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/socket/lease.h"
 #include "smc/socket/socket.h"
@@ -31,12 +31,12 @@ class Waitees {
       Tracked* tracked = FdTable::Get(entry.fd);
       if (tracked == nullptr) continue;
       if (tracked->kind() == EpollSet::kKind) {
-        static_cast<EpollSet*>(tracked)->Expose();
+        static_cast<EpollSet*>(tracked)->MarkNested();
       } else {
         Add(entry);
       }
     }
-    EpollSet::RefreshExposed();
+    EpollSet::RefreshNested();
   }
 
   ~Waitees() { Release(); }
@@ -50,7 +50,7 @@ class Waitees {
       if (plain.socket->leased()) plain.socket->Advance();
     }
     if (leased_.empty()) return;
-    const Section section;
+    const SignalDeferral deferral;
     leased_.clear();
   }
 
@@ -58,8 +58,8 @@ class Waitees {
 
   // Null if a lease has ended, so that the sockets must be sorted again.
   std::optional<int> Wait(Nanos deadline, const sigset_t* mask) {
-    const Section section;
-    const Section::WaitMask wait_mask(mask);
+    const SignalDeferral deferral;
+    const SignalDeferral::WaitMask wait_mask(mask);
     size_t next = 0;
     for (pollfd& entry : fds_) {
       entry.revents = 0;
@@ -97,7 +97,7 @@ class Waitees {
   void Add(pollfd& entry) {
     while (auto* socket = FdTable::Get<Socket>(entry.fd)) {
       if (socket->leased()) {
-        const Section section;
+        const SignalDeferral deferral;
         auto lease = socket->watchers().GetLease();
         // The object may have gone to another connection since the lookup.
         if (FdTable::Get(entry.fd) != socket) continue;
@@ -118,7 +118,7 @@ class Waitees {
   int LookAtRings() {
     rings_ready_ = 0;
     for (const auto& [entry, lease] : leased_) {
-      lease->link().Poll();
+      lease->events().Poll();
       entry->revents = static_cast<int16_t>(
           lease->Readiness() &
           (static_cast<uint16_t>(entry->events) | kAlwaysReported));
@@ -177,14 +177,14 @@ class Waitees {
     absl::InlinedVector<Lease*, 8> leases;
     for (const Leased& leased : leased_) leases.push_back(leased.lease.get());
     for (;;) {
-      if (Section::Signalled()) return -EINTR;
+      if (SignalDeferral::Signalled()) return -EINTR;
       Sleeper sleeper({leases.data(), leases.size()});
       if (LookAtRings() > 0 || Ended()) return Finish();
       const int64_t result = sleeper.Sleep(kernel_, deadline, mask);
       if (result == -EINTR) return -EINTR;
       if (result < 0) {
         for (Lease* lease : leases) {
-          lease->socket().HandBack(Lease::Need::kKernel,
+          lease->socket().HandBack(Lease::Need::kEndNow,
                                    Reason::kNoDescriptors);
         }
       }

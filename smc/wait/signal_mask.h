@@ -11,8 +11,9 @@
 
 namespace smcsock {
 
-// After a wait was interrupted, and outside its Section: runs the handlers that
-// are pending and that only `mask` lets through. Returns -EINTR if any was.
+// After a wait was interrupted, and outside its SignalDeferral: runs the
+// handlers that are pending and that only `mask` lets through. Returns -EINTR
+// if any was.
 inline int DeliverUnderMask(const sigset_t* mask) {
   if (mask == nullptr) return 0;
   timespec now{};

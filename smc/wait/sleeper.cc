@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 
 namespace smcsock {
 namespace {
 
-constinit Mutex mutex;
+constinit Mutex mutex{LockRank::kSpareAlarms};
 constinit std::vector<PrivateFd>* spares = nullptr;
 
 PrivateFd TakeAlarm() {
@@ -39,18 +39,19 @@ Sleeper::Sleeper(std::span<Lease* const> leases)
     nodes_[i].sleeper = this;
     leases[i]->socket().watchers().AddSleeper(nodes_[i]);
     leases[i]->ExpectCdc();
-    links_.push_back(&leases[i]->link());
+    links_.push_back(&leases[i]->events());
   }
-  std::ranges::sort(links_);
-  links_.erase(std::unique(links_.begin(), links_.end()), links_.end());
-  for (linkgroup::Link* link : links_) {
+  std::ranges::sort(links_, {}, &EventSource::fd);
+  links_.erase(std::ranges::unique(links_, {}, &EventSource::fd).begin(),
+               links_.end());
+  for (const EventSource* link : links_) {
     link->AddSleeper();
     link->Arm();
   }
 }
 
 Sleeper::~Sleeper() {
-  for (linkgroup::Link* link : links_) link->RemoveSleeper();
+  for (const EventSource* link : links_) link->RemoveSleeper();
   for (size_t i = 0; i < leases_.size(); ++i) {
     leases_[i]->socket().watchers().RemoveSleeper(nodes_[i]);
   }
@@ -79,13 +80,13 @@ int64_t Sleeper::Sleep(PollFds& fds, Nanos deadline, const sigset_t* mask) {
   State state = State::kAwake;
   if (!state_.compare_exchange_strong(state, State::kAsleep)) return 0;
   const size_t first_channel = fds.size();
-  for (const linkgroup::Link* link : links_) {
-    fds.push_back({link->channel_fd(), POLLIN, 0});
+  for (const EventSource* link : links_) {
+    fds.push_back({link->fd(), POLLIN, 0});
   }
   fds.push_back({alarm_.get(), POLLIN, 0});
   const int64_t result = sys::CallCancellable(
       SYS_ppoll, fds.data(), fds.size(),
-      Section::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t));
+      SignalDeferral::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t));
   state = State::kAsleep;
   state_.compare_exchange_strong(state, State::kWoken);
   for (size_t i = 0; i < links_.size(); ++i) {

@@ -20,8 +20,8 @@ namespace smcsock {
 
 using PollFds = absl::InlinedVector<pollfd, 16>;
 
-// Use inside a Section. Construct it, look at the leases once more, and only
-// then Sleep. It cleans up after a cancellation too.
+// Use inside a SignalDeferral. Construct it, look at the leases once more, and
+// only then Sleep. It cleans up after a cancellation too.
 class Sleeper {
  public:
   // The leases outlive it.
@@ -49,7 +49,7 @@ class Sleeper {
 
   std::span<Lease* const> leases_;
   absl::FixedArray<Node, 8> nodes_;
-  absl::InlinedVector<linkgroup::Link*, 4> links_;
+  absl::InlinedVector<const EventSource*, 4> links_;
   PrivateFd alarm_;  // An eventfd, for news that another thread dispatches.
   enum class State : uint8_t { kAwake, kAsleep, kWoken, kRung };
   std::atomic<State> state_{State::kAwake};

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 
 namespace smcsock {
 namespace {
@@ -77,7 +77,7 @@ Spinner::~Spinner() {
 }
 
 bool Spinner::Reconsider() {
-  if (limit_ == 0 || Section::Signalled()) return false;
+  if (limit_ == 0 || SignalDeferral::Signalled()) return false;
   now_ = RoughNow();
   const Nanos spent = now_ - start_;
   // The counter may jump back when the thread changes cores.

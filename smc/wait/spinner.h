@@ -23,7 +23,7 @@ class Spinner {
   // Passes a moment. False when it is time to sleep instead.
   bool Continue() {
     if (--pauses_ < 0) return Reconsider();
-    sys::Pause();
+    sys::Relax();
     return true;
   }
   // A recent reading of RoughNow().

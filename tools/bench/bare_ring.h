@@ -39,7 +39,7 @@ class SlotRing {
     while (first.number.load(std::memory_order_acquire) +
                second.number.load(std::memory_order_acquire) !=
            2 * number) {
-      sys::Pause();
+      sys::Relax();
     }
     std::memcpy(message.data(), first.half.data(), kHalf);
     std::memcpy(&message[kHalf], second.half.data(), kHalf);
@@ -91,7 +91,7 @@ class CursorRing {
   };
 
   static void Look(const std::atomic<uint64_t>& cursor, End& end) {
-    for (int i = 0; i < kPauses; ++i) sys::Pause();
+    for (int i = 0; i < kPauses; ++i) sys::Relax();
     end.other = cursor.load(std::memory_order_acquire);
   }
 

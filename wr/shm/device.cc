@@ -71,8 +71,10 @@ class ShmDomain final : public ProtectionDomain {
     return ShmQp::Create(registry_, gid_, static_cast<ShmCq&>(cq), capacity);
   }
 
-  std::optional<Grant> TakeGrant() override { return registry_.TakeGrant(); }
-  int Admit(Grant grant) override { return registry_.Admit(grant); }
+  std::optional<MemoryGrant> TakeGrant() override {
+    return registry_.TakeGrant();
+  }
+  int Admit(MemoryGrant grant) override { return registry_.Admit(grant); }
   std::shared_ptr<std::byte> MapRemote(uint64_t address, Rkey rkey,
                                        size_t size) override {
     return registry_.FindRemote(address, rkey, size);

@@ -24,8 +24,8 @@ namespace {
 
 using Kind = GrantBody::Kind;
 
-Grant MakeGrant(const GrantBody& body, PrivateFd fd) {
-  Grant grant{.fd = std::move(fd)};
+MemoryGrant MakeGrant(const GrantBody& body, PrivateFd fd) {
+  MemoryGrant grant{.fd = std::move(fd)};
   std::memcpy(grant.data.data(), &body, sizeof body);
   return grant;
 }
@@ -36,7 +36,7 @@ struct Pair {
 
   static Mapping Intercept(const TestEnd& from, const TestEnd& to) {
     Mapping last;
-    while (std::optional<Grant> grant = from.pd->TakeGrant()) {
+    while (std::optional<MemoryGrant> grant = from.pd->TakeGrant()) {
       EXPECT_NE(ftruncate(grant->fd.get(), 0), 0) << "it can be shrunk";
       last = Mapping::Shared(grant->fd.get(), QueueSize(kTestDepth));
       EXPECT_EQ(to.pd->Admit(std::move(*grant)), 0);

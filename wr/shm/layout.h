@@ -100,7 +100,7 @@ class QueueView {
   uint32_t mask_ = 0;
 };
 
-// Grant::data, in host order.
+// MemoryGrant::data, in host order.
 struct GrantBody {
   enum class Kind : uint32_t { kRegion = 1, kRegionGone, kQueue, kQueueGone };
   // Changes whenever anything in this file does.

@@ -27,18 +27,21 @@ Qpn NewQpn() {
 
 size_t ShmCq::Poll(std::span<Completion> out) {
   size_t count = 0;
-  for (const Inbox* inbox = first_.load(kRelaxed); inbox != nullptr;
-       inbox = inbox->next.load(kRelaxed)) {
-    count += inbox->owner->Poll(out.subspan(count));
+  for (const ReceiveQueue* receive_queue = first_.load(kRelaxed);
+       receive_queue != nullptr;
+       receive_queue = receive_queue->next.load(kRelaxed)) {
+    count += receive_queue->owner->Poll(out.subspan(count));
   }
   return count;
 }
 
 bool ShmCq::MayHaveWork() const {
   // Acquire pairs with the release in Attach and Detach.
-  for (const Inbox* inbox = first_.load(std::memory_order_acquire);
-       inbox != nullptr; inbox = inbox->next.load(std::memory_order_acquire)) {
-    if (inbox->MayHaveWork()) return true;
+  for (const ReceiveQueue* receive_queue =
+           first_.load(std::memory_order_acquire);
+       receive_queue != nullptr;
+       receive_queue = receive_queue->next.load(std::memory_order_acquire)) {
+    if (receive_queue->MayHaveWork()) return true;
   }
   return false;
 }
@@ -46,9 +49,10 @@ bool ShmCq::MayHaveWork() const {
 // Each queue pair is armed by itself, so several may give an event each.
 int ShmCq::Arm(bool solicited_only) {
   last_arm_ = solicited_only ? kArmedSolicited : kArmedAny;
-  for (const Inbox* inbox = first_.load(kRelaxed); inbox != nullptr;
-       inbox = inbox->next.load(kRelaxed)) {
-    std::atomic<uint32_t>& arm = inbox->queue.header().arm;
+  for (const ReceiveQueue* receive_queue = first_.load(kRelaxed);
+       receive_queue != nullptr;
+       receive_queue = receive_queue->next.load(kRelaxed)) {
+    std::atomic<uint32_t>& arm = receive_queue->queue.header().arm;
     const uint32_t state = arm.load(kRelaxed);
     if (state != last_arm_ && state != kArmedAny) {
       arm.store(last_arm_, kRelaxed);
@@ -58,21 +62,24 @@ int ShmCq::Arm(bool solicited_only) {
   return 0;
 }
 
-Inbox& ShmCq::Attach(ShmQp& owner, Mapping mapping, uint32_t slot_count) {
-  Inbox& inbox = *inboxes_.emplace_back(std::make_unique<Inbox>());
-  inbox.queue = QueueView(mapping.data(), slot_count);
-  inbox.queue.header().arm.store(last_arm_, kRelaxed);
-  inbox.mapping = std::move(mapping);
-  inbox.owner = &owner;
-  inbox.next.store(first_.load(kRelaxed), kRelaxed);
-  first_.store(&inbox, std::memory_order_release);
-  return inbox;
+ReceiveQueue& ShmCq::Attach(ShmQp& owner, Mapping mapping,
+                            uint32_t slot_count) {
+  ReceiveQueue& receive_queue =
+      *receive_queues_.emplace_back(std::make_unique<ReceiveQueue>());
+  receive_queue.queue = QueueView(mapping.data(), slot_count);
+  receive_queue.queue.header().arm.store(last_arm_, kRelaxed);
+  receive_queue.mapping = std::move(mapping);
+  receive_queue.owner = &owner;
+  receive_queue.next.store(first_.load(kRelaxed), kRelaxed);
+  first_.store(&receive_queue, std::memory_order_release);
+  return receive_queue;
 }
 
-void ShmCq::Detach(const Inbox& inbox) {
-  std::atomic<Inbox*>* link = &first_;
-  while (link->load(kRelaxed) != &inbox) link = &link->load(kRelaxed)->next;
-  link->store(inbox.next.load(kRelaxed), std::memory_order_release);
+void ShmCq::Detach(const ReceiveQueue& receive_queue) {
+  std::atomic<ReceiveQueue*>* link = &first_;
+  while (link->load(kRelaxed) != &receive_queue)
+    link = &link->load(kRelaxed)->next;
+  link->store(receive_queue.next.load(kRelaxed), std::memory_order_release);
 }
 
 Created<QueuePair> ShmQp::Create(Registry& registry, const Gid& gid, ShmCq& cq,
@@ -100,7 +107,7 @@ ShmQp::ShmQp(Registry& registry, ShmCq& cq, const QpCapacity& capacity,
              Mapping queue, uint32_t slot_count)
     : registry_(registry),
       cq_(cq),
-      inbox_(cq.Attach(*this, std::move(queue), slot_count)),
+      receive_queue_(cq.Attach(*this, std::move(queue), slot_count)),
       receives_(capacity.max_recv_wr),
       writable_(registry, kLocalWrite),
       send_completions_(capacity.max_send_wr),
@@ -112,7 +119,7 @@ ShmQp::ShmQp(Registry& registry, ShmCq& cq, const QpCapacity& capacity,
 
 ShmQp::~ShmQp() {
   CloseDoor();
-  cq_.Detach(inbox_);
+  cq_.Detach(receive_queue_);
   registry_.Announce({.kind = GrantBody::Kind::kQueueGone,
                       .key = static_cast<uint32_t>(qpn_)});
 }
@@ -129,7 +136,7 @@ int ShmQp::Modify(const QpAttr& attr, uint32_t mask) {
       break;
     case QpState::kRtr:
       receive_psn_ = attr_.rq_psn;
-      inbox_.expected = 1;
+      receive_queue_.expected = 1;
       OpenDoor();
       break;
     case QpState::kRts:
@@ -154,13 +161,13 @@ QpAttr ShmQp::Query() {
 void ShmQp::OpenDoor() {
   const uint64_t writable =
       (attr_.access & kRemoteWrite) != 0 ? kDoorWritable : 0;
-  inbox_.queue.header().door.store(
+  receive_queue_.queue.header().door.store(
       DoorFor(attr_.dest_qpn, attr_.rq_psn) | writable,
       std::memory_order_release);
 }
 
 void ShmQp::CloseDoor() {
-  inbox_.queue.header().door.store(0, kRelaxed);
+  receive_queue_.queue.header().door.store(0, kRelaxed);
   sys::StoreLoadFence();
 }
 
@@ -171,17 +178,17 @@ void ShmQp::Fail(bool take_arrived) {
   CloseDoor();
   for (uint32_t i = 0; take_arrived && Land(i) == Arrival::kLanded; ++i) {
   }
-  inbox_.expected = Inbox::kNothing;
+  receive_queue_.expected = ReceiveQueue::kNothing;
   if (!receives_.empty()) Notify(/*failure=*/true);
 }
 
 void ShmQp::Reset() {
   CloseDoor();
-  inbox_.expected = Inbox::kNothing;
-  inbox_.completions_wait = false;
-  inbox_.queue.header().posted.store(0, kRelaxed);
-  for (uint32_t i = 0; i < inbox_.queue.slot_count(); ++i) {
-    inbox_.queue.slot(i).header.store(0, kRelaxed);
+  receive_queue_.expected = ReceiveQueue::kNothing;
+  receive_queue_.completions_wait = false;
+  receive_queue_.queue.header().posted.store(0, kRelaxed);
+  for (uint32_t i = 0; i < receive_queue_.queue.slot_count(); ++i) {
+    receive_queue_.queue.slot(i).header.store(0, kRelaxed);
   }
   receives_.Clear();
   receive_psn_ = {};
@@ -192,8 +199,8 @@ void ShmQp::Reset() {
 }
 
 void ShmQp::Notify(bool failure) {
-  inbox_.completions_wait = true;
-  if (inbox_.queue.header().TakeArm(failure)) {
+  receive_queue_.completions_wait = true;
+  if (receive_queue_.queue.header().TakeArm(failure)) {
     cq_.bell().Ring(cq_.bell().number());
   }
 }
@@ -304,8 +311,8 @@ int ShmQp::PostRecv(const RecvWr* wr, const RecvWr** bad_wr) {
     receive.sge = wr->sge;
     receive.status = Status::kFlushed;
   }
-  inbox_.queue.header().posted.store(receives_.pushed(),
-                                     std::memory_order_release);
+  receive_queue_.queue.header().posted.store(receives_.pushed(),
+                                             std::memory_order_release);
   if (attr_.state == QpState::kErr && !receives_.empty()) [[unlikely]] {
     Notify(/*failure=*/true);
   }
@@ -318,8 +325,8 @@ int ShmQp::PostRecv(const RecvWr* wr, const RecvWr** bad_wr) {
 
 // Moves the next send, if it has come, into the posted receive at `index`.
 [[gnu::always_inline]] inline ShmQp::Arrival ShmQp::Land(uint32_t index) {
-  const uint64_t number = inbox_.expected;
-  const Slot& slot = inbox_.queue.slot(number);
+  const uint64_t number = receive_queue_.expected;
+  const Slot& slot = receive_queue_.queue.slot(number);
   const uint64_t header = slot.header.load(std::memory_order_acquire);
   if (Slot::NumberIn(header) != number) return Arrival::kNone;
   const uint32_t length = Slot::LengthIn(header);
@@ -340,7 +347,7 @@ int ShmQp::PostRecv(const RecvWr* wr, const RecvWr** bad_wr) {
   receive.sge.length = length;
   receive.status = Status::kSuccess;
   receive_psn_ = receive_psn_ + 1;
-  inbox_.expected = static_cast<uint32_t>(number + 1);
+  receive_queue_.expected = static_cast<uint32_t>(number + 1);
   return Arrival::kLanded;
 }
 
@@ -355,7 +362,7 @@ inline Completion ShmQp::PopReceive() {
 
 size_t ShmQp::Poll(std::span<Completion> out) {
   // These go first, so that a flood of receives cannot starve the send queue.
-  size_t count = inbox_.completions_wait ? PollWaiting(out) : 0;
+  size_t count = receive_queue_.completions_wait ? PollWaiting(out) : 0;
   while (count < out.size()) {
     const Arrival arrival = Land(0);
     if (arrival == Arrival::kNone) break;
@@ -379,7 +386,7 @@ size_t ShmQp::PollWaiting(std::span<Completion> out) {
     return attr_.state == QpState::kErr && !receives_.empty();
   };
   while (count < out.size() && flushing()) out[count++] = PopReceive();
-  inbox_.completions_wait = !send_completions_.empty() || flushing();
+  receive_queue_.completions_wait = !send_completions_.empty() || flushing();
   return count;
 }
 

@@ -31,7 +31,7 @@ class ShmQp;
 
 // The part of a queue pair that MayHaveWork reads. Other threads may be looking
 // at it when the queue pair is destroyed, so the CQ owns it.
-struct alignas(kCacheLine) Inbox {
+struct alignas(kCacheLine) ReceiveQueue {
   // Equals no send's number.
   static constexpr uint64_t kNothing = uint64_t{1} << 32;
 
@@ -44,7 +44,7 @@ struct alignas(kCacheLine) Inbox {
   QueueView queue;
   Relaxed<uint64_t> expected = kNothing;  // The next send's number.
   Relaxed<bool> completions_wait;         // Of sends, or of a flush.
-  std::atomic<Inbox*> next = nullptr;
+  std::atomic<ReceiveQueue*> next = nullptr;
   ShmQp* owner = nullptr;
   Mapping mapping;
 };
@@ -60,14 +60,14 @@ class ShmCq final : public CompletionQueue {
   bool TakeEvents() override { return bell_.Silence(); }
 
   const Doorbell& bell() const { return bell_; }
-  Inbox& Attach(ShmQp& owner, Mapping mapping, uint32_t slot_count);
-  void Detach(const Inbox& inbox);
+  ReceiveQueue& Attach(ShmQp& owner, Mapping mapping, uint32_t slot_count);
+  void Detach(const ReceiveQueue& receive_queue);
 
  private:
-  std::atomic<Inbox*> first_ = nullptr;  // Those of live queue pairs.
+  std::atomic<ReceiveQueue*> first_ = nullptr;  // Those of live queue pairs.
   Doorbell bell_;
   ArmState last_arm_ = kDisarmed;
-  std::vector<std::unique_ptr<Inbox>> inboxes_;
+  std::vector<std::unique_ptr<ReceiveQueue>> receive_queues_;
 };
 
 class ShmQp final : public QueuePair {
@@ -119,7 +119,7 @@ class ShmQp final : public QueuePair {
 
   Registry& registry_;
   ShmCq& cq_;
-  Inbox& inbox_;
+  ReceiveQueue& receive_queue_;
   QpAttr attr_;  // The PSNs here stay the first ones.
 
   Fifo<Receive> receives_;

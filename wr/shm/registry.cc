@@ -21,7 +21,7 @@ constexpr size_t kMaxMappings = 24576;
 
 constinit std::atomic<size_t> mappings{0};
 
-static_assert(sizeof(GrantBody) <= sizeof(Grant::data));
+static_assert(sizeof(GrantBody) <= sizeof(MemoryGrant::data));
 
 }  // namespace
 
@@ -61,21 +61,21 @@ std::optional<LocalRegion> Registry::FindLocal(Lkey lkey) {
 }
 
 void Registry::Announce(const GrantBody& body, PrivateFd fd) {
-  Grant grant{.fd = std::move(fd)};
+  MemoryGrant grant{.fd = std::move(fd)};
   std::memcpy(grant.data.data(), &body, sizeof body);
   const Lock lock(mutex_);
   outgoing_.push_back(std::move(grant));
 }
 
-std::optional<Grant> Registry::TakeGrant() {
+std::optional<MemoryGrant> Registry::TakeGrant() {
   const Lock lock(mutex_);
   if (outgoing_.empty()) return std::nullopt;
-  Grant grant = std::move(outgoing_.front());
+  MemoryGrant grant = std::move(outgoing_.front());
   outgoing_.pop_front();
   return grant;
 }
 
-int Registry::Admit(const Grant& grant) {
+int Registry::Admit(const MemoryGrant& grant) {
   GrantBody body;
   std::memcpy(static_cast<void*>(&body), grant.data.data(), sizeof body);
   if (body.version != GrantBody::kLayoutVersion) return EPROTO;

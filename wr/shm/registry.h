@@ -58,9 +58,9 @@ class Registry {
   uint64_t removals() const { return removals_; }
 
   void Announce(const GrantBody& body, PrivateFd fd = {});
-  std::optional<Grant> TakeGrant();
+  std::optional<MemoryGrant> TakeGrant();
 
-  [[nodiscard]] int Admit(const Grant& grant);
+  [[nodiscard]] int Admit(const MemoryGrant& grant);
   std::shared_ptr<std::byte> FindRemote(uint64_t address, Rkey rkey,
                                         size_t size);
   std::shared_ptr<const Admitted> FindQueue(Qpn qpn);
@@ -76,11 +76,11 @@ class Registry {
 
   // Read for every message, so it is kept clear of the lock.
   alignas(kCacheLine) Relaxed<uint64_t> removals_;
-  alignas(kCacheLine) Mutex mutex_;
+  alignas(kCacheLine) Mutex mutex_{LockRank::kShmRegistry};
   uint32_t last_key_;
   Relaxed<size_t> most_local_;  // At one time.
   std::map<Lkey, LocalRegion> local_;
-  std::list<Grant> outgoing_;
+  std::list<MemoryGrant> outgoing_;
   Table regions_;
   Table queues_;
 };

@@ -13,7 +13,7 @@
 namespace smcsock::wr {
 
 // Loads libibverbs and its drivers, once. Returns whether that worked. Call it
-// inside a Section, like everything that follows.
+// inside a SignalDeferral, like everything that follows.
 [[nodiscard]] bool LoadVerbs();
 
 // Whether pinned memory stays under the adapter when the process forks, as the

@@ -14,7 +14,7 @@ namespace {
 enum class State : uint8_t { kUntried, kLoaded, kUnusable };
 
 // Held around whatever takes the library's process-wide lock.
-constinit Mutex mutex;
+constinit Mutex mutex{LockRank::kVerbsLibrary};
 constinit State state = State::kUntried;
 constinit Functions functions{};
 

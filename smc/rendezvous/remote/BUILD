@@ -10,10 +10,7 @@ cc_library(
         "remote.cc",
     ],
     hdrs = ["remote.h"],
-    visibility = [
-        "//smc:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//smc:above_rendezvous"],
     deps = [
         ":cm_endpoint",
         ":cm_library",
@@ -25,12 +22,12 @@ cc_library(
         "//base:clock",
         "//base:private_fd",
         "//base:reason",
-        "//base:section",
         "//base:settings",
+        "//base:signal_deferral",
         "//base:sys",
         "//smc/key:key_file",
+        "//smc/protocol:four_tuple",
         "//smc/rendezvous",
-        "//smc/rendezvous:four_tuple",
         "//wr/verbs",
     ],
 )
@@ -44,9 +41,9 @@ cc_library(
         "//base:bytes",
         "//base:private_fd",
         "//base:reason",
-        "//base:section",
+        "//base:signal_deferral",
         "//base:sys",
-        "//smc/rendezvous:four_tuple",
+        "//smc/protocol:four_tuple",
         "//wr:provider",
     ],
 )
@@ -72,7 +69,7 @@ cc_library(
         "//base:private_fd",
         "//base:sys",
         "//linkgroup:control_channel",
-        "//smc/rendezvous:four_tuple",
+        "//smc/protocol:four_tuple",
     ],
 )
 
@@ -89,7 +86,7 @@ cc_library(
         "//base:sys",
         "//linkgroup:control_channel",
         "//smc/key:key_file",
-        "//smc/rendezvous:four_tuple",
+        "//smc/protocol:four_tuple",
     ],
 )
 
@@ -146,7 +143,7 @@ cc_library(
     deps = [
         "//base:clock",
         "//base:reason",
-        "//smc/rendezvous:four_tuple",
+        "//smc/protocol:four_tuple",
     ],
 )
 
@@ -170,10 +167,10 @@ cc_library(
         "//base:clock",
         "//base:mutex",
         "//base:reason",
-        "//base:section",
+        "//base:signal_deferral",
         "//base:sys",
         "//smc/key:key_file",
-        "//smc/rendezvous:four_tuple",
+        "//smc/protocol:four_tuple",
     ],
 )
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/rendezvous/remote/mac.h"
 #include "smc/rendezvous/remote/prospects.h"
@@ -15,7 +15,7 @@
 namespace smcsock::remote {
 
 bool LoadLibraries() {
-  const Section section;
+  const SignalDeferral deferral;
   // libibverbs comes first, so that it stays when librdmacm is unloaded.
   if (LoadMac() && wr::LoadVerbs() && CmLibrary::Load() != nullptr) return true;
   prospects::NoteMissingLibrary();
@@ -71,7 +71,7 @@ Handshake AttemptBase::Greet(PrivateFd socket) const {
 
 std::optional<Meeting> AttemptBase::Meet(
     std::unique_ptr<linkgroup::ControlChannel> channel) {
-  const Section section;
+  const SignalDeferral deferral;
   Unwatch(channel->fd());
   const Route& route = cm_.route();
   Meeting meeting{

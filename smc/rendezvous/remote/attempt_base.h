@@ -11,7 +11,7 @@
 #include "base/private_fd.h"
 #include "base/reason.h"
 #include "smc/key/key_file.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/remote/cm_endpoint.h"
 #include "smc/rendezvous/remote/handshake.h"
 #include "smc/rendezvous/remote/peer_history.h"

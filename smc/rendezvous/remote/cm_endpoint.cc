@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/private_fd.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 
 namespace smcsock::remote {
@@ -63,7 +63,7 @@ Reason CmEndpoint::Open() {
 }
 
 void CmEndpoint::Close() {
-  const Section section;
+  const SignalDeferral deferral;
   if (id_ != nullptr) cm_->destroy_id(std::exchange(id_, nullptr));
   if (channel_ == nullptr) return;
   const Lock lock(PrivateFd::opening_mutex());
@@ -72,7 +72,7 @@ void CmEndpoint::Close() {
 }
 
 Reason CmEndpoint::Listen(const Endpoint& local) {
-  const Section section;
+  const SignalDeferral deferral;
   Reason reason = Open();
   if (reason != Reason::kNone) return reason;
   CmLibrary::WithDevice([&] {
@@ -87,7 +87,7 @@ Reason CmEndpoint::Listen(const Endpoint& local) {
 
 Reason CmEndpoint::Ask(Endpoint local, const Endpoint& peer,
                        const Note& question) {
-  const Section section;
+  const SignalDeferral deferral;
   if (const Reason reason = Open(); reason != Reason::kNone) return reason;
   question_ = question;
   local.port = 0;
@@ -98,7 +98,7 @@ Reason CmEndpoint::Ask(Endpoint local, const Endpoint& peer,
 }
 
 bool CmEndpoint::Serve(absl::FunctionRef<Note(const Note&)> answer) {
-  const Section section;
+  const SignalDeferral deferral;
   for (int i = 0; i < kBacklog; ++i) {
     const std::optional<Event> event = TakeEvent();
     if (!event) break;
@@ -113,7 +113,7 @@ bool CmEndpoint::Serve(absl::FunctionRef<Note(const Note&)> answer) {
 }
 
 CmEndpoint::Outcome CmEndpoint::TakeAnswer(Note& answer) {
-  const Section section;
+  const SignalDeferral deferral;
   while (const std::optional<Event> event = TakeEvent()) {
     switch (event->type) {
       case RDMA_CM_EVENT_ADDR_RESOLVED:

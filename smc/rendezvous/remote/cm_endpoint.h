@@ -18,7 +18,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/bytes.h"
 #include "base/reason.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/remote/cm_library.h"
 #include "wr/types.h"
 

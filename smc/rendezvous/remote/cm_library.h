@@ -3,7 +3,7 @@
 // It opens a context for each device that it meets and keeps it for good, in
 // globals that it has no call to clear. We move those descriptors high, and we
 // clear the globals by unloading the library. For one thread at a time, inside
-// a Section.
+// a SignalDeferral.
 
 #ifndef SMCSOCK_SMC_RENDEZVOUS_REMOTE_CM_LIBRARY_H_
 #define SMCSOCK_SMC_RENDEZVOUS_REMOTE_CM_LIBRARY_H_

@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "base/private_fd.h"
 #include "linkgroup/control_channel.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 
 namespace smcsock::remote {
 

@@ -14,7 +14,7 @@
 #include "base/reason.h"
 #include "linkgroup/control_channel.h"
 #include "smc/key/key_file.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/remote/mac.h"
 
 namespace smcsock::remote {

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/reason.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 
 namespace smcsock::remote {
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/mutex.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/rendezvous/remote/key_cache.h"
 
@@ -14,7 +14,7 @@ namespace {
 
 constexpr Nanos kLibraryPause = 60 * kSecond;
 
-constinit Mutex mutex;
+constinit Mutex mutex{LockRank::kRdmaAvailability};
 constinit KeyCache key_cache;
 constinit PeerHistory history;
 constinit bool has_device = false;
@@ -22,7 +22,7 @@ constinit Nanos next_look = 0;
 constinit Nanos no_library_until = 0;
 
 struct Guard {
-  Section section;
+  SignalDeferral deferral;
   Lock lock{mutex};
 };
 

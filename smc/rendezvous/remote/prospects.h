@@ -7,7 +7,7 @@
 
 #include "base/reason.h"
 #include "smc/key/key_file.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/remote/peer_history.h"
 
 namespace smcsock::remote::prospects {

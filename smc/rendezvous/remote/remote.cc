@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "smc/rendezvous/remote/attempt_base.h"
 #include "smc/rendezvous/remote/cm_library.h"
 #include "smc/rendezvous/remote/prospects.h"
@@ -17,7 +17,7 @@ Reason Obstacle(const Endpoint& peer) {
 }
 
 void PrepareForConfinement() {
-  const Section section;
+  const SignalDeferral deferral;
   const int saved_errno = errno;
   // The kernel refuses contexts that were opened with other credentials.
   CmLibrary::Unload();
@@ -29,7 +29,7 @@ void PrepareForConfinement() {
 }
 
 void ReleaseDescriptors() {
-  const Section section;
+  const SignalDeferral deferral;
   CmLibrary::Unload();
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/reason.h"
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/rendezvous.h"
 
 namespace smcsock::remote {

@@ -1,4 +1,4 @@
-#include "smc/rendezvous/four_tuple.h"
+#include "smc/protocol/four_tuple.h"
 
 #include <netinet/in.h>
 

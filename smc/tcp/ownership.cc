@@ -1,4 +1,4 @@
-#include "smc/socket/ownership.h"
+#include "smc/tcp/ownership.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -7,14 +7,14 @@
 #include <array>
 #include <cerrno>
 
+#include "base/abstract_address.h"
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/linger_guard.h"
 #include "base/mutex.h"
-#include "base/section.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
-#include "smc/rendezvous/abstract_address.h"
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock::ownership {
 namespace {
@@ -64,7 +64,7 @@ bool AskOwner(int fd, Reason reason) {
   PutField<1>(request, 8, reason);
   const AbstractAddress to = AddressOf(static_cast<OwnerId>(*mark));
   // Not a PrivateFd: a vfork child must leave the parent's tables alone.
-  const Section section;
+  const SignalDeferral deferral;
   const Lock lock(PrivateFd::opening_mutex());
   const int64_t sender =
       sys::Call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);

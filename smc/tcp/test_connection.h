@@ -1,7 +1,7 @@
 // A plain TCP connection over loopback, for tests.
 
-#ifndef SMCSOCK_SMC_SOCKET_TEST_CONNECTION_H_
-#define SMCSOCK_SMC_SOCKET_TEST_CONNECTION_H_
+#ifndef SMCSOCK_SMC_TCP_TEST_CONNECTION_H_
+#define SMCSOCK_SMC_TCP_TEST_CONNECTION_H_
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -41,4 +41,4 @@ struct TestConnection {
 
 }  // namespace smcsock
 
-#endif  // SMCSOCK_SMC_SOCKET_TEST_CONNECTION_H_
+#endif  // SMCSOCK_SMC_TCP_TEST_CONNECTION_H_

@@ -1,4 +1,4 @@
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 #include <fcntl.h>
 #include <linux/sock_diag.h>

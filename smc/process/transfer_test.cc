@@ -13,14 +13,14 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "base/section.h"
 #include "base/settings.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
 #include "smc/socket/lease.h"
-#include "smc/socket/test_connection.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/test_connection.h"
 
 namespace smcsock {
 namespace {
@@ -62,12 +62,12 @@ class End {
   }
 
   void FinishHandBack(Nanos began) {
-    socket_.FinishHandBack(Socket::Need::kKernel, Reason::kRequested, began);
+    socket_.FinishHandBack(Socket::Need::kEndNow, Reason::kRequested, began);
   }
 
   // Whether both directions are on rings of this kind.
   bool OnRings(bool mapped) {
-    const Section section;
+    const SignalDeferral deferral;
     const Socket::Locked locked(socket_);
     const Lease* lease = socket_.lease();
     return lease != nullptr && lease->steady() && lease->mapped() == mapped;
@@ -107,12 +107,12 @@ class TransferTest : public testing::TestWithParam<bool> {
     }
     EXPECT_EQ(state::Get(state::header().resets), 0U);
     // A group keeps its kind, so the next test needs a new progress thread.
-    const process::Pause pause(process::Pause::For::kNamespace);
+    const process::Suspension suspension(process::Suspension::For::kNamespace);
   }
 
   static Socket* Opened(int fd) {
     Socket* socket = descriptors::OnSocket(fd);
-    socket->OnConnected(Socket::Role::kOpener);
+    descriptors::OnConnected(*socket, Socket::Role::kOpener);
     return socket;
   }
   bool InTime() const { return Now() < deadline_ && !HasFailure(); }

@@ -1,7 +1,7 @@
 // The addresses of a TCP connection, which name it to both ends.
 
-#ifndef SMCSOCK_SMC_RENDEZVOUS_FOUR_TUPLE_H_
-#define SMCSOCK_SMC_RENDEZVOUS_FOUR_TUPLE_H_
+#ifndef SMCSOCK_SMC_PROTOCOL_FOUR_TUPLE_H_
+#define SMCSOCK_SMC_PROTOCOL_FOUR_TUPLE_H_
 
 #include <sys/socket.h>
 
@@ -44,4 +44,4 @@ struct FourTuple {
 
 }  // namespace smcsock
 
-#endif  // SMCSOCK_SMC_RENDEZVOUS_FOUR_TUPLE_H_
+#endif  // SMCSOCK_SMC_PROTOCOL_FOUR_TUPLE_H_

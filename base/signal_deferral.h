@@ -2,11 +2,12 @@
 //
 // A handler may call write on the very socket that it interrupted, or jump out
 // of a blocked read. Blocking signals would cost two system calls per call, so
-// the preload routes handlers through Postpone() instead: inside a Section the
-// signal is queued again and held until the outermost Section ends.
+// the preload routes handlers through Postpone() instead: inside a
+// SignalDeferral the signal is queued again and held until the outermost
+// SignalDeferral ends.
 
-#ifndef SMCSOCK_BASE_SECTION_H_
-#define SMCSOCK_BASE_SECTION_H_
+#ifndef SMCSOCK_BASE_SIGNAL_DEFERRAL_H_
+#define SMCSOCK_BASE_SIGNAL_DEFERRAL_H_
 
 #include <pthread.h>
 
@@ -45,15 +46,15 @@ struct ThreadState {
 extern constinit thread_local ThreadState thread_state
     __attribute__((tls_model("initial-exec")));
 
-class Section {
+class SignalDeferral {
  public:
-  Section() { Enter(); }
+  SignalDeferral() { Enter(); }
   // Runs postponed handlers, which may unwind by pthread_exit.
-  ~Section() noexcept(false) { Leave(); }
-  Section(const Section&) = delete;
-  Section& operator=(const Section&) = delete;
+  ~SignalDeferral() noexcept(false) { Leave(); }
+  SignalDeferral(const SignalDeferral&) = delete;
+  SignalDeferral& operator=(const SignalDeferral&) = delete;
 
-  // For a Section that spans two functions, as around fork.
+  // For a SignalDeferral that spans two functions, as around fork.
   static void Enter() {
     ++thread_state.depth;
     std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -71,13 +72,13 @@ class Section {
   // as libibverbs) reach the wrappers this way, and are passed through.
   static bool Inside() { return thread_state.depth > 0; }
 
-  // Whether a handler is waiting for the Section to end.
+  // Whether a handler is waiting for the SignalDeferral to end.
   static bool Signalled() { return thread_state.signalled; }
   // Whether that signal restarts a blocked read or write.
   static bool Restarts() { return !thread_state.interrupts; }
 
-  // Inside a Section, for the temporary mask of ppoll and its kin: a signal
-  // that it blocks is held without ending the wait.
+  // Inside a SignalDeferral, for the temporary mask of ppoll and its kin: a
+  // signal that it blocks is held without ending the wait.
   class WaitMask {
    public:
     explicit WaitMask(const sigset_t* mask) {
@@ -137,9 +138,9 @@ class Section {
   static void Deliver();
 };
 
-// Around a blocking call outside a Section. longjmp runs no destructors, so
-// `undo` runs if a handler jumps out. It also runs, before the destructors, if
-// the handler ends the thread.
+// Around a blocking call outside a SignalDeferral. longjmp runs no destructors,
+// so `undo` runs if a handler jumps out. It also runs, before the destructors,
+// if the handler ends the thread.
 template <typename Undo>
 class OnJump {
  public:
@@ -162,4 +163,4 @@ class OnJump {
 
 }  // namespace smcsock
 
-#endif  // SMCSOCK_BASE_SECTION_H_
+#endif  // SMCSOCK_BASE_SIGNAL_DEFERRAL_H_

@@ -1,4 +1,4 @@
-#include "smc/socket/ownership.h"
+#include "smc/tcp/ownership.h"
 
 #include <gtest/gtest.h>
 #include <poll.h>
@@ -8,8 +8,8 @@
 #include <cerrno>
 
 #include "base/sys.h"
-#include "smc/socket/tcp.h"
-#include "smc/socket/test_connection.h"
+#include "smc/tcp/tcp.h"
+#include "smc/tcp/test_connection.h"
 
 namespace smcsock::ownership {
 namespace {

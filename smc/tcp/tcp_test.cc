@@ -1,4 +1,4 @@
-#include "smc/socket/tcp.h"
+#include "smc/tcp/tcp.h"
 
 #include <gtest/gtest.h>
 #include <netinet/tcp.h>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/sys.h"
-#include "smc/socket/test_connection.h"
+#include "smc/tcp/test_connection.h"
 
 namespace smcsock::tcp {
 namespace {

@@ -1,7 +1,7 @@
 // What upgrade and hand-back ask of the kernel's TCP socket.
 
-#ifndef SMCSOCK_SMC_SOCKET_TCP_H_
-#define SMCSOCK_SMC_SOCKET_TCP_H_
+#ifndef SMCSOCK_SMC_TCP_TCP_H_
+#define SMCSOCK_SMC_TCP_TCP_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -65,4 +65,4 @@ Blocking GetBlocking(int fd);
 
 }  // namespace smcsock::tcp
 
-#endif  // SMCSOCK_SMC_SOCKET_TCP_H_
+#endif  // SMCSOCK_SMC_TCP_TCP_H_

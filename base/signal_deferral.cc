@@ -1,4 +1,4 @@
-#include "base/section.h"
+#include "base/signal_deferral.h"
 
 #include <ucontext.h>
 
@@ -29,7 +29,7 @@ bool IsBlocked(int number) {
 
 }  // namespace
 
-timespec* Section::SleepTimeout(Nanos duration) {
+timespec* SignalDeferral::SleepTimeout(Nanos duration) {
   constexpr Nanos kLongest = Nanos{365} * 24 * 3600 * kSecond;
   thread_state.sleep_timeout =
       ToTimespec(std::clamp<Nanos>(duration, 0, kLongest));
@@ -38,8 +38,8 @@ timespec* Section::SleepTimeout(Nanos duration) {
   return &thread_state.sleep_timeout;
 }
 
-void Section::Postpone(int number, siginfo_t* info, void* context,
-                       bool restarts) {
+void SignalDeferral::Postpone(int number, siginfo_t* info, void* context,
+                              bool restarts) {
   const uint64_t bit = uint64_t{1} << (number - 1);
   // With SA_NODEFER the queued copy would otherwise arrive at once.
   sys::Call(SYS_rt_sigprocmask, SIG_BLOCK, &bit, nullptr, sizeof bit);
@@ -58,7 +58,7 @@ void Section::Postpone(int number, siginfo_t* info, void* context,
   thread_state.sleep_timeout = {};
 }
 
-void Section::Deliver() {
+void SignalDeferral::Deliver() {
   const uint64_t held =
       __atomic_exchange_n(&thread_state.held_signals, 0, __ATOMIC_RELAXED);
   thread_state.postponed = false;
@@ -67,7 +67,7 @@ void Section::Deliver() {
   sys::Call(SYS_rt_sigprocmask, SIG_UNBLOCK, &held, nullptr, sizeof held);
 }
 
-Section::InterruptedBy::InterruptedBy(const void* frame, int number)
+SignalDeferral::InterruptedBy::InterruptedBy(const void* frame, int number)
     : postponed_(thread_state.postponed),
       signalled_(thread_state.signalled),
       in_syscall_(std::exchange(thread_state.in_syscall, false)),
@@ -85,16 +85,16 @@ Section::InterruptedBy::InterruptedBy(const void* frame, int number)
   if (jump_action_ != nullptr) _pthread_cleanup_push(&cleanup_, Abandon, this);
 }
 
-void Section::InterruptedBy::Abandon(void* self) {
+void SignalDeferral::InterruptedBy::Abandon(void* self) {
   auto& handler = *static_cast<InterruptedBy*>(self);
   const JumpAction* action = std::exchange(handler.jump_action_, nullptr);
   thread_state.handler_frame = handler.frame_;
-  const Section section;
+  const SignalDeferral deferral;
   for (; action != nullptr; action = action->outer)
     action->run(action->argument);
 }
 
-Section::InterruptedBy::~InterruptedBy() {
+SignalDeferral::InterruptedBy::~InterruptedBy() {
   if (jump_action_ != nullptr) _pthread_cleanup_pop(&cleanup_, 0);
   thread_state.jump_action = jump_action_;
   thread_state.handler_signal = signal_;
@@ -105,7 +105,7 @@ Section::InterruptedBy::~InterruptedBy() {
   thread_state.handler_frame = frame_;
 }
 
-bool Section::InHandler() {
+bool SignalDeferral::InHandler() {
   if (thread_state.handler_frame == nullptr) return false;
   // A handler that left by longjmp never cleared its mark. The stack grows
   // down, so a frame above the mark is outside the handler. So is one that

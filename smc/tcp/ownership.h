@@ -9,8 +9,8 @@
 //
 // The mark outlives an owner that dies, and then tells that bytes were lost.
 
-#ifndef SMCSOCK_SMC_SOCKET_OWNERSHIP_H_
-#define SMCSOCK_SMC_SOCKET_OWNERSHIP_H_
+#ifndef SMCSOCK_SMC_TCP_OWNERSHIP_H_
+#define SMCSOCK_SMC_TCP_OWNERSHIP_H_
 
 #include <cstdint>
 #include <optional>
@@ -61,4 +61,4 @@ bool IsWanted(int fd);
 
 }  // namespace smcsock::ownership
 
-#endif  // SMCSOCK_SMC_SOCKET_OWNERSHIP_H_
+#endif  // SMCSOCK_SMC_TCP_OWNERSHIP_H_

@@ -1,4 +1,4 @@
-#include "base/section.h"
+#include "base/signal_deferral.h"
 
 #include <csignal>
 
@@ -12,8 +12,9 @@ volatile sig_atomic_t value = 0;
 
 // What the preload puts around an application's handler. Only SIGUSR1 restarts.
 void Route(int number, siginfo_t* info, void* context) {
-  if (Section::Inside()) {
-    Section::Postpone(number, info, context, /*restarts=*/number == SIGUSR1);
+  if (SignalDeferral::Inside()) {
+    SignalDeferral::Postpone(number, info, context,
+                             /*restarts=*/number == SIGUSR1);
     return;
   }
   handled = handled + 1;
@@ -27,7 +28,7 @@ bool Blocked(int number) {
 }
 
 // The parameter is an extra flag for sigaction.
-class SectionTest : public testing::TestWithParam<int> {
+class SignalDeferralTest : public testing::TestWithParam<int> {
   void SetUp() override {
 #ifdef __SANITIZE_THREAD__
     GTEST_SKIP() << "TSan postpones handlers itself, with a copied context";
@@ -41,43 +42,45 @@ class SectionTest : public testing::TestWithParam<int> {
   }
 };
 
-TEST_P(SectionTest, TheHandlerRunsOnceAfterTheOutermostSection) {
+TEST_P(SignalDeferralTest, TheHandlerRunsOnceAfterTheOutermostSection) {
   {
-    const Section outer;
+    const SignalDeferral outer;
     {
-      const Section inner;
+      const SignalDeferral inner;
       pthread_sigqueue(pthread_self(), SIGUSR1, {.sival_int = 42});
     }
     EXPECT_EQ(handled, 0);
-    EXPECT_TRUE(Section::Signalled());
+    EXPECT_TRUE(SignalDeferral::Signalled());
   }
   EXPECT_EQ(handled, 1);
   EXPECT_EQ(value, 42);
-  EXPECT_FALSE(Section::Signalled() || Section::Inside() || Blocked(SIGUSR1));
+  EXPECT_FALSE(SignalDeferral::Signalled() || SignalDeferral::Inside() ||
+               Blocked(SIGUSR1));
 }
 
-TEST_P(SectionTest, OneHandlerWithoutRestartInterrupts) {
+TEST_P(SignalDeferralTest, OneHandlerWithoutRestartInterrupts) {
   {
-    const Section section;
+    const SignalDeferral deferral;
     raise(SIGUSR1);
-    EXPECT_TRUE(Section::Restarts());
+    EXPECT_TRUE(SignalDeferral::Restarts());
     raise(SIGUSR2);
-    EXPECT_FALSE(Section::Restarts());
+    EXPECT_FALSE(SignalDeferral::Restarts());
   }
   EXPECT_EQ(handled, 2);
-  EXPECT_TRUE(Section::Restarts());
+  EXPECT_TRUE(SignalDeferral::Restarts());
 }
 
-TEST_P(SectionTest, ASignalCancelsTheSleepThatIsAboutToStart) {
-  const Section section;
-  const timespec* timeout = Section::SleepTimeout(5 * kSecond);
+TEST_P(SignalDeferralTest, ASignalCancelsTheSleepThatIsAboutToStart) {
+  const SignalDeferral deferral;
+  const timespec* timeout = SignalDeferral::SleepTimeout(5 * kSecond);
   EXPECT_EQ(FromTimespec(*timeout), 5 * kSecond);
   raise(SIGUSR1);
   EXPECT_EQ(FromTimespec(*timeout), 0);
-  EXPECT_EQ(FromTimespec(*Section::SleepTimeout(kNever)), 0);
+  EXPECT_EQ(FromTimespec(*SignalDeferral::SleepTimeout(kNever)), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Flags, SectionTest, testing::Values(0, SA_NODEFER));
+INSTANTIATE_TEST_SUITE_P(Flags, SignalDeferralTest,
+                         testing::Values(0, SA_NODEFER));
 
 }  // namespace
 }  // namespace smcsock

@@ -1,7 +1,7 @@
 // A name in the abstract Unix namespace, which needs no file system.
 
-#ifndef SMCSOCK_SMC_RENDEZVOUS_ABSTRACT_ADDRESS_H_
-#define SMCSOCK_SMC_RENDEZVOUS_ABSTRACT_ADDRESS_H_
+#ifndef SMCSOCK_BASE_ABSTRACT_ADDRESS_H_
+#define SMCSOCK_BASE_ABSTRACT_ADDRESS_H_
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -32,4 +32,4 @@ struct AbstractAddress {
 
 }  // namespace smcsock
 
-#endif  // SMCSOCK_SMC_RENDEZVOUS_ABSTRACT_ADDRESS_H_
+#endif  // SMCSOCK_BASE_ABSTRACT_ADDRESS_H_
