@@ -70,7 +70,6 @@ void SignalDeferral::Deliver() {
 SignalDeferral::InterruptedBy::InterruptedBy(const void* frame, int number)
     : postponed_(thread_state.postponed),
       signalled_(thread_state.signalled),
-      in_syscall_(std::exchange(thread_state.in_syscall, false)),
       held_signals_(thread_state.held_signals),
       frame_(thread_state.handler_frame),
       signal_(thread_state.handler_signal),
@@ -99,7 +98,6 @@ SignalDeferral::InterruptedBy::~InterruptedBy() {
   thread_state.jump_action = jump_action_;
   thread_state.handler_signal = signal_;
   thread_state.signalled = signalled_;
-  thread_state.in_syscall = in_syscall_;
   thread_state.postponed = postponed_;
   thread_state.held_signals = held_signals_;
   thread_state.handler_frame = frame_;

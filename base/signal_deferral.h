@@ -37,7 +37,6 @@ struct ThreadState {
   volatile uint64_t held_signals;  // What we blocked, and must unblock.
   const void* handler_frame;       // Set while a handler runs.
   int handler_signal;  // That handler's, if it is blocked meanwhile.
-  bool in_syscall;     // In a wrapper, by way of syscall().
   uint64_t wait_mask;
   const JumpAction* jump_action;
   timespec sleep_timeout;
@@ -119,7 +118,6 @@ class SignalDeferral {
 
     bool postponed_;
     bool signalled_;
-    bool in_syscall_;
     uint64_t held_signals_;
     const void* frame_;
     int signal_;

@@ -6,6 +6,7 @@ WRAPPERS = [
     "signals.cc",
     "sockets.cc",
     "start.cc",
+    "stdio.cc",
     "syscall.cc",
     "waiting.cc",
 ]
@@ -13,8 +14,6 @@ WRAPPERS = [
 cc_library(
     name = "wrappers",
     srcs = WRAPPERS + [
-        "select_count.cc",
-        "select_count.h",
         "wrap.h",
     ],
     # Fortified headers define some of these names inline.
@@ -22,18 +21,23 @@ cc_library(
     linkstatic = True,
     deps = [
         ":symbols",
-        "//base:clock",
-        "//base:mapping",
         "//base:private_fd",
+        "//base:reason",
         "//base:settings",
         "//base:signal_deferral",
         "//base:sys",
-        "//smc/io",
         "//smc/process",
-        "//smc/socket",
-        "//smc/socket:fd_table",
-        "//smc/tcp",
-        "//smc/wait",
+        "//smc/syscalls:confinement",
+        "//smc/syscalls:data",
+        "//smc/syscalls:descriptors",
+        "//smc/syscalls:lookup",
+        "//smc/syscalls:messages",
+        "//smc/syscalls:options",
+        "//smc/syscalls:processes",
+        "//smc/syscalls:sockets",
+        "//smc/syscalls:splice",
+        "//smc/syscalls:table",
+        "//smc/syscalls:waiting",
     ],
     alwayslink = True,
 )

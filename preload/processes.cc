@@ -1,5 +1,7 @@
 // The calls that start, replace and end processes.
 
+#include "smc/syscalls/processes.h"
+
 #include <alloca.h>
 #include <pthread.h>
 #include <sched.h>
@@ -10,9 +12,11 @@
 #include <cstdio>
 
 #include "base/private_fd.h"
+#include "base/signal_deferral.h"
 #include "preload/wrap.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
+#include "smc/syscalls/lookup.h"
 
 namespace smcsock::preload {
 namespace {
@@ -52,36 +56,34 @@ int RunClone(void* start) {
 
 SMCSOCK_WRAP(int, execve,
              (const char* path, Strings arguments, Strings environment)) {
-  const Suspension suspension(Suspension::For::kExec);
-  return SMCSOCK_NEXT(execve)(path, arguments, environment);
+  return ToErrno(
+      syscalls::Exec(SMCSOCK_REAL(execve, path, arguments, environment)));
 }
 
 SMCSOCK_WRAP(int, execv, (const char* path, Strings arguments)) {
-  const Suspension suspension(Suspension::For::kExec);
-  return SMCSOCK_NEXT(execv)(path, arguments);
+  return ToErrno(syscalls::Exec(SMCSOCK_REAL(execv, path, arguments)));
 }
 
 SMCSOCK_WRAP(int, execvp, (const char* file, Strings arguments)) {
-  const Suspension suspension(Suspension::For::kExec);
-  return SMCSOCK_NEXT(execvp)(file, arguments);
+  return ToErrno(syscalls::Exec(SMCSOCK_REAL(execvp, file, arguments)));
 }
 
 SMCSOCK_WRAP(int, execvpe,
              (const char* file, Strings arguments, Strings environment)) {
-  const Suspension suspension(Suspension::For::kExec);
-  return SMCSOCK_NEXT(execvpe)(file, arguments, environment);
+  return ToErrno(
+      syscalls::Exec(SMCSOCK_REAL(execvpe, file, arguments, environment)));
 }
 
 SMCSOCK_WRAP(int, fexecve, (int fd, Strings arguments, Strings environment)) {
-  const Suspension suspension(Suspension::For::kExec);
-  return SMCSOCK_NEXT(fexecve)(fd, arguments, environment);
+  return ToErrno(
+      syscalls::Exec(SMCSOCK_REAL(fexecve, fd, arguments, environment)));
 }
 
 SMCSOCK_WRAP(int, execveat,
              (int folder, const char* path, Strings arguments,
               Strings environment, int flags)) {
-  const Suspension suspension(Suspension::For::kExec);
-  return SMCSOCK_NEXT(execveat)(folder, path, arguments, environment, flags);
+  return ToErrno(syscalls::Exec(
+      SMCSOCK_REAL(execveat, folder, path, arguments, environment, flags)));
 }
 
 SMCSOCK_WRAP(int, execl, (const char* path, const char* first, ...)) {
@@ -133,7 +135,7 @@ SMCSOCK_WRAP(int, posix_spawnp,
 // The actions are opaque later on, so this is the time to look.
 SMCSOCK_WRAP(int, posix_spawn_file_actions_adddup2,
              (Actions * actions, int fd, int target)) {
-  if (Find(fd) != nullptr) descriptors::Pin(fd, Reason::kExec);
+  if (syscalls::Find(fd) != nullptr) descriptors::Pin(fd, Reason::kExec);
   return SMCSOCK_NEXT(posix_spawn_file_actions_adddup2)(actions, fd, target);
 }
 
@@ -165,21 +167,19 @@ SMCSOCK_ALIAS(_Exit, _exit);
 
 // fork itself runs our pthread_atfork handlers. These two do not.
 SMCSOCK_WRAP(pid_t, _Fork, ()) {
-  const auto real = SMCSOCK_NEXT(_Fork);
-  return static_cast<pid_t>(process::Fork([real] { return real(); }));
+  return ToErrno(syscalls::Fork(SMCSOCK_REAL(_Fork)));
 }
 
 SMCSOCK_WRAP(int, clone,
              (int (*function)(void*), void* stack, int flags, void* argument,
               pid_t* parent_tid, void* tls, pid_t* child_tid)) {
   const auto real = SMCSOCK_NEXT(clone);
-  if ((flags & (CLONE_VM | CLONE_FILES)) != 0 || function == nullptr) {
+  if (!syscalls::IsFork(flags) || function == nullptr) {
     return real(function, stack, flags, argument, parent_tid, tls, child_tid);
   }
   CloneStart start{function, argument};
-  return static_cast<int>(process::Fork([&] {
-    return real(RunClone, stack, flags, &start, parent_tid, tls, child_tid);
-  }));
+  return ToErrno(syscalls::Fork(SMCSOCK_REAL(
+      clone, RunClone, stack, flags, &start, parent_tid, tls, child_tid)));
 }
 
 // Growing the descriptor table for our high numbers stalls for milliseconds

@@ -3,16 +3,13 @@
 #ifndef SMCSOCK_PRELOAD_WRAP_H_
 #define SMCSOCK_PRELOAD_WRAP_H_
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
 
-#include "base/signal_deferral.h"
 #include "preload/symbols.h"
-#include "smc/io/call.h"
-#include "smc/process/process.h"
-#include "smc/socket/fd_table.h"
-#include "smc/socket/socket.h"
 
 // Defines the exported symbol `name`. It gets another name in C++, so that it
 // is free of libc's declaration, whose noexcept would abort a cancelled thread.
@@ -34,6 +31,14 @@
   reinterpret_cast<decltype(&Wrap_##name)>( \
       ::smcsock::preload::Resolve(next_##name, #name))
 
+// The same as an object that takes no room, and looks only when it is called.
+#define SMCSOCK_LAZY_NEXT(name) \
+  [](auto... arguments) { return SMCSOCK_NEXT(name)(arguments...); }
+
+// The program's own call, as the system-call layer takes it.
+#define SMCSOCK_REAL(name, ...) \
+  [&] { return ::smcsock::preload::ToCode(SMCSOCK_NEXT(name)(__VA_ARGS__)); }
+
 extern "C" [[noreturn]] void __chk_fail();
 
 namespace smcsock::preload {
@@ -48,47 +53,36 @@ inline void* Resolve(std::atomic<void*>& cache, const char* name) {
   return function;
 }
 
-// Null also when the caller is a library that we called ourselves.
-template <typename T = Socket>
-T* Find(int fd) {
-  T* found = FdTable::Get<T>(fd);
-  return found != nullptr && !SignalDeferral::Inside() ? found : nullptr;
-}
-
-// Whether no descriptor can be of any concern.
-inline bool Bypassed() {
-  return !process::Started() || !process::Tracking() ||
-         SignalDeferral::Inside();
-}
-
-// From libc's way of failing to ours, and back.
-template <typename T>
-T ToCode(T result) {
-  return result < 0 ? -errno : result;
-}
-template <typename T>
-T ToErrno(T code) {
-  if (code >= 0) return code;
+// From libc's way of failing to the kernel's, and back.
+inline int64_t ToCode(int64_t result) { return result == -1 ? -errno : result; }
+template <typename T = int>
+T ToErrno(int64_t code) {
+  constexpr int64_t kLowestError = -4095;
+  if (code >= 0 || code < kLowestError) [[likely]] {
+    return static_cast<T>(code);
+  }
   errno = static_cast<int>(-code);
   return -1;
 }
 
-// Hands back, and makes a call that rings cannot serve.
-template <typename Real>
-auto ByKernel(const Call& call, Real real,
-              Socket::Need need = Socket::Need::kEndNow,
-              Reason reason = Reason::kRareCall) {
-  return static_cast<decltype(real())>(
-      ToErrno(call.HandBackFor([&] { return ToCode(real()); }, need, reason)));
-}
+// For a call that rings may serve without reaching libc's, which is one.
+inline void CancellationPoint() { pthread_testcancel(); }
 
-// Our bookkeeping after a call must not change its errno.
+// Our bookkeeping may call libc, but must not change the program's errno.
 class KeepErrno {
  public:
   KeepErrno() : saved_(errno) {}
   ~KeepErrno() { errno = saved_; }
   KeepErrno(const KeepErrno&) = delete;
   KeepErrno& operator=(const KeepErrno&) = delete;
+
+  // Like ToErrno: if `code` is an error, then that is the errno to keep.
+  template <typename T = int>
+  T Unless(int64_t code) {
+    const T result = ToErrno<T>(code);
+    if (result == -1) saved_ = errno;
+    return result;
+  }
 
  private:
   int saved_;

@@ -27,6 +27,8 @@ cc_library(
         "//smc/progress:upgrade_request",
         "//smc/socket",
         "//smc/state:publisher",
+        "//smc/syscalls:sockets",
+        "//smc/syscalls:waiting",
         "//smc/tcp",
         "//smc/wait",
     ],
@@ -44,6 +46,7 @@ cc_library(
         "//base:sys",
         "//smc/process",
         "//smc/socket:fd_table",
+        "//smc/syscalls:descriptors",
     ],
 )
 

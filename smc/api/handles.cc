@@ -8,8 +8,8 @@
 
 #include "base/signal_deferral.h"
 #include "base/sys.h"
-#include "smc/process/descriptors.h"
 #include "smc/process/process.h"
+#include "smc/syscalls/descriptors.h"
 
 namespace smcsock::api {
 namespace {
@@ -111,8 +111,7 @@ int RemoveEntry(Entry& entry) {
 
 int CloseDescriptor(int fd) {
   const int saved = errno;
-  const int result = descriptors::Close(
-      fd, [fd] { return static_cast<int>(sys::Call(SYS_close, fd)); });
+  const int result = static_cast<int>(syscalls::Close(fd, Real(SYS_close, fd)));
   errno = saved;
   return result;
 }

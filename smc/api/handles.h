@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/sys.h"
 #include "smc/api/smcsock.h"
 #include "smc/api/stream.h"
 #include "smc/socket/fd_table.h"
@@ -49,6 +50,12 @@ inline Entry* Find(smcsock_socket* handle) {
 }
 inline Entry* Find(smcsock_poller* handle) {
   return FindEntry(handle, Tracked::Kind::kEpollSet);
+}
+
+// The real call, for the system-call layer.
+template <typename... Arguments>
+auto Real(int64_t number, Arguments... arguments) {
+  return [=] { return sys::Call(number, arguments...); };
 }
 
 // Turns -errno into C's convention.

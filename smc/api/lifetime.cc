@@ -10,7 +10,7 @@
 #include "base/sys.h"
 #include "smc/api/handles.h"
 #include "smc/process/descriptors.h"
-#include "smc/process/process.h"
+#include "smc/syscalls/sockets.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock::api {
@@ -50,19 +50,19 @@ int64_t NewSocket(const sockaddr* address, socklen_t length) {
   if (address->sa_family != AF_INET && address->sa_family != AF_INET6) {
     return -EAFNOSUPPORT;
   }
-  const auto fd = static_cast<int>(
-      sys::Call(SYS_socket, address->sa_family,
-                SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  constexpr int kType = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
+  const int family = address->sa_family;
+  const auto fd = static_cast<int>(syscalls::OpenSocket(
+      family, kType, 0, Real(SYS_socket, family, kType, 0)));
   if (fd < 0) return fd;
   // Accepted sockets inherit it.
   sys::SetIntOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-  descriptors::OnSocket(fd);
   return fd;
 }
 
 // Returns 0 or -errno.
-int64_t Connect(int fd, const sockaddr* address, socklen_t length,
-                int timeout_ms) {
+int64_t ConnectWithin(int fd, const sockaddr* address, socklen_t length,
+                      int timeout_ms) {
   const int64_t started = sys::Call(SYS_connect, fd, address, length);
   if (started != -EINPROGRESS) return started;
   if (timeout_ms == 0) return 0;
@@ -102,9 +102,11 @@ smcsock_socket* smcsock_listen(const sockaddr* address, socklen_t length,
   if (opening.fd() < 0) return Fail(opening.fd());
   sys::SetIntOption(opening.fd(), SOL_SOCKET, SO_REUSEADDR, 1);
   int64_t error = sys::Call(SYS_bind, opening.fd(), address, length);
-  if (error == 0) error = sys::Call(SYS_listen, opening.fd(), backlog);
+  if (error == 0) {
+    error =
+        syscalls::Listen(opening.fd(), Real(SYS_listen, opening.fd(), backlog));
+  }
   if (error != 0) return Fail(error);
-  process::NoteListener();
   return opening.Keep(/*is_connection=*/false);
 }
 
@@ -113,12 +115,10 @@ smcsock_socket* smcsock_accept(smcsock_socket* listener, int timeout_ms) {
   if (entry == nullptr) return nullptr;
   if (entry->streams) return Fail(-EINVAL);
   for (Timeout timeout(timeout_ms);;) {
-    Opening opening(
-        sys::Call(SYS_accept4, entry->fd, nullptr, nullptr, SOCK_CLOEXEC));
-    if (opening.fd() >= 0) {
-      descriptors::OnAccept(entry->fd, opening.fd());
-      return opening.Keep(/*is_connection=*/true);
-    }
+    Opening opening(syscalls::Accept(
+        entry->fd,
+        Real(SYS_accept4, entry->fd, nullptr, nullptr, SOCK_CLOEXEC)));
+    if (opening.fd() >= 0) return opening.Keep(/*is_connection=*/true);
     if (opening.fd() != -EAGAIN) return Fail(opening.fd());
     if (const int error = WaitFor(entry->fd, POLLIN, timeout))
       return Fail(error);
@@ -130,14 +130,13 @@ smcsock_socket* smcsock_connect(const sockaddr* address, socklen_t length,
   Opening opening(NewSocket(address, length));
   const int fd = opening.fd();
   if (fd < 0) return Fail(fd);
-  if (const int64_t error = Connect(fd, address, length, timeout_ms)) {
-    return Fail(error);
-  }
-  sys::Call(SYS_fcntl, fd, F_SETFL, 0);
-  if (auto* socket = FdTable::Get<Socket>(fd)) {
-    descriptors::OnConnected(*socket, Socket::Role::kOpener);
-  }
-  return opening.Keep(/*is_connection=*/true);
+  const int64_t error = syscalls::Connect(fd, address, length, [&] {
+    const int64_t result = ConnectWithin(fd, address, length, timeout_ms);
+    // The socket was non-blocking only for the timeout's sake.
+    sys::Call(SYS_fcntl, fd, F_SETFL, 0);
+    return result;
+  });
+  return error != 0 ? Fail(error) : opening.Keep(/*is_connection=*/true);
 }
 
 smcsock_socket* smcsock_adopt(int fd) {
@@ -176,11 +175,8 @@ int smcsock_fd(smcsock_socket* socket) {
 int smcsock_shutdown(smcsock_socket* socket, int how) {
   const Entry* entry = Find(socket);
   if (entry == nullptr) return -1;
-  if (how < SHUT_RD || how > SHUT_RDWR) return Finish(-EINVAL);
-  const Socket::Hold hold(
-      entry->socket(), Reason::kShutdown,
-      how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kEndNow);
-  return Finish(static_cast<int>(sys::Call(SYS_shutdown, entry->fd, how)));
+  return Finish(static_cast<int>(
+      syscalls::Shutdown(entry->fd, how, Real(SYS_shutdown, entry->fd, how))));
 }
 
 int smcsock_close(smcsock_socket* socket) {

@@ -8,7 +8,7 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/api/handles.h"
-#include "smc/process/descriptors.h"
+#include "smc/syscalls/waiting.h"
 #include "smc/wait/epoll_set.h"
 
 namespace smcsock::api {
@@ -20,21 +20,10 @@ static_assert(kConditions ==
               (SMCSOCK_READABLE | SMCSOCK_WRITABLE | SMCSOCK_ERROR |
                SMCSOCK_HANGUP | SMCSOCK_PEER_SHUTDOWN));
 
-EpollSet& SetOf(const Entry& poller) {
-  return static_cast<EpollSet&>(*poller.tracked);
-}
-
 int Control(const Entry& poller, int operation, int fd, epoll_event event) {
-  if (auto* socket = FdTable::Get<Socket>(fd)) {
-    return SetOf(poller).Control(poller.fd, operation, fd, *socket, &event);
-  }
-  const int64_t result =
-      sys::Call(SYS_epoll_ctl, poller.fd, operation, fd, &event);
-  if (auto* inner = FdTable::Get<EpollSet>(fd);
-      inner != nullptr && result == 0) {
-    inner->MarkNested();
-  }
-  return static_cast<int>(result);
+  return static_cast<int>(syscalls::EpollCtl(
+      poller.fd, operation, fd, &event,
+      Real(SYS_epoll_ctl, poller.fd, operation, fd, &event)));
 }
 
 // Returns 1 if it added `fd`, else 0 or -errno.
@@ -56,10 +45,9 @@ int Watch(const Entry& poller, int fd, uint32_t events, uint64_t tag) {
 extern "C" {
 
 smcsock_poller* smcsock_poller_create() {
-  const int fd =
-      Finish(static_cast<int>(sys::Call(SYS_epoll_create1, EPOLL_CLOEXEC)));
+  const int fd = Finish(static_cast<int>(
+      syscalls::EpollCreate(Real(SYS_epoll_create1, EPOLL_CLOEXEC))));
   if (fd < 0) return nullptr;
-  descriptors::OnEpollCreate(fd);
   if (FdTable::Get<EpollSet>(fd) == nullptr) {
     CloseDescriptor(fd);
     errno = ENOMEM;
@@ -97,15 +85,13 @@ int smcsock_poller_wait(smcsock_poller* poller, smcsock_event* events,
   const Entry* set = Find(poller);
   if (set == nullptr) return -1;
   if (events == nullptr || capacity <= 0) return Finish(-EINVAL);
-  std::array<epoll_event, kMost> space;
-  const std::span found = std::span(space).first(std::min(capacity, kMost));
-  EpollSet::RefreshNested();
-  const int count = SetOf(*set).Wait(
-      set->fd, found, timeout_ms < 0 ? kNever : timeout_ms * kMillisecond,
-      nullptr, [&] {
-        return static_cast<int>(sys::CallCancellable(
-            SYS_epoll_wait, set->fd, found.data(), found.size(), timeout_ms));
-      });
+  std::array<epoll_event, kMost> found;
+  const int room = std::min(capacity, kMost);
+  const auto count = static_cast<int>(
+      syscalls::EpollWait(set->fd, found.data(), room, timeout_ms, [&] {
+        return sys::CallCancellable(SYS_epoll_pwait, set->fd, found.data(),
+                                    room, timeout_ms, nullptr);
+      }));
   for (int i = 0; i < count; ++i) {
     events[i] = {.tag = found[i].data.u64, .events = found[i].events};
   }
@@ -115,7 +101,7 @@ int smcsock_poller_wait(smcsock_poller* poller, smcsock_event* events,
 int smcsock_poller_fd(smcsock_poller* poller) {
   const Entry* set = Find(poller);
   if (set == nullptr) return -1;
-  SetOf(*set).MarkNested();
+  static_cast<EpollSet*>(set->tracked)->MarkNested();
   return set->fd;
 }
 

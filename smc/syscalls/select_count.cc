@@ -1,4 +1,4 @@
-#include "preload/select_count.h"
+#include "smc/syscalls/select_count.h"
 
 #include <fcntl.h>
 #include <sys/select.h>
@@ -12,7 +12,7 @@
 #include "base/sys.h"
 #include "smc/process/process.h"
 
-namespace smcsock::preload {
+namespace smcsock::syscalls {
 namespace {
 
 constexpr int kWordBits = 64;
@@ -53,4 +53,4 @@ int SelectCount(const SelectSets& sets) {
              : FD_SETSIZE;
 }
 
-}  // namespace smcsock::preload
+}  // namespace smcsock::syscalls

@@ -1,0 +1,30 @@
+// The calls by which a process gives up rights that the library would need, or
+// takes its I/O out of the library's sight.
+
+#ifndef SMCSOCK_SMC_SYSCALLS_CONFINEMENT_H_
+#define SMCSOCK_SMC_SYSCALLS_CONFINEMENT_H_
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <cstdint>
+
+#include "smc/io/call.h"
+
+namespace smcsock::syscalls {
+
+// setuid and its kin, capset, chroot and landlock_restrict_self.
+int64_t ChangeCredentials(KernelCall real);
+// unshare and setns.
+int64_t ChangeNamespace(KernelCall real);
+
+int64_t Prctl(int option, uint64_t mode, uint64_t program, KernelCall real);
+int64_t Seccomp(uint32_t operation, uint32_t flags, const void* program,
+                KernelCall real);
+int64_t SetRlimit(int resource, const rlimit* limit, KernelCall real);
+int64_t Prlimit(pid_t pid, int resource, const rlimit* limit, KernelCall real);
+int64_t IoUringSetup(KernelCall real);
+
+}  // namespace smcsock::syscalls
+
+#endif  // SMCSOCK_SMC_SYSCALLS_CONFINEMENT_H_
