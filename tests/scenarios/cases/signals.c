@@ -6,11 +6,10 @@
 #include "waits.h"
 
 static volatile sig_atomic_t alarms;
-static volatile double first_alarm;
 
 static void count_alarm(int number) {
   (void)number;
-  if (alarms++ == 0) first_alarm = now();
+  alarms++;
 }
 
 static sigset_t only(int number) {
@@ -19,41 +18,61 @@ static sigset_t only(int number) {
   return set;
 }
 
-enum { TRIALS = 40 };
+// The library reads the clock on its way into a wait, the last time just before
+// it sleeps. That lets a signal come at an exact point, which a timer cannot.
+static _Thread_local int readings_until_signal;
+static _Thread_local bool signal_was_raised;
 
-static int count_lost_signals(const struct wait* wait, struct loop loop,
-                              struct target target) {
-  int lost = 0;
-  for (int trial = 0; trial < TRIALS; trial++) {
-    burst(loop);  // Teaches the wait that spinning pays.
-    alarms = 0;
-    struct itimerval early_then_late = {{0, 20000}, {0, 8 + trial}};
-    CHECK(setitimer(ITIMER_REAL, &early_then_late, NULL) == 0);
-    double start = now();
-    FAILS(wait->call(target), EINTR);
-    lost += alarms > 1 &&
-            first_alarm - start > 5e-6 * setting("SCENARIO_SLOWDOWN") &&
-            first_alarm - start < 100e-6;
-    alarm_every(0);
+int clock_gettime(clockid_t clock, struct timespec* time) {
+  static int (*real)(clockid_t, struct timespec*);
+  if (!real) real = dlsym(RTLD_NEXT, "clock_gettime");
+  if (readings_until_signal > 0 && --readings_until_signal == 0) {
+    alarm_every(0);  // So that nothing else ends the wait.
+    signal_was_raised = true;
+    raise(SIGUSR1);
   }
-  return lost;
+  return real(clock, time);
 }
 
-// A signal just before the call is lost on TCP too, and a busy machine makes
-// one look later than it was. So a few losses pass, and a bad round is
-// repeated; a wait that ignores signals while it spins loses them every time.
+// False if the wait fell asleep before that reading; the alarm then ends it.
+static bool interrupt_at(int reading, const struct wait* wait,
+                         struct target target) {
+  double limit = deadline();
+  signal_was_raised = false;
+  alarm_every(SOON_US);
+  readings_until_signal = reading;
+  FAILS(wait->call(target), EINTR);
+  readings_until_signal = 0;
+  alarm_every(0);
+  CHECK(now() < limit);
+  return signal_was_raised;
+}
+
 static void early_signal(void) {
-  enum { ROUNDS = 8 };
+  enum { MOST_READINGS = 20 };
   struct loop loop = warm(connect_to_echo());
   struct target target = target_of(loop);
+  // Past the deadline, so that a lost signal shows as a late return.
+  target.milliseconds = 6000 * setting("SCENARIO_SLOWDOWN");
+  // Without a timeout, recv would have no use for the clock.
+  struct timeval timeout = {.tv_sec = target.milliseconds / 1000};
+  CHECK(setsockopt(loop.in, SOL_SOCKET, SO_RCVTIMEO, &timeout,
+                   sizeof timeout) == 0);
   on_alarm(count_alarm, 0);
+  CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_alarm},
+                  NULL) == 0);
+  int raised = 0;
   FOR_EACH_WAIT(each) {
-    for (int round = 1; count_lost_signals(each, loop, target) > TRIALS / 4;
-         round++) {
-      CHECK(round < ROUNDS);
+    // The first reading only fixes the deadline, or the first few in select. So
+    // early a signal counts as one before the call, which is lost on TCP too.
+    int first = each->call == in_select ? 4 : each->call == in_pselect ? 3 : 2;
+    for (int reading = first; reading <= MOST_READINGS; reading++) {
+      burst(loop);  // Teaches the wait that spinning pays.
+      if (!interrupt_at(reading, each, target)) break;
+      raised++;
     }
   }
-  CHECK(accelerated(loop));
+  CHECK(raised > 0 && accelerated(loop));
 }
 
 static void masked_waits(void) {
@@ -67,7 +86,8 @@ static void masked_waits(void) {
     // again.
     CHECK(sigprocmask(SIG_SETMASK, &alarm, NULL) == 0);
     target.mask = &other;
-    target.milliseconds = 60000;
+    // Past the deadline, so that a lost signal shows as a late return.
+  target.milliseconds = 60000;
     for (long delay = 1; delay < 1000; delay *= 2) {
       burst(loop);
       alarms = 0;

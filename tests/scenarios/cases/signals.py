@@ -1,11 +1,12 @@
 """Signal handlers, and what they do to a call that waits."""
 
-from harness import case, run_alone
+from harness import case, needs_library, run_alone
 
 
 @case
 def early_signal():
-    """A signal in the first microseconds of a wait interrupts it."""
+    """A signal between the start of a wait and its sleep interrupts it."""
+    needs_library()
     run_alone("signals", "early_signal")
 
 
