@@ -31,9 +31,8 @@ def write(rows: list[tuple[Case, Outcome]]) -> None:
     cells = [("Program", "Work", "Accelerated", "Off TCP", "Why the rest used TCP")]
     cells.append(("---", "---", "---", "--:", "---"))
     for case, outcome in rows:
-        verdict = (
-            "yes" if outcome.accelerated else "partly" if outcome.share_off_tcp > 0.05 else "no"
-        )
+        left = outcome.share_off_tcp
+        verdict = "yes" if left >= 0.5 else "partly" if left > 0.05 else "no"
         cells.append((case.program, case.work, verdict, share(outcome), why(case, outcome)))
     before, rest = PAGE.read_text().split(_BEGIN)
     lines = "".join(f"| {' | '.join(row)} |\n" for row in cells)

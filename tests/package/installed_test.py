@@ -35,9 +35,9 @@ class Installed:
             self.assertIn(str(self.prefix), Path(f"/proc/{server.pid}/maps").read_text())
             requests, size, before = 20_000, 4000, netns.lo_bytes()
             run(smcctl, "run", "redis-benchmark", "-t", "set", "-c", 1, "-n", requests, "-d", size)
-            self.assertLess(netns.lo_bytes() - before, requests * size / 2)
+            self.assertLess(netns.lo_bytes() - before, requests * size * 0.05)
             stats = json.loads(run(smcctl, "stats", "--json", "--pid", server.pid))
-            self.assertGreater(stats["received"]["shm_bytes"], requests * size / 2)
+            self.assertGreater(stats["received"]["shm_bytes"], requests * size * 0.95)
 
     def test_the_examples_build_with_pkg_config_alone(self):
         flags = shlex.split(run("pkg-config", "--cflags", "--libs", "smcsock", **self.build_env))

@@ -3,19 +3,19 @@
 import unittest
 
 from tests.programs import memcached, nginx
-from tests.programs.stage import Stage, perform_accelerated
+from tests.programs.stage import perform_accelerated
 from tests.support import netns
 
 
 @unittest.skipUnless(netns.has_second_uid(), "needs a second uid: run it as root")
 class DroppedRootTest(unittest.TestCase):
     def test_forked_workers(self):
-        perform_accelerated(nginx.under_wrk, lambda: Stage(True, True))
+        perform_accelerated(nginx.under_wrk)
 
     def test_before_listening(self):
-        perform_accelerated(memcached.set_and_get, lambda: Stage(True, True))
+        perform_accelerated(memcached.set_and_get)
 
 
 if __name__ == "__main__":
     netns.enter()
-    unittest.main()
+    unittest.main(verbosity=2)

@@ -14,7 +14,7 @@ class ProgramTest(unittest.TestCase):
     def test_payload_leaves_tcp(self):
         for workload in self.workloads:
             with self.subTest(workload.__name__):
-                outcome = perform_accelerated(workload, lambda: Stage(True, True))
+                outcome = perform_accelerated(workload)
                 print(f"{workload.__name__}: {outcome.share_off_tcp:.1%} of the payload left TCP")
 
     def test_plain_server(self):
@@ -33,4 +33,4 @@ class ProgramTest(unittest.TestCase):
 if __name__ == "__main__":
     netns.enter()
     ProgramTest.workloads = importlib.import_module(f"tests.programs.{sys.argv.pop(1)}").WORKLOADS
-    unittest.main()
+    unittest.main(verbosity=2)

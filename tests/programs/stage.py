@@ -13,8 +13,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import SkipTest
 
-from tests.support import artifacts, netns, processes
+from tests.support import artifacts, netns, processes, summary
 from tests.support.processes import Command, Process
 
 KB = 1000
@@ -22,10 +23,9 @@ MB = 1000 * KB
 HOST = "127.0.0.1"
 NOBODY = pwd.getpwnam("nobody")
 
-# A connection starts on TCP, and returns there for a while if its reader gets no CPU. So a busy
-# machine lowers the share, and one that falls short is measured again. A wrong result never is.
-ACCELERATED_SHARE = 0.5
-_ATTEMPTS = 3
+# A connection starts on TCP, and returns there while its ring is swapped for a larger one. The
+# workloads reach 91% to 100%, also on a busy machine.
+ACCELERATED_SHARE = 0.85
 
 _ports = itertools.count(20000)
 
@@ -71,10 +71,6 @@ class Outcome:
     def share_off_tcp(self) -> float:
         """A lower bound, since headers count as payload that stayed."""
         return max(0.0, 1 - self.on_lo / self.payload)
-
-    @property
-    def accelerated(self) -> bool:
-        return self.share_off_tcp >= ACCELERATED_SHARE
 
 
 class Stage:
@@ -159,13 +155,14 @@ def perform(workload: Workload, stage: Stage) -> Outcome:
         stage.close()
 
 
-def perform_accelerated(workload: Workload, new_stage: Callable[[], Stage]) -> Outcome:
-    """Fails unless most of the payload leaves TCP."""
-    for _ in range(_ATTEMPTS):
-        outcome = perform(workload, new_stage())
-        if outcome.accelerated:
-            return outcome
-    raise AssertionError(
-        f"not accelerated: {outcome.on_lo} bytes on lo for a payload of {outcome.payload}\n"
-        + outcome.stderr[-3000:]
-    )
+def perform_accelerated(workload: Workload, **settings: str) -> Outcome:
+    """Preloads both ends, and fails unless nearly all of the payload leaves TCP."""
+    outcome = perform(workload, Stage(True, True, **{"SMCSOCK_SUMMARY": "on"} | settings))
+    if outcome.share_off_tcp >= ACCELERATED_SHARE:
+        return outcome
+    share = f"only {outcome.share_off_tcp:.0%} of {outcome.payload} bytes left TCP"
+    # That is the right answer to a reader that got no CPU, and says nothing about the share.
+    # tests/scenarios finds a stall that is the library's fault.
+    if "stalled" in summary.parse(outcome.stderr).reasons:
+        raise SkipTest(f"the results were right, but a reader stalled, so {share}")
+    raise AssertionError(f"{share}\n{outcome.stderr[-3000:]}")

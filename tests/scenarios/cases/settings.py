@@ -27,15 +27,13 @@ def leaves_tcp(asker, answerer, size):
 
 @case
 def eager():
-    """With SMCSOCK_UPGRADE=eager, the very first bytes of a connection can be accelerated."""
+    """With SMCSOCK_UPGRADE=eager, a connection is accelerated without first earning it."""
     settings = {"SMCSOCK_UPGRADE": "eager"}
-    for pause in (0.1, 0.5, 2, 5):
-        server, client = pair(settings, settings)
-        time.sleep(pause)
-        # Either end may learn of its rings only in its first call.
-        if any(leaves_tcp(client, server, 10) for _ in range(2)):
-            return
-    raise Failure("the first two messages went over TCP")
+    server, client = pair(settings, settings)
+    time.sleep(SLOWDOWN)  # As long as any upgrade may take.
+    # Either end may learn of its rings only in its first call.
+    leaves_tcp(client, server, 10)
+    assert leaves_tcp(client, server, 10), "the second message went over TCP"
 
 
 def watch_edges(end):
