@@ -1,6 +1,7 @@
 load("//tests/scenarios:defs.bzl", "suite_test")
 
 QUICK = [
+    "-j2",
     "--seconds=8",
     "--seed=1",
 ]

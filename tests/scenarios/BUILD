@@ -4,6 +4,7 @@ filegroup(
     name = "suite",
     srcs = [
         "harness.py",
+        "library_no_stall_timer.c",
         "suite.py",
         "//tests/support",
     ] + glob(["cases/*.h"]),

@@ -35,6 +35,7 @@ CHECKING = bool(os.environ.get("SCENARIO_CHECK_ACCELERATION"))
 LOOPBACK = "127.0.0.1"
 PYTHON = [sys.executable, "-BPSc"]
 NOTE = "note: "  # Starts a line of output that the runner shows.
+STALLED = "the reader stopped reading"  # How the library logs the reason `stalled`.
 SKIPPED = 77  # An exit status; also in check.h.
 
 # These four are also in check.h.
@@ -44,12 +45,19 @@ SERVER_ORIGIN = 30011
 PERIOD = bytes(low ^ high for high in range(241) for low in range(251))
 
 CASES: dict[str, Callable[[], None]] = {}
+STALLING: set[Callable[[], None]] = set()
 libc = ctypes.CDLL(None, use_errno=True)  # Resolves symbols as a program does: preload first.
 
 
 def case(function: Callable[[], None]) -> Callable[[], None]:
     """Registers a case. Its docstring says what TCP promises."""
     CASES[f"{function.__module__}.{function.__name__}"] = function
+    return function
+
+
+def leaves_bytes_unread(function: Callable[[], None]) -> Callable[[], None]:
+    """Marks a case, below @case, whose reader pauses on purpose. Only these get the stall timer."""
+    STALLING.add(function)
     return function
 
 
@@ -125,11 +133,21 @@ def eventually(probe: Callable[[], object], wanted: object) -> None:
     equal(actual, wanted)
 
 
+@contextmanager
+def woken() -> Iterator[None]:
+    """The wait in the block must end before its timeout, at which it would look once more."""
+    start = time.monotonic()
+    yield
+    if time.monotonic() - start >= PATIENCE:
+        raise Failure(f"not woken within {PATIENCE:g} s")
+
+
 def poll(file: Any, events: int, timeout: float = PATIENCE) -> int:
     """Returns what poll() reports for one descriptor."""
     poller = select.poll()
     poller.register(file, events)
-    return sum(revents for _, revents in poller.poll(timeout * 1000))
+    with woken():
+        return sum(revents for _, revents in poller.poll(timeout * 1000))
 
 
 def watch(file: Any, events: int) -> select.epoll:
@@ -139,7 +157,8 @@ def watch(file: Any, events: int) -> select.epoll:
 
 
 def expect_event(epoll: select.epoll, file: Any, events: int) -> None:
-    equal(epoll.poll(PATIENCE), [(file.fileno(), events)])
+    with woken():
+        equal(epoll.poll(PATIENCE), [(file.fileno(), events)])
 
 
 def describe_status(status: int) -> str:
@@ -393,9 +412,9 @@ def helper_path(program: str) -> str:
     return os.path.join(os.environ["SCENARIO_HELPERS"], program)
 
 
-def run_alone(program: str, scenario: str) -> None:
+def run_alone(program: str, scenario: str, **options: Any) -> None:
     """Runs one scenario of a C program built on pair.h, which makes its own connections."""
-    status = subprocess.run([helper_path(program), scenario]).returncode
+    status = subprocess.run([helper_path(program), scenario], **options).returncode
     if status == SKIPPED:
         os._exit(SKIPPED)
     if status:

@@ -18,6 +18,7 @@ from tests.support import artifacts, netns, runner
 from tests.support.runner import Result
 
 ROOT = Path(__file__).absolute().parent
+NO_STALL_TIMER = ROOT / "library_no_stall_timer.c"
 TIMEOUT = 20
 # How much longer a case may wait for what must happen, when a sanitizer slows it down.
 SANITIZER_SLOWDOWN = 5
@@ -77,13 +78,21 @@ def case_environment(options: argparse.Namespace, helpers: Path) -> dict[str, st
         "PYTHONOPTIMIZE": "",
         "PYTHONPATH": f"{ROOT}:{options.cases}",
         "LD_PRELOAD": chain,
+        "SMCSOCK_LOG": "debug" if os.environ.get("SMCSOCK_LOG") == "debug" else "info",
         "SCENARIO_HELPERS": str(helpers),
         "SCENARIO_CHECK_ACCELERATION": "1" if checking else "",
         "SCENARIO_SLOWDOWN": str(SANITIZER_SLOWDOWN if sanitized else 1),
     }
 
 
-def judge(name: str, status: int | None, output: str) -> Result:
+def without_stall_timer(chain: str, library: Path | None, helpers: Path) -> str:
+    """The timer would turn a lost wake-up into a hand-back, and the case would pass."""
+    # Just before the library, so that its constructor runs just after the library's.
+    both = f"{helpers / NO_STALL_TIMER.stem} {library}"
+    return chain.replace(str(library), both) if library else chain
+
+
+def judge(name: str, status: int | None, output: str, may_stall: bool) -> Result:
     if status is None:
         group = name.partition(".")[0]
         lines = re.findall(rf'/{group}\.py", line (\d+)', output)
@@ -92,9 +101,11 @@ def judge(name: str, status: int | None, output: str) -> Result:
     if reports := re.findall(r"SUMMARY: \w+Sanitizer.*|.*: runtime error: .*", output):
         return Result("FAIL", name, reports[0])
     if status in (0, harness.SKIPPED):
+        if harness.STALLED in output and not may_stall:
+            return Result("FAIL", name, "a connection was handed back as `stalled`")
         notes = re.findall(rf"^{harness.NOTE}(.*)", output, re.MULTILINE)
         return Result("skip" if status else "ok", name, "; ".join(notes))
-    reasons = output.splitlines()[-3:]
+    reasons = [line for line in output.splitlines() if not line.startswith("smcsock[")][-3:]
     if status < 0 or not reasons:
         reasons.append(harness.describe_status(status))
     return Result("FAIL", name, "; ".join(reasons))
@@ -110,21 +121,22 @@ def run(options: argparse.Namespace, timeout: float = TIMEOUT, **parameters: obj
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         helpers = Path(folder)
-        list(pool.map(lambda source: compile_helper(source, helpers), options.cases.glob("*.c")))
+        helpers.chmod(0o755)  # A case may drop root, and then start a program.
+        sources = [NO_STALL_TIMER, *options.cases.glob("*.c")]
+        list(pool.map(lambda source: compile_helper(source, helpers), sources))
         environment = case_environment(options, helpers)
         environment |= {f"SCENARIO_{key.upper()}": str(value) for key, value in parameters.items()}
         timeout *= int(environment["SCENARIO_SLOWDOWN"])
-        command = [
-            *namespace_command(),
-            "env",
-            *(f"{name}={value}" for name, value in environment.items()),
-            *harness.PYTHON,
-            "import harness; harness.run_case()",
-        ]
+        no_timer = without_stall_timer(environment["LD_PRELOAD"], options.preload, helpers)
+        in_namespace = namespace_command()
 
         def run_case(name: str) -> Result:
-            status, output = runner.run_limited([*command, name], timeout)
-            result = judge(name, status, output)
+            may_stall = harness.CASES[name] in harness.STALLING
+            variables = environment if may_stall else environment | {"LD_PRELOAD": no_timer}
+            command = [*in_namespace, "env", *map("=".join, variables.items()), *harness.PYTHON]
+            command += ["import harness; harness.run_case()", name]
+            status, output = runner.run_limited(command, timeout)
+            result = judge(name, status, output, may_stall)
             shown = options.verbose and result.verdict == "FAIL"
             return result._replace(details=output) if shown else result
 

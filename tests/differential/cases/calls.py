@@ -114,7 +114,8 @@ def drain(end):
 
 
 def events(end, name, timeout=0):
-    return [mask for _, mask in end.sets[name].poll(timeout)]
+    with harness.woken():
+        return [mask for _, mask in end.sets[name].poll(timeout)]
 
 
 def observe(end):
@@ -138,7 +139,8 @@ WAITS = {
 
 
 def wait(end, how):
-    return WAITS[how](end)
+    with harness.woken():
+        return WAITS[how](end)
 
 
 def await_event(end, event):

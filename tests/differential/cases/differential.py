@@ -15,17 +15,21 @@ from contextlib import suppress
 import calls
 from harness import (
     BURST, CHECKING, KB, MB, MESSAGE, PATIENCE, End, Failure, Peer, accelerated_between, case,
-    join_peers, libc, loopback_bytes, note, parameter,
+    join_peers, leaves_bytes_unread, libc, loopback_bytes, note, parameter,
 )  # fmt: skip
+
+STRAY_BYTES = 400  # Late ACKs can put this much on lo during a send.
 
 
 class Episode:
     """The life of one connection in each world. Sides are 0 and 1."""
 
-    def __init__(self, seed, worlds, backlog, tally):
+    def __init__(self, seed, worlds, backlog, stalls, tally):
         self.random = random.Random(seed)
         self.kernel, self.library = self.worlds = worlds
         self.backlog = backlog  # The most unread bytes that TCP is sure to deliver.
+        self.stalls = stalls  # Whether the stall timer may hand back at any moment.
+        self.on_rings = False  # Whether the library has no cause to use TCP.
         self.tally = tally
         self.history = []
         self.unread = [0, 0]
@@ -42,11 +46,13 @@ class Episode:
             self.both(side, calls.join_sets, ("level", "readable", "edge"))
         if self.random.random() < 0.85:
             accelerated_between(*self.library)
+            self.on_rings = CHECKING and not self.stalls and "oneshot" not in self.rearmable
         # A one-shot that is seldom armed again keeps a socket on TCP, so most episodes have none.
         for side in range(2):
             self.both(side, calls.join_sets, self.rearmable[1:])
         steps, weights = zip(*STEPS.items())
         for step in self.random.choices(steps, weights, k=self.random.randrange(80)):
+            self.on_rings &= step not in DISTURBING
             step(self, self.random.randrange(2))
             self.tally["steps"] += 1
         self.end(self.random.randrange(2))
@@ -83,7 +89,10 @@ class Episode:
         return self.random.randint(1, min(most, self.random.choice((8, 600, 5000, 40_000, most))))
 
     def perhaps_in_child(self, *call):
-        return (calls.in_child, *call) if self.random.random() < 0.02 else call
+        if self.random.random() >= 0.02:
+            return call
+        self.on_rings = False
+        return calls.in_child, *call
 
     # Steps
 
@@ -96,11 +105,19 @@ class Episode:
         kernel = self.kernel[side].call(calls.outcome, *call)
         before = loopback_bytes()
         count = self.agree(kernel, self.library[side].call(calls.outcome, *call))
+        self.on_rings &= how != "splice"
         if isinstance(count, int):
-            self.tally["sends"] += 1
-            self.tally["ring sends"] += loopback_bytes() - before < count
+            if count > STRAY_BYTES:
+                self.count_send(on_ring=loopback_bytes() - before < count)
             self.unread[1 - side] += count
             self.edge_due[1 - side] = True
+
+    def count_send(self, on_ring):
+        if self.on_rings and not on_ring:
+            raise Failure("a send went through TCP without a cause")
+        self.tally["large sends"] += 1
+        self.tally["of them on rings"] += on_ring
+        self.tally["that had to be"] += self.on_rings
 
     def receive(self, side):
         self.settle(side)
@@ -122,6 +139,7 @@ class Episode:
         self.catch_up(side)
         how, delay = self.random.choice(list(calls.WAITS)), self.random.choice((0, 0, 0.003))
         disturb = self.random.random() < 0.1
+        self.on_rings &= not disturb
         self.history.append(f"{side}.wake{how, delay, disturb}")
         results = []
         for world in self.worlds:
@@ -255,6 +273,11 @@ STEPS = {
     Episode.resize: 0.3,
     Episode.shutdown: 0.7,
 }
+# After one of these, the library is free to use TCP.
+DISTURBING = {
+    Episode.stream, Episode.fill, Episode.fault, Episode.renumber, Episode.fork, Episode.resize,
+    Episode.shutdown,
+}  # fmt: skip
 
 
 def enlarge_receive_buffers():
@@ -268,15 +291,27 @@ def enlarge_receive_buffers():
 
 
 @case
+@leaves_bytes_unread
 def random_calls():
-    """Bytes, errors and readiness are those of kernel TCP, and rings carry much of the traffic."""
+    """Bytes, errors and readiness are those of kernel TCP, also with much left unread."""
+    compare(backlog=enlarge_receive_buffers(), stalls=True)
+
+
+@case
+def without_stalls():
+    """So they are without the stall timer, and every send uses a ring unless it has cause not to."""
+    # Without the timer a full ring stays full, so what is left unread must fit in the smallest.
+    compare(backlog=4 * KB, stalls=False)
+
+
+def compare(backlog, stalls):
     pr_set_child_subreaper = 36
     libc.prctl(pr_set_child_subreaper, 1)  # Adopts the children of ends that exit.
-    backlog, tally = enlarge_receive_buffers(), Counter()
+    tally = Counter()
     worlds = [Peer(plain=True), Peer(plain=True)], [Peer(), Peer()]
     seed, deadline = parameter("seed"), time.monotonic() + parameter("seconds")
-    while time.monotonic() < deadline or tally["episodes"] < 10:
-        episode = Episode(seed + tally["episodes"], worlds, backlog, tally)
+    while time.monotonic() < deadline or tally["episodes"] < 20:
+        episode = Episode(seed + tally["episodes"], worlds, backlog, stalls, tally)
         try:
             episode.run()
         except Exception as error:
@@ -287,5 +322,5 @@ def random_calls():
         with suppress(ChildProcessError):
             while (status := os.waitpid(-1, os.WNOHANG))[0]:
                 assert status[1] == 0, f"an end exited with wait status {status[1]}"
-    note(f"seed {seed}: " + ", ".join(f"{count} {name}" for name, count in tally.items()))
-    assert not CHECKING or tally["ring sends"] > tally["sends"] / 10, f"rings were idle: {tally}"
+    note(", ".join(f"{count} {name}" for name, count in tally.items() if count))
+    assert not CHECKING or tally["of them on rings"], "no send used a ring"

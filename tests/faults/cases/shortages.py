@@ -1,5 +1,7 @@
 """Running out of what acceleration needs."""
 
+import subprocess
+
 from harness import (
     BURST, MESSAGE, PATIENCE, SLOWDOWN, End, Peer, accelerated, ask_others, case, dial_others,
     join_peers, needs_library, run_alone, skip, stays_on_tcp,
@@ -23,7 +25,10 @@ def memory():
 @case
 def file_size():
     """Under a small RLIMIT_FSIZE, connections work and no SIGXFSZ is raised."""
-    run_alone("shortages", "file_size")
+    # The limit would also apply to the log, if that went straight to the runner's file.
+    relay = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+    with relay:
+        run_alone("shortages", "file_size", stderr=relay.stdin)
 
 
 @case

@@ -9,8 +9,8 @@ from select import EPOLLET, EPOLLIN, EPOLLONESHOT, EPOLLOUT, EPOLLRDHUP, POLLIN
 
 from harness import (
     BURST, MESSAGE, PATIENCE, SOON, STALL, Child, End, Peer, Task, accelerated, burst, case,
-    connect, equal, eventually, expect_event, fails, hand_back, invite_upgrade, poll,
-    still_accelerated, variant, watch,
+    connect, equal, eventually, expect_event, fails, hand_back, invite_upgrade, leaves_bytes_unread,
+    poll, still_accelerated, variant, watch, woken,
 )  # fmt: skip
 
 
@@ -61,7 +61,8 @@ def waiting_on_a_set():
     for name, wait in waits.items():
 
         def wait_outside_then_inside():
-            assert wait(PATIENCE), "the wait timed out"
+            with woken():
+                assert wait(PATIENCE), "the wait timed out"
             equal(inner.poll(0), [(end.fileno(), EPOLLIN)])
 
         with variant(name):
@@ -96,7 +97,7 @@ def control_during_wait():
         end.expect(100)
 
     counter = os.eventfd(1)
-    sleeper = Task(epoll.poll, PATIENCE).blocked()
+    sleeper = Task(epoll.poll).blocked()
     epoll.unregister(end)
     peer.send(100)
     time.sleep(SOON)
@@ -130,15 +131,15 @@ def duplicated_members():
     both = [(first, EPOLLIN), (second, EPOLLIN)]
 
     def wait_for_both():
-        epoll.poll(PATIENCE)
-        equal(sorted(epoll.poll(PATIENCE)), both)
+        epoll.poll()
+        equal(sorted(epoll.poll()), both)
 
     still_accelerated(end, peer, wait_for_both)
     end.close()
     burst(copy, peer, wait_for_both)
     epoll.unregister(copy)
     peer.send(100)
-    equal(epoll.poll(PATIENCE), [(first, EPOLLIN)])
+    equal(epoll.poll(), [(first, EPOLLIN)])
     copy.close()
     equal(epoll.poll(SOON), [])
 
@@ -257,6 +258,17 @@ def oneshot_across_changes():
 @case
 def edges_across_changes():
     """No edge is lost in an upgrade or a hand-back, whichever end asks for it."""
+    expect_edges_across(lambda _: hand_back(), lambda peer: peer.call(hand_back_there))
+
+
+@case
+@leaves_bytes_unread
+def edges_across_a_pause():
+    """Nor is one lost when the reader leaves its bytes unread for a while."""
+    expect_edges_across(lambda _: time.sleep(STALL))
+
+
+def expect_edges_across(*changes):
     end, peer = connect_cold()
     epoll = watch(end, EPOLLIN | EPOLLET)
 
@@ -271,10 +283,10 @@ def edges_across_changes():
             expect_event(epoll, end, EPOLLIN)
             size -= end.drain(socket.MSG_DONTWAIT)
 
-    for change in (hand_back, lambda: peer.call(hand_back_there), lambda: time.sleep(STALL)):
+    for change in changes:
         accelerated(round_trips, 2 * BURST * MESSAGE, within=PATIENCE)
         peer.send(1000)
-        change()
+        change(peer)
         peer.send(1000)
         drain_by_edges(2000)
 
@@ -304,6 +316,7 @@ def writable_edge():
 
 
 @case
+@leaves_bytes_unread
 def readable_means_readable():
     """Bytes that were reported readable can be read without waiting, however much later."""
     end, peer = connect()

@@ -5,7 +5,7 @@ import time
 
 from harness import (
     SOON, STALL, End, Peer, accelerated_between, burst, case, connect, connect_helper, equal,
-    join_peers, lasts, libc, run_alone, still_accelerated, variant,
+    join_peers, lasts, leaves_bytes_unread, libc, run_alone, still_accelerated, variant,
 )  # fmt: skip
 
 
@@ -124,6 +124,7 @@ def unshare():
 
 
 @case
+@leaves_bytes_unread
 def close_and_exit_while_reader_stopped():
     """A writer can close and exit while the reader is stopped in read. Nothing is lost."""
     writer, reader = Peer(), Peer()

@@ -13,7 +13,8 @@ from socket import IPPROTO_TCP, SOL_SOCKET
 
 from harness import (
     KB, LOOPBACK, SOON, STALL, End, Peer, case, connect, equal, eventually, fails, hand_back,
-    invite_upgrade, lasts, libc, poll, still_accelerated, use_ethernet_mtu, variant,
+    invite_upgrade, lasts, leaves_bytes_unread, libc, poll, still_accelerated, use_ethernet_mtu,
+    variant,
 )  # fmt: skip
 
 # Names that Python lacks.
@@ -195,6 +196,7 @@ def shutdown_for_reading():
 
 
 @case
+@leaves_bytes_unread
 def lingering_close():
     """With a linger time, close waits for a slow reader, who gets everything."""
     end, peer = connect()

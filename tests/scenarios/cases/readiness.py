@@ -12,8 +12,8 @@ from select import (
 )  # fmt: skip
 
 from harness import (
-    PATIENCE, SOON, STALL, End, case, connect, equal, expect_event, fails, hand_back, lasts, libc,
-    poll, still_accelerated, watch,
+    SOON, STALL, End, case, connect, equal, expect_event, fails, hand_back, lasts,
+    leaves_bytes_unread, libc, poll, still_accelerated, watch,
 )  # fmt: skip
 
 
@@ -70,6 +70,7 @@ def epoll_edge_triggered():
 
 
 @case
+@leaves_bytes_unread
 def epoll_oneshot():
     """EPOLLONESHOT reports once, then nothing until the socket is armed again."""
     end, peer = connect()
@@ -146,7 +147,7 @@ def epoll_forgets_closed_socket():
     epoll = watch(end, EPOLLIN | EPOLLOUT)
     peer.send(100)
     end.fill()
-    equal(len(epoll.poll(PATIENCE)), 1)
+    equal(len(epoll.poll()), 1)
     end.close()
     equal(epoll.poll(SOON), [])
 
@@ -179,6 +180,7 @@ def busy_socket_starves_nobody():
 
 
 @case
+@leaves_bytes_unread
 def backpressure():
     """A full socket stops being writable, and becomes writable when the peer reads."""
     end, peer = connect()

@@ -6,7 +6,7 @@ import time
 
 from harness import (
     KB, MB, PATIENCE, PERIOD, SOON, STALL, End, Peer, Task, accelerated, case, connect, equal,
-    eventually, hand_back, join_peers, still_accelerated, variant,
+    eventually, hand_back, join_peers, leaves_bytes_unread, still_accelerated, variant,
 )  # fmt: skip
 
 
@@ -87,6 +87,7 @@ def send_in_one_call(end, size):
 
 
 @case
+@leaves_bytes_unread
 def reader_pauses():
     """A reader that stops now and then gets every byte, and is accelerated again afterwards."""
     end, peer = connect()
