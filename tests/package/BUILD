@@ -2,6 +2,7 @@ py_library(
     name = "examples",
     testonly = True,
     srcs = ["examples.py"],
+    visibility = ["//tests/release:__pkg__"],
     deps = ["//tests/support"],
 )
 

@@ -6,6 +6,7 @@ py_library(
         "//preload:libsmcsock-preload.so",
         "//tools:smcctl",
     ],
+    visibility = ["//tests/release:__pkg__"],
     deps = ["//tests/support"],
 )
 
