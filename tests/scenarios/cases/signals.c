@@ -86,8 +86,7 @@ static void masked_waits(void) {
     // again.
     CHECK(sigprocmask(SIG_SETMASK, &alarm, NULL) == 0);
     target.mask = &other;
-    // Past the deadline, so that a lost signal shows as a late return.
-  target.milliseconds = 60000;
+    target.milliseconds = 60000;
     for (long delay = 1; delay < 1000; delay *= 2) {
       burst(loop);
       alarms = 0;
