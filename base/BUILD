@@ -23,6 +23,7 @@ cc_test(
 cc_library(
     name = "clock",
     hdrs = ["clock.h"],
+    deps = [":arch"],
 )
 
 cc_library(
@@ -30,7 +31,9 @@ cc_library(
     srcs = ["linger_guard.cc"],
     hdrs = ["linger_guard.h"],
     deps = [
+        ":arch",
         ":clock",
+        ":glibc",
         ":sys",
     ],
 )
@@ -51,6 +54,7 @@ cc_library(
     srcs = ["mapping.cc"],
     hdrs = ["mapping.h"],
     deps = [
+        ":arch",
         ":private_fd",
         ":sys",
     ],
@@ -92,6 +96,7 @@ cc_library(
     srcs = ["private_fd.cc"],
     hdrs = ["private_fd.h"],
     deps = [
+        ":glibc",
         ":linger_guard",
         ":mutex",
         ":sys",
@@ -141,7 +146,10 @@ cc_library(
     name = "sys",
     srcs = ["sys.cc"],
     hdrs = ["sys.h"],
-    deps = [":clock"],
+    deps = [
+        ":arch",
+        ":clock",
+    ],
 )
 
 cc_test(
@@ -202,7 +210,10 @@ cc_library(
 cc_library(
     name = "lock_rank",
     hdrs = ["lock_rank.h"],
-    deps = [":check"],
+    deps = [
+        ":check",
+        ":glibc",
+    ],
 )
 
 cc_library(
@@ -211,6 +222,7 @@ cc_library(
     hdrs = ["signal_deferral.h"],
     deps = [
         ":clock",
+        ":glibc",
         ":sys",
     ],
 )
@@ -224,4 +236,14 @@ cc_test(
         ":signal_deferral",
         "@gtest",
     ],
+)
+
+cc_library(
+    name = "arch",
+    hdrs = ["arch.h"],
+)
+
+cc_library(
+    name = "glibc",
+    hdrs = ["glibc.h"],
 )

@@ -7,6 +7,8 @@
 #include <ctime>
 #include <limits>
 
+#include "base/arch.h"
+
 namespace smcsock {
 
 using Nanos = int64_t;
@@ -31,13 +33,9 @@ inline Nanos Now() {
   return now.tv_sec * kSecond + now.tv_nsec;
 }
 
-// The time stamp counter: cheaper than Now(), but only a guide. Use it to pace
+// The processor's counter: cheaper than Now(), but only a guide. Use it to pace
 // spins, where being off by a factor of two does no harm.
-inline Nanos RoughNow() {
-  constexpr int kCyclesPerTwoNanoseconds = 5;
-  return static_cast<Nanos>(__builtin_ia32_rdtsc() / kCyclesPerTwoNanoseconds) *
-         2;
-}
+inline Nanos RoughNow() { return sys::CycleCounterNanos(); }
 
 }  // namespace smcsock
 

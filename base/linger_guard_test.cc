@@ -13,8 +13,8 @@ namespace {
 
 void ExpectInterruptions() {
   const LingerGuard guard;
-  EXPECT_EQ(sys::Call(SYS_pause), -EINTR);
-  EXPECT_EQ(sys::Call(SYS_pause), -EINTR);
+  EXPECT_EQ(sys::Call(SYS_ppoll, nullptr, 0, nullptr, nullptr), -EINTR);
+  EXPECT_EQ(sys::Call(SYS_ppoll, nullptr, 0, nullptr, nullptr), -EINTR);
 }
 
 TEST(LingerGuardTest, InterruptsBeforeAndAfterTheSecondThread) {

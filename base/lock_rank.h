@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/check.h"
+#include "base/glibc.h"
 
 namespace smcsock {
 
@@ -50,8 +51,7 @@ class HeldRanks {
     return 1U << static_cast<int>(rank);
   }
 
-  static inline constinit thread_local uint32_t bits_
-      __attribute__((tls_model("initial-exec"))) = 0;
+  static inline SMCSOCK_THREAD_LOCAL uint32_t bits_ = 0;
 };
 
 }  // namespace smcsock

@@ -7,12 +7,10 @@
 #include <span>
 #include <utility>
 
+#include "base/arch.h"
 #include "base/private_fd.h"
 
 namespace smcsock {
-
-inline constexpr size_t kPageSize = 4096;
-inline constexpr size_t kCacheLine = 64;
 
 class Mapping {
  public:

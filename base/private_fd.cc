@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/single_threaded.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 
+#include "base/glibc.h"
 #include "base/linger_guard.h"
 #include "base/sys.h"
 
@@ -89,7 +89,7 @@ int PrivateFd::Next(int from) {
 int PrivateFd::Spare() { return Limit() / kShare - count; }
 
 void PrivateFd::GrowTable() {
-  if (__libc_single_threaded == 0) return;
+  if (!glibc::IsSingleThreaded()) return;
   const int64_t source = sys::Call(SYS_eventfd2, 0, O_CLOEXEC);
   sys::Call(SYS_close,
             sys::Call(SYS_fcntl, source, F_DUPFD_CLOEXEC, Limit() - 1));

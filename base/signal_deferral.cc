@@ -7,17 +7,9 @@
 
 #include "base/sys.h"
 
-// glibc exports these without declaring them. Its longjmp runs the routines of
-// the frames that it leaves.
-extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer* buffer,
-                                      void (*routine)(void*), void* argument);
-extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer* buffer,
-                                     int execute);
-
 namespace smcsock {
 
-constinit thread_local ThreadState thread_state
-    __attribute__((tls_model("initial-exec"))) = {};
+SMCSOCK_THREAD_LOCAL ThreadState thread_state = {};
 
 namespace {
 
@@ -81,7 +73,7 @@ SignalDeferral::InterruptedBy::InterruptedBy(const void* frame, int number)
   thread_state.handler_signal = number;
   thread_state.jump_action = nullptr;
   // Only then: a handler that switches stacks would leave glibc a stale entry.
-  if (jump_action_ != nullptr) _pthread_cleanup_push(&cleanup_, Abandon, this);
+  if (jump_action_ != nullptr) cleanup_.Push(Abandon, this);
 }
 
 void SignalDeferral::InterruptedBy::Abandon(void* self) {
@@ -94,7 +86,7 @@ void SignalDeferral::InterruptedBy::Abandon(void* self) {
 }
 
 SignalDeferral::InterruptedBy::~InterruptedBy() {
-  if (jump_action_ != nullptr) _pthread_cleanup_pop(&cleanup_, 0);
+  if (jump_action_ != nullptr) cleanup_.Pop();
   thread_state.jump_action = jump_action_;
   thread_state.handler_signal = signal_;
   thread_state.signalled = signalled_;

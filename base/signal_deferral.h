@@ -9,14 +9,13 @@
 #ifndef SMCSOCK_BASE_SIGNAL_DEFERRAL_H_
 #define SMCSOCK_BASE_SIGNAL_DEFERRAL_H_
 
-#include <pthread.h>
-
 #include <atomic>
 #include <csignal>
 #include <cstdint>
 #include <ctime>
 
 #include "base/clock.h"
+#include "base/glibc.h"
 
 namespace smcsock {
 
@@ -42,8 +41,7 @@ struct ThreadState {
   timespec sleep_timeout;
 };
 
-extern constinit thread_local ThreadState thread_state
-    __attribute__((tls_model("initial-exec")));
+extern SMCSOCK_THREAD_LOCAL ThreadState thread_state;
 
 class SignalDeferral {
  public:
@@ -81,7 +79,7 @@ class SignalDeferral {
   class WaitMask {
    public:
     explicit WaitMask(const sigset_t* mask) {
-      if (mask != nullptr) Set(mask->__val[0]);
+      if (mask != nullptr) Set(glibc::KernelMask(*mask));
     }
     ~WaitMask() { Set(0); }
     WaitMask(const WaitMask&) = delete;
@@ -122,7 +120,7 @@ class SignalDeferral {
     const void* frame_;
     int signal_;
     const JumpAction* jump_action_;
-    _pthread_cleanup_buffer cleanup_{};
+    glibc::JumpCleanup cleanup_;
   };
 
   // Whether the caller runs in one of the application's signal handlers.

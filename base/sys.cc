@@ -26,6 +26,11 @@ namespace smcsock::sys {
   return result;
 }
 
+int64_t Poll(pollfd* fds, size_t count, int64_t nanoseconds) {
+  timespec timeout = ToTimespec(nanoseconds);
+  return Call(SYS_ppoll, fds, count, &timeout, nullptr);
+}
+
 int GetIntOption(int fd, int level, int name) {
   int value = 0;
   socklen_t size = sizeof value;
@@ -40,7 +45,7 @@ int SetIntOption(int fd, int level, int name, int value) {
 
 uint32_t PollNow(int fd, uint32_t events) {
   pollfd entry{.fd = fd, .events = static_cast<int16_t>(events)};
-  while (Call(SYS_poll, &entry, 1, 0) == -EINTR) {
+  while (Poll(&entry, 1, 0) == -EINTR) {
   }
   return static_cast<uint16_t>(entry.revents);
 }

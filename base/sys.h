@@ -4,30 +4,19 @@
 #ifndef SMCSOCK_BASE_SYS_H_
 #define SMCSOCK_BASE_SYS_H_
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
-namespace smcsock::sys {
+#include "base/arch.h"
 
-inline int64_t Raw(int64_t number, int64_t a = 0, int64_t b = 0, int64_t c = 0,
-                   int64_t d = 0, int64_t e = 0, int64_t f = 0) {
-#if defined(__x86_64__)
-  register int64_t r10 asm("r10") = d;
-  register int64_t r8 asm("r8") = e;
-  register int64_t r9 asm("r9") = f;
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-               : "rcx", "r11", "memory");
-  return number;
-#else
-#error "smcsock supports x86-64 only"
-#endif
-}
+namespace smcsock::sys {
 
 template <typename T>
 int64_t Word(T value) {
@@ -56,6 +45,19 @@ int64_t CallCancellable(int64_t number, Args... args) {
   return RawCancellable(number, Word(args)...);
 }
 
+// These stand in for system calls that only some processors have.
+inline int64_t Open(const char* path, int flags, mode_t mode = 0) {
+  return Call(SYS_openat, AT_FDCWD, path, flags, mode);
+}
+// With AT_SYMLINK_NOFOLLOW it is lstat.
+inline int64_t Stat(const char* path, struct stat* status, int flags = 0) {
+  return Call(SYS_newfstatat, AT_FDCWD, path, status, flags);
+}
+inline int64_t Access(const char* path, int mode) {
+  return Call(SYS_faccessat, AT_FDCWD, path, mode);
+}
+int64_t Poll(pollfd* fds, size_t count, int64_t nanoseconds);
+
 // A socket option, or zeros if it cannot be read. It is static because libc and
 // the kernel give some types, such as tcp_info, one name and two sizes.
 template <typename T>
@@ -75,19 +77,6 @@ uint32_t PollNow(int fd, uint32_t events);
 uint64_t SocketInode(int fd);
 uint64_t Random64();
 void SleepFor(int64_t nanoseconds);
-
-// Tells the core that this is a spin loop.
-inline void Relax() { __builtin_ia32_pause(); }
-
-// __builtin_prefetch would fetch it only for reading, without -mprfchw.
-inline void PrefetchForWrite(const void* address) {
-  asm volatile("prefetchw (%0)" : : "r"(address));
-}
-
-// Orders earlier stores before later loads, also against other processes.
-inline void StoreLoadFence() {
-  asm volatile("lock addl $0, -4(%%rsp)" ::: "memory", "cc");
-}
 
 }  // namespace smcsock::sys
 

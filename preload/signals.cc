@@ -13,7 +13,7 @@
 namespace smcsock::preload {
 namespace {
 
-// On x86-64 a handler of one argument can be called with three.
+// The kernel, too, calls a handler of one argument with three.
 using Handler = void (*)(int, siginfo_t*, void*);
 
 struct Installed {

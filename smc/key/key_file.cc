@@ -99,7 +99,7 @@ Path PathToRead() {
   struct stat status{};
   // lstat, so that a dangling link is reported and not passed over.
   if (settings().key_file[0] != '\0' ||
-      sys::Call(SYS_lstat, path.data(), &status) == 0) {
+      sys::Stat(path.data(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
     return path;
   }
   return Join(kSystemPath);
@@ -136,12 +136,12 @@ Loaded Parse(std::string_view text) {
 Loaded Load(const char* path) {
   // Look before opening, which can have effects on a FIFO or a device.
   struct stat status{};
-  int64_t result = sys::Call(SYS_stat, path, &status);
+  int64_t result = sys::Stat(path, &status);
   if (const auto refusal = Refusal(result, status)) return *refusal;
 
   const PrivateFd file = PrivateFd::Open([&] {
-    return result = sys::Call(SYS_open, path,
-                              O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return result =
+               sys::Open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   });
   if (!file && (result >= 0 || result == -EMFILE || result == -ENFILE)) {
     return {.reason = Reason::kNoDescriptors,

@@ -148,6 +148,7 @@ cc_library(
         ":sockets",
         ":splice",
         ":waiting",
+        "//base:arch",
         "//base:signal_deferral",
         "//smc/process",
     ],

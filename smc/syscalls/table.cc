@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "base/arch.h"
 #include "base/signal_deferral.h"
 #include "smc/process/process.h"
 #include "smc/syscalls/confinement.h"
@@ -167,12 +168,14 @@ Handler HandlerFor(int64_t number) {
     case SYS_prlimit64:      return Handle<Prlimit>;
     case SYS_io_uring_setup: return Handle<IoUringSetup>;
 
+#if SMCSOCK_HAS_OLD_SYSCALLS
     case SYS_dup2:           return Handle<Dup2>;
     case SYS_poll:           return Handle<Poll>;
     case SYS_select:         return HandleSelect;
     case SYS_epoll_create:   return Handle<EpollCreate>;
     case SYS_epoll_wait:     return Handle<EpollWait>;
     case SYS_fork:           return Handle<Fork>;
+#endif
 
     default:                 return nullptr;
   }

@@ -4,6 +4,7 @@ cc_library(
     hdrs = ["spinner.h"],
     deps = [
         "//base:clock",
+        "//base:glibc",
         "//base:signal_deferral",
         "//base:sys",
     ],

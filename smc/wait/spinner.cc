@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/glibc.h"
 #include "base/signal_deferral.h"
 
 namespace smcsock {
@@ -44,8 +45,7 @@ struct History {
   uint32_t penalty;  // What the next failure sets `skip` to.
   bool crowded;
 };
-constinit thread_local History history
-    __attribute__((tls_model("initial-exec"))) = {};
+SMCSOCK_THREAD_LOCAL History history = {};
 
 }  // namespace
 

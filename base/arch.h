@@ -1,0 +1,82 @@
+// Everything that the libraries assume about the processor. A port starts here.
+//
+// aarch64 lacks the older system calls, such as poll, epoll_wait, open, stat
+// and access. Our own calls use their newer forms, which base/sys.h wraps.
+
+#ifndef SMCSOCK_BASE_ARCH_H_
+#define SMCSOCK_BASE_ARCH_H_
+
+#include <sys/syscall.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#if !defined(__x86_64__)
+#error "smcsock supports x86-64 only"
+#endif
+
+// Whether an application can make those older system calls.
+#define SMCSOCK_HAS_OLD_SYSCALLS 1
+
+namespace smcsock {
+
+inline constexpr size_t kPageSize = 4096;
+inline constexpr size_t kCacheLine = 64;
+
+namespace sys {
+
+// Returns the result, or -errno.
+inline int64_t Raw(int64_t number, int64_t a = 0, int64_t b = 0, int64_t c = 0,
+                   int64_t d = 0, int64_t e = 0, int64_t f = 0) {
+  register int64_t r10 asm("r10") = d;
+  register int64_t r8 asm("r8") = e;
+  register int64_t r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+// Tells the core that this is a spin loop.
+inline void Relax() { __builtin_ia32_pause(); }
+
+// __builtin_prefetch would fetch it only for reading, without -mprfchw.
+inline void PrefetchForWrite(const void* address) {
+  asm volatile("prefetchw (%0)" : : "r"(address));
+}
+
+// Orders earlier stores before later loads, also against other processes.
+inline void StoreLoadFence() {
+  asm volatile("lock addl $0, -4(%%rsp)" ::: "memory", "cc");
+}
+
+// The time stamp counter in nanoseconds, if it runs at 2.5 GHz.
+inline int64_t CycleCounterNanos() {
+  constexpr int kCyclesPerTwoNanoseconds = 5;
+  return static_cast<int64_t>(__builtin_ia32_rdtsc() /
+                              kCyclesPerTwoNanoseconds) *
+         2;
+}
+
+// What rt_sigaction takes, which differs from libc's structure.
+struct SignalAction {
+  static SignalAction For(void (*handler)(int), uint64_t flags) {
+    constexpr uint64_t kHasRestorer = 0x04000000;
+    return {handler, flags | kHasRestorer, ReturnFromSignal, 0};
+  }
+  [[gnu::naked]] static void ReturnFromSignal() {
+    static_assert(SYS_rt_sigreturn == 15);
+    asm("mov $15, %eax; syscall");
+  }
+
+  void (*handler)(int);
+  uint64_t flags;
+  void (*restorer)();
+  uint64_t mask;
+};
+
+}  // namespace sys
+}  // namespace smcsock
+
+#endif  // SMCSOCK_BASE_ARCH_H_
