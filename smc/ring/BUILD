@@ -7,3 +7,26 @@ cc_library(
         "//smc/mailbox",
     ],
 )
+
+cc_library(
+    name = "liveness",
+    srcs = ["liveness.cc"],
+    hdrs = ["liveness.h"],
+    visibility = ["//smc:above_ring"],
+    deps = [
+        "//base:mapping",
+        "//base:private_fd",
+        "//base:sys",
+    ],
+)
+
+cc_test(
+    name = "liveness_test",
+    size = "small",
+    srcs = ["liveness_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":liveness",
+        "@gtest",
+    ],
+)

@@ -88,6 +88,7 @@ cc_library(
         "//linkgroup:ring_pool",
         "//smc/mailbox",
         "//smc/protocol:notice",
+        "//smc/ring:liveness",
         "//smc/state:layout",
         "//smc/tcp:ownership",
     ],

@@ -15,6 +15,7 @@
 #include "linkgroup/ring_pool.h"
 #include "smc/mailbox/mailbox.h"
 #include "smc/protocol/notice.h"
+#include "smc/ring/liveness.h"
 #include "smc/socket/socket.h"
 #include "smc/state/layout.h"
 #include "smc/tcp/ownership.h"
@@ -30,6 +31,8 @@ class LeaseHandle {
     SocketRef socket;
     state::Mode mode = state::Mode::kShm;
     uint32_t group_id = 0;
+    // Null between hosts, and if the peer's word could not be mapped.
+    std::shared_ptr<const PeerLiveness> peer_liveness;
   };
   // What the peer's CLC message says of its receive ring.
   struct PeerRing {
