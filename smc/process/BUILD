@@ -19,7 +19,7 @@ cc_library(
         "//base:signal_deferral",
         "//base:sys",
         "//smc/progress:acceptors",
-        "//smc/progress:engine",
+        "//smc/progress:progress_thread",
         "//smc/progress:upgrade_request",
         "//smc/rendezvous:socket_owner",
         "//smc/rendezvous/remote",

@@ -15,7 +15,7 @@
 #include "smc/process/descriptors.h"
 #include "smc/process/summary.h"
 #include "smc/progress/acceptors.h"
-#include "smc/progress/engine.h"
+#include "smc/progress/progress_thread.h"
 #include "smc/rendezvous/remote/remote.h"
 #include "smc/rendezvous/socket_owner.h"
 #include "smc/socket/fd_table.h"
@@ -67,9 +67,9 @@ void HandBackForKernel(Reason reason) {
   HandBackEach(reason, [](Socket&) { return Need::kEndNow; });
 }
 
-void StopEngine() {
+void StopProgressThread() {
   const SignalDeferral deferral;
-  Engine::Get().Stop();
+  ProgressThread::Get().Stop();
 }
 
 void Suspend(Reason reason) {
@@ -112,7 +112,7 @@ void OnMainThreadExit(void* /*unused*/) {
   const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   main_has_exited = true;
-  if (Started()) Engine::Get().WatchForLastThread(HandBackForExit);
+  if (Started()) ProgressThread::Get().WatchForLastThread(HandBackForExit);
 }
 
 [[gnu::destructor]] void AtExit() {
@@ -149,8 +149,9 @@ void Start() {
   const SignalDeferral deferral;
   const Lock lock(FdTable::mutex());
   if (Started()) return;
-  Engine::Install();
-  if (main_has_exited) Engine::Get().WatchForLastThread(HandBackForExit);
+  ProgressThread::Install();
+  if (main_has_exited)
+    ProgressThread::Get().WatchForLastThread(HandBackForExit);
   own_pid = static_cast<pid_t>(sys::Call(SYS_getpid));
 }
 
@@ -185,7 +186,7 @@ void AfterForkInChild() {
   descriptors::ResetAfterFork();
   remote::ResetAfterFork();
   Sleeper::ResetAfterFork();
-  Engine::Install();
+  ProgressThread::Install();
   ForEachSocket([](Socket& socket) { socket.ResetAfterFork(); });
   ForEachSet([](EpollSet& set) { set.ResetAfterFork(); });
   SignalDeferral::Leave();
@@ -201,17 +202,16 @@ Suspension::Suspension(For purpose) : purpose_(purpose) {
   HandBackForKernel(purpose == For::kExec ? Reason::kExec : Reason::kSandbox);
   // What a peer has not been told yet would be lost with the process.
   if (purpose == For::kExec || purpose == For::kDaemon) {
-    Engine::Flush();
+    ProgressThread::Flush();
     return;
   }
   // Afterwards we could not reach the owner of a socket that we share.
   if (purpose == For::kNamespace)
     ForEachSocket([](Socket& socket) { socket.Claim(); });
   const SignalDeferral deferral;
-  // The thread must not keep credentials, or have them changed under it. One
-  // that could not be started again only gives up what it has made with them.
-  Engine& engine = Engine::Get();
-  purpose == For::kCredentials&& engine.kept() ? engine.Clear() : engine.Stop();
+  // The thread must not keep credentials, or have them changed under it.
+  ProgressThread& thread = ProgressThread::Get();
+  purpose == For::kCredentials ? thread.StopUnlessKept() : thread.Stop();
   if (purpose != For::kCredentials) return;
   IsAmbiguousUid(0);
   if (has_listener) remote::PrepareForConfinement();
@@ -232,7 +232,7 @@ void BeforeThreadLimit(uint64_t limit) {
   rlimit before{};
   sys::Call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, &before);
   const SignalDeferral deferral;
-  if (limit < before.rlim_cur) Engine::Get().Keep();
+  if (limit < before.rlim_cur) ProgressThread::Get().Keep();
 }
 
 void EnterSandbox() {
@@ -242,7 +242,7 @@ void EnterSandbox() {
     // The record locks keep every other holder on TCP as long as we have them.
     ForEachSocket([](Socket& socket) { socket.Pin(Reason::kSandbox, false); });
     ForEachSet([](EpollSet& set) { set.PinMembers(Reason::kSandbox); });
-    StopEngine();
+    StopProgressThread();
     const SignalDeferral deferral;
     const Lock lock(FdTable::mutex());
     for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1))
@@ -261,7 +261,7 @@ void StopUpgrading(Reason reason) {
 void Exit() {
   if (SignalDeferral::Inside() || !Active() || exited.exchange(true)) return;
   HandBackForExit();
-  Engine::Flush();
+  ProgressThread::Flush();
   if (settings().summary) PrintSummary();
 }
 
@@ -285,11 +285,11 @@ bool ReleaseDescriptors() {
   if (!Active()) return false;
   {
     const SignalDeferral deferral;
-    if (!Engine::Get().running()) return false;
+    if (!ProgressThread::Get().running()) return false;
   }
   Suspend(Reason::kNoDescriptors);
   HandBackForKernel(Reason::kNoDescriptors);
-  StopEngine();
+  StopProgressThread();
   --Socket::upgrades_suspended;
   return true;
 }
@@ -302,7 +302,7 @@ void DisableStallTimer() { Lease::stall_timer_disabled = true; }
 
 void FailLinks() {
   const SignalDeferral deferral;
-  if (Active()) Engine::Get().FailLinks();
+  if (Active()) ProgressThread::Get().FailLinks();
 }
 
 }  // namespace smcsock::process

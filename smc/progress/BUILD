@@ -10,9 +10,9 @@ cc_library(
 )
 
 cc_library(
-    name = "engine",
-    srcs = ["engine.cc"],
-    hdrs = ["engine.h"],
+    name = "progress_thread",
+    srcs = ["progress_thread.cc"],
+    hdrs = ["progress_thread.h"],
     visibility = ["//smc:above_progress"],
     deps = [
         ":acceptors",
@@ -108,7 +108,7 @@ cc_library(
     hdrs = ["upgrade_request.h"],
     visibility = ["//smc:above_progress"],
     deps = [
-        ":engine",
+        ":progress_thread",
         "//base:signal_deferral",
         "//smc/socket",
     ],

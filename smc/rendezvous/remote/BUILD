@@ -18,7 +18,7 @@ cc_library(
         ":handshake",
         ":mac",
         ":peer_history",
-        ":prospects",
+        ":rdma_availability",
         "//base:clock",
         "//base:private_fd",
         "//base:reason",
@@ -158,9 +158,9 @@ cc_test(
 )
 
 cc_library(
-    name = "prospects",
-    srcs = ["prospects.cc"],
-    hdrs = ["prospects.h"],
+    name = "rdma_availability",
+    srcs = ["rdma_availability.cc"],
+    hdrs = ["rdma_availability.h"],
     deps = [
         ":key_cache",
         ":peer_history",

@@ -8,7 +8,7 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/rendezvous/remote/mac.h"
-#include "smc/rendezvous/remote/prospects.h"
+#include "smc/rendezvous/remote/rdma_availability.h"
 #include "smc/rendezvous/remote/remote.h"
 #include "wr/verbs/device.h"
 
@@ -18,7 +18,7 @@ bool LoadLibraries() {
   const SignalDeferral deferral;
   // libibverbs comes first, so that it stays when librdmacm is unloaded.
   if (LoadMac() && wr::LoadVerbs() && CmLibrary::Load() != nullptr) return true;
-  prospects::NoteMissingLibrary();
+  rdma_availability::NoteMissingLibrary();
   return false;
 }
 
@@ -30,7 +30,7 @@ Started AttemptBase::Start(std::unique_ptr<AttemptBase> attempt) {
 }
 
 Reason AttemptBase::Prepare() {
-  reason_ = prospects::CheckHost(key_);
+  reason_ = rdma_availability::CheckHost(key_);
   if (reason_ != Reason::kNone) return reason_;
   if (!LoadLibraries()) return Reason::kNoRdmaLibrary;
   epoll_ = PrivateFd::Open(
@@ -85,7 +85,7 @@ std::optional<Meeting> AttemptBase::Meet(
     return std::nullopt;
   }
   End(Reason::kNone);
-  prospects::NoteMeeting(peer());
+  rdma_availability::NoteMeeting(peer());
   return meeting;
 }
 
@@ -100,7 +100,7 @@ void AttemptBase::End(Reason reason) {
 }
 
 void AttemptBase::Remember(Setback setback) const {
-  prospects::NoteSetback(peer(), setback, reason_);
+  rdma_availability::NoteSetback(peer(), setback, reason_);
 }
 
 bool AttemptBase::TimedOut() const {

@@ -5,15 +5,15 @@
 #include "base/signal_deferral.h"
 #include "smc/rendezvous/remote/attempt_base.h"
 #include "smc/rendezvous/remote/cm_library.h"
-#include "smc/rendezvous/remote/prospects.h"
+#include "smc/rendezvous/remote/rdma_availability.h"
 #include "wr/verbs/device.h"
 
 namespace smcsock::remote {
 
 Reason Obstacle(const Endpoint& peer) {
   key::Key key{};
-  const Reason reason = prospects::CheckHost(key);
-  return reason != Reason::kNone ? reason : prospects::CheckPeer(peer);
+  const Reason reason = rdma_availability::CheckHost(key);
+  return reason != Reason::kNone ? reason : rdma_availability::CheckPeer(peer);
 }
 
 void PrepareForConfinement() {
@@ -21,8 +21,8 @@ void PrepareForConfinement() {
   const int saved_errno = errno;
   // The kernel refuses contexts that were opened with other credentials.
   CmLibrary::Unload();
-  prospects::FreezeKey();
-  if (key::Key key{}; prospects::CheckHost(key) == Reason::kNone) {
+  rdma_availability::FreezeKey();
+  if (key::Key key{}; rdma_availability::CheckHost(key) == Reason::kNone) {
     (void)LoadLibraries();
   }
   errno = saved_errno;
@@ -34,7 +34,7 @@ void ReleaseDescriptors() {
 }
 
 void ResetAfterFork() {
-  prospects::ResetAfterFork();
+  rdma_availability::ResetAfterFork();
   CmLibrary::ResetAfterFork();
   wr::ForgetVerbsAfterFork();
 }

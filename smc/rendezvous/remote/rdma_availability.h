@@ -2,15 +2,15 @@
 // key, a device and the libraries, and how earlier attempts went. Any thread
 // may call these.
 
-#ifndef SMCSOCK_SMC_RENDEZVOUS_REMOTE_PROSPECTS_H_
-#define SMCSOCK_SMC_RENDEZVOUS_REMOTE_PROSPECTS_H_
+#ifndef SMCSOCK_SMC_RENDEZVOUS_REMOTE_RDMA_AVAILABILITY_H_
+#define SMCSOCK_SMC_RENDEZVOUS_REMOTE_RDMA_AVAILABILITY_H_
 
 #include "base/reason.h"
 #include "smc/key/key_file.h"
 #include "smc/protocol/four_tuple.h"
 #include "smc/rendezvous/remote/peer_history.h"
 
-namespace smcsock::remote::prospects {
+namespace smcsock::remote::rdma_availability {
 
 // Gives kNone and the key, or what this host lacks. Looks at the file system at
 // most once a second.
@@ -24,6 +24,6 @@ void NoteSetback(const Endpoint& peer, Setback setback, Reason reason);
 void NoteMeeting(const Endpoint& peer);
 void ResetAfterFork();
 
-}  // namespace smcsock::remote::prospects
+}  // namespace smcsock::remote::rdma_availability
 
-#endif  // SMCSOCK_SMC_RENDEZVOUS_REMOTE_PROSPECTS_H_
+#endif  // SMCSOCK_SMC_RENDEZVOUS_REMOTE_RDMA_AVAILABILITY_H_

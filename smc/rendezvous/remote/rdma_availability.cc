@@ -1,4 +1,4 @@
-#include "smc/rendezvous/remote/prospects.h"
+#include "smc/rendezvous/remote/rdma_availability.h"
 
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include "base/sys.h"
 #include "smc/rendezvous/remote/key_cache.h"
 
-namespace smcsock::remote::prospects {
+namespace smcsock::remote::rdma_availability {
 namespace {
 
 constexpr Nanos kLibraryPause = 60 * kSecond;
@@ -77,4 +77,4 @@ void NoteMeeting(const Endpoint& peer) {
 
 void ResetAfterFork() { mutex.ResetAfterFork(); }
 
-}  // namespace smcsock::remote::prospects
+}  // namespace smcsock::remote::rdma_availability

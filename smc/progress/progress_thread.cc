@@ -1,4 +1,4 @@
-#include "smc/progress/engine.h"
+#include "smc/progress/progress_thread.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -36,14 +36,14 @@ bool IsLastThread() {
 
 }  // namespace
 
-void Engine::Install() {
+void ProgressThread::Install() {
   Switchboard::ResetAfterFork();
   linkgroup::Outbox::ResetAfterFork();
   mailbox::ResetAfterFork();
-  instance_ = new Engine;
+  instance_ = new ProgressThread;
 }
 
-void Engine::Court(Socket& socket) {
+void ProgressThread::Court(Socket& socket) {
   const SocketRef ref(socket);
   const auto fail = [&](Reason reason) {
     const Socket::Locked locked(socket);
@@ -84,7 +84,7 @@ void Engine::Court(Socket& socket) {
     fail(reason);
 }
 
-Reason Engine::Submit(Petition petition) {
+Reason ProgressThread::Submit(Petition petition) {
   const Lock lock(mutex_);
   if (Socket::upgrades_suspended != 0) return Socket::suspension_reason;
   if (const Reason reason = Start(); reason != Reason::kNone) return reason;
@@ -93,35 +93,35 @@ Reason Engine::Submit(Petition petition) {
   return Reason::kNone;
 }
 
-void Engine::FailLinks() {
+void ProgressThread::FailLinks() {
   const Lock lock(mutex_);
   if (board_ == nullptr) return;
   fail_links_ = true;
   mailbox::Wake();
 }
 
-bool Engine::running() {
+bool ProgressThread::running() {
   const Lock lock(mutex_);
   return board_ != nullptr;
 }
 
-bool Engine::kept() {
+bool ProgressThread::kept() {
   const Lock lock(mutex_);
   return kept_;
 }
 
-void Engine::Keep() {
+void ProgressThread::Keep() {
   const Lock lock(mutex_);
   kept_ = Start() == Reason::kNone;
 }
 
-void Engine::WatchForLastThread(void (*leave)()) {
+void ProgressThread::WatchForLastThread(void (*leave)()) {
   const Lock lock(mutex_);
   leave_ = leave;
   if (board_ != nullptr) mailbox::Wake();
 }
 
-void Engine::Flush() {
+void ProgressThread::Flush() {
   const auto delivered = [] {
     const SignalDeferral deferral;
     return linkgroup::Outbox::AllDelivered();
@@ -131,7 +131,7 @@ void Engine::Flush() {
   }
 }
 
-void Engine::Clear() {
+void ProgressThread::Clear() {
   {
     const Lock lock(mutex_);
     if (board_ == nullptr) return;
@@ -144,7 +144,7 @@ void Engine::Clear() {
   }
 }
 
-void Engine::Stop() {
+void ProgressThread::Stop() {
   for (;; sys::SleepFor(50 * kMicrosecond)) {
     const Lock lock(mutex_);
     stopping_ = board_ != nullptr;
@@ -159,7 +159,7 @@ void Engine::Stop() {
   }
 }
 
-Reason Engine::Start() {
+Reason ProgressThread::Start() {
   if (board_ != nullptr) return Reason::kNone;
   if (ending_) return Reason::kNegotiating;
   auto board = std::make_unique<Switchboard>();
@@ -186,14 +186,14 @@ Reason Engine::Start() {
   return Reason::kNone;
 }
 
-void* Engine::Main(void* engine) {
+void* ProgressThread::Main(void* engine) {
   sys::Call(SYS_prctl, PR_SET_NAME, "smcsock");
   const SignalDeferral deferral;
-  static_cast<Engine*>(engine)->Run();
+  static_cast<ProgressThread*>(engine)->Run();
   return nullptr;
 }
 
-void Engine::Run() {
+void ProgressThread::Run() {
   Switchboard* board = nullptr;
   {
     const Lock lock(mutex_);
@@ -215,8 +215,8 @@ void Engine::Run() {
   ending_ = clearing_ = false;
 }
 
-std::unique_ptr<Switchboard> Engine::Turn(Switchboard& board,
-                                          mailbox::Requests& taken) {
+std::unique_ptr<Switchboard> ProgressThread::Turn(Switchboard& board,
+                                                  mailbox::Requests& taken) {
   void (*leave)() = nullptr;
   bool clear = false;
   bool fail_links = false;

@@ -3,8 +3,8 @@
 // It serves control channels, timers and link events; data never passes through
 // it. It runs only while there is a group or an attempt to form one.
 
-#ifndef SMCSOCK_SMC_PROGRESS_ENGINE_H_
-#define SMCSOCK_SMC_PROGRESS_ENGINE_H_
+#ifndef SMCSOCK_SMC_PROGRESS_PROGRESS_THREAD_H_
+#define SMCSOCK_SMC_PROGRESS_PROGRESS_THREAD_H_
 
 #include <sys/types.h>
 
@@ -21,11 +21,11 @@
 namespace smcsock {
 
 // Call inside a SignalDeferral.
-class Engine {
+class ProgressThread {
  public:
   // Makes a new engine. That is how a fork child drops its parent's.
   static void Install();
-  static Engine& Get() { return *instance_; }
+  static ProgressThread& Get() { return *instance_; }
 
   void Court(Socket& socket);
 
@@ -33,7 +33,8 @@ class Engine {
   // Ends every group, and returns when the thread is gone. No socket may have a
   // lease, and upgrades must be suspended.
   void Stop();
-  // The same, but the thread stays.
+  // The same, but a kept thread only ends its groups.
+  void StopUnlessKept() { kept() ? Clear() : Stop(); }
   void Clear();
   // Waits a little for control messages to reach the peers.
   static void Flush();
@@ -48,9 +49,9 @@ class Engine {
   void FailLinks();
 
  private:
-  static inline Engine* instance_ = nullptr;
+  static inline ProgressThread* instance_ = nullptr;
 
-  Engine() = default;
+  ProgressThread() = default;
 
   Reason Submit(Petition petition);
   // These need mutex_.
@@ -77,4 +78,4 @@ class Engine {
 
 }  // namespace smcsock
 
-#endif  // SMCSOCK_SMC_PROGRESS_ENGINE_H_
+#endif  // SMCSOCK_SMC_PROGRESS_PROGRESS_THREAD_H_
