@@ -177,6 +177,7 @@ cc_library(
     name = "allocator",
     hdrs = ["allocator.h"],
     deps = [
+        ":glibc",
         ":mapping",
         ":mutex",
     ],
@@ -189,6 +190,8 @@ cc_library(
     linkstatic = True,
     deps = [
         ":allocator",
+        ":clock",
+        ":reserve",
         ":signal_deferral",
         ":sys",
     ],
@@ -246,4 +249,47 @@ cc_library(
 cc_library(
     name = "glibc",
     hdrs = ["glibc.h"],
+)
+
+cc_test(
+    name = "allocator_test",
+    size = "small",
+    srcs = ["allocator_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":allocator",
+        ":own_allocator",
+        ":reserve",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "check_test",
+    size = "small",
+    srcs = ["check_test.cc"],
+    copts = ["-UNDEBUG"],
+    linkstatic = True,
+    deps = [
+        ":check",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "lock_rank_test",
+    size = "small",
+    srcs = ["lock_rank_test.cc"],
+    copts = ["-UNDEBUG"],
+    linkstatic = True,
+    deps = [
+        ":lock_rank",
+        ":mutex",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "reserve",
+    hdrs = ["reserve.h"],
 )

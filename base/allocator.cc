@@ -9,11 +9,12 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <new>
 #include <span>
 #include <utility>
 
+#include "base/clock.h"
+#include "base/reserve.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 
@@ -26,18 +27,19 @@ namespace {
 // Blocks are powers of two, and go back to a free list. Larger ones are mapped.
 constexpr size_t kLargestBlock = 64 << 10;
 constexpr size_t kChunkSize = 256 << 10;
-constexpr size_t kReserveSize = 512 << 10;
+constexpr Nanos kRetryPause = 10 * kMillisecond;
 
 // Just before each allocation.
 struct Header {
   void* block;
-  size_t size;  // 0 for a large one from the reserve, which is never reused.
+  size_t size;
 };
 
+ABSL_GUARDED_BY(allocator_mutex)
 constinit std::array<void*, std::bit_width(kLargestBlock)> free_lists{};
-constinit std::span<std::byte> chunk;
-alignas(Header) constinit std::array<std::byte, kReserveSize> reserve{};
-constinit size_t reserve_used = 0;
+ABSL_GUARDED_BY(allocator_mutex) constinit std::span<std::byte> chunk;
+// Only Contains may be called without the lock.
+constinit Reserve reserve;
 
 std::byte* Map(size_t size) {
   const int64_t address =
@@ -47,32 +49,36 @@ std::byte* Map(size_t size) {
   return address < 0 ? nullptr : reinterpret_cast<std::byte*>(address);
 }
 
-void* FromReserve(size_t size) {
-  if (size > kReserveSize - reserve_used) std::abort();
-  return &reserve[std::exchange(reserve_used, reserve_used + size)];
+// `size` is a power of two. Null if the kernel has no more.
+void* TakeMapped(size_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(allocator_mutex) {
+  if (size > kLargestBlock) return Map(size);
+  void*& head = free_lists[std::countr_zero(size)];
+  if (head != nullptr) return std::exchange(head, *static_cast<void**>(head));
+  if (chunk.size() < size) {
+    std::byte* mapped = Map(kChunkSize);
+    if (mapped == nullptr) return nullptr;
+    chunk = {mapped, kChunkSize};
+  }
+  return std::exchange(chunk, chunk.subspan(size)).data();
 }
 
 Header TakeBlock(size_t size) {
   const SignalDeferral deferral;
-  const Lock lock(allocator_mutex);
-  size = std::bit_ceil(size);
-  if (size > kLargestBlock) {
-    void* mapped = Map(size);
-    return mapped != nullptr ? Header{mapped, size}
-                             : Header{FromReserve(size), 0};
+  const size_t rounded = std::bit_ceil(size);
+  for (;;) {
+    {
+      const Lock lock(allocator_mutex);
+      if (void* block = TakeMapped(rounded)) return {block, rounded};
+      if (void* block = reserve.Take(size)) return {block, size};
+    }
+    // operator new cannot fail, and the process is not ours to end. So it waits
+    // until another thread frees something, or the kernel has memory again.
+    sys::SleepFor(kRetryPause);
   }
-  void*& head = free_lists[std::countr_zero(size)];
-  if (head != nullptr)
-    return {std::exchange(head, *static_cast<void**>(head)), size};
-  if (chunk.size() < size) {
-    std::byte* mapped = Map(kChunkSize);
-    if (mapped == nullptr) return {FromReserve(size), size};
-    chunk = {mapped, kChunkSize};
-  }
-  return {std::exchange(chunk, chunk.subspan(size)).data(), size};
 }
 
 void* Allocate(size_t size, size_t alignment) {
+  ++thread_allocations;
   alignment = std::max(alignment, sizeof(Header));
   const Header header = TakeBlock(size + alignment);
   const uintptr_t start =
@@ -85,14 +91,16 @@ void* Allocate(size_t size, size_t alignment) {
 void Free(void* pointer) {
   if (pointer == nullptr) return;
   const Header header = static_cast<Header*>(pointer)[-1];
-  if (header.size > kLargestBlock) {
+  const bool reserved = reserve.Contains(header.block);
+  if (header.size > kLargestBlock && !reserved) {
     sys::Call(SYS_munmap, header.block, header.size);
-  } else if (header.size != 0) {
-    const SignalDeferral deferral;
-    const Lock lock(allocator_mutex);
-    *static_cast<void**>(header.block) =
-        std::exchange(free_lists[std::countr_zero(header.size)], header.block);
+    return;
   }
+  const SignalDeferral deferral;
+  const Lock lock(allocator_mutex);
+  if (reserved) return reserve.GiveBack(header.block, header.size);
+  *static_cast<void**>(header.block) =
+      std::exchange(free_lists[std::countr_zero(header.size)], header.block);
 }
 
 }  // namespace

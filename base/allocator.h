@@ -6,7 +6,9 @@
 #define SMCSOCK_BASE_ALLOCATOR_H_
 
 #include <atomic>
+#include <cstdint>
 
+#include "base/glibc.h"
 #include "base/mapping.h"
 #include "base/mutex.h"
 
@@ -22,6 +24,9 @@ inline bool MemoryIsShort() {
   memory_was_refused = !Mapping::Anonymous(kPlenty);
   return memory_was_refused;
 }
+
+// How often this thread has called operator new. Tests read it.
+inline SMCSOCK_THREAD_LOCAL uint64_t thread_allocations = 0;
 
 // The last of all locks. Held across fork.
 inline constinit Mutex allocator_mutex{LockRank::kAllocator};

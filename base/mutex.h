@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "base/check.h"
@@ -58,6 +59,11 @@ class ABSL_LOCKABLE Mutex {
     SMCSOCK_DCHECK(HeldRanks::Contains(rank_) && word_ != kFree);
   }
 
+  // A test lengthens the sleeps, so that they cannot hide a missing wake-up.
+  static Nanos ExchangeLongestSleepForTest(Nanos duration) {
+    return std::exchange(longest_sleep_, duration);
+  }
+
  private:
   static constexpr uint32_t kFree = 0;
   static constexpr uint32_t kHeld = 1;
@@ -75,11 +81,13 @@ class ABSL_LOCKABLE Mutex {
       sys::Relax();
       if (word_.load(std::memory_order_relaxed) == kFree && TryTake()) return;
     }
-    const timespec nap = ToTimespec(kMillisecond);
+    const timespec nap = ToTimespec(longest_sleep_);
     while (word_.exchange(kAwaited, std::memory_order_acquire) != kFree) {
       sys::Call(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, kAwaited, &nap);
     }
   }
+
+  static inline constinit Nanos longest_sleep_ = kMillisecond;
 
   std::atomic<uint32_t> word_{kFree};
   const LockRank rank_;

@@ -21,6 +21,7 @@ cc_library(
     linkstatic = True,
     deps = [
         ":symbols",
+        "//base:allocator",
         "//base:private_fd",
         "//base:reason",
         "//base:settings",

@@ -1,9 +1,9 @@
-// What runs when the library is loaded, and the hook by which tests inject
-// faults.
+// What runs when the library is loaded, and the hooks for tests.
 
 #include <cstdlib>
 #include <string_view>
 
+#include "base/allocator.h"
 #include "base/settings.h"
 #include "base/signal_deferral.h"
 #include "preload/symbols.h"
@@ -66,5 +66,8 @@ extern "C" int smcsock_fault(const char* name) {
   }
   return 0;
 }
+
+// How often the library has allocated on this thread. It never calls malloc.
+extern "C" uint64_t smcsock_allocations() { return thread_allocations; }
 
 }  // namespace smcsock::preload

@@ -14,20 +14,27 @@ void* __libc_calloc(size_t, size_t);
 void* __libc_realloc(void*, size_t);
 void* __libc_memalign(size_t, size_t);
 
-static _Thread_local long allocations;
+static _Thread_local unsigned long mallocs;
 
-void* malloc(size_t size) { return allocations++, __libc_malloc(size); }
+void* malloc(size_t size) { return mallocs++, __libc_malloc(size); }
 void* calloc(size_t count, size_t size) {
-  return allocations++, __libc_calloc(count, size);
+  return mallocs++, __libc_calloc(count, size);
 }
 void* realloc(void* old, size_t size) {
-  return allocations++, __libc_realloc(old, size);
+  return mallocs++, __libc_realloc(old, size);
 }
 void* aligned_alloc(size_t alignment, size_t size) {
-  return allocations++, __libc_memalign(alignment, size);
+  return mallocs++, __libc_memalign(alignment, size);
 }
 int posix_memalign(void** out, size_t alignment, size_t size) {
   return (*out = aligned_alloc(alignment, size)) ? 0 : ENOMEM;
+}
+
+// The library has an allocator of its own, but libc may call malloc for it.
+static unsigned long allocations(void) {
+  unsigned long (*own)(void) = dlsym(RTLD_DEFAULT, "smcsock_allocations");
+  CHECK(own != NULL);
+  return own() + mallocs;
 }
 
 static struct target target;
@@ -65,9 +72,11 @@ static void run_windows(transfer* put, transfer* get) {
   struct loop loop = connect_to_self();
   target = target_of(loop);
   CHECK(accelerated_with(loop, put, get));
-  long before = allocations;
+  // Making the connection allocated, which shows that the count works.
+  CHECK(allocations() > mallocs);
+  unsigned long before = allocations();
   for (int i = 0; i < BURSTS; i++) burst_with(loop, put, get);
-  CHECK(allocations == before);
+  CHECK(allocations() == before);
   if (ptrace(PTRACE_TRACEME, 0, 0, 0) != 0) skip("ptrace is not allowed");
   CHECK(raise(SIGSTOP) == 0);
   while (getppid() > 0) {
