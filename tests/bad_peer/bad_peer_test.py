@@ -17,14 +17,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.bad_peer import victim, wire
-from tests.bad_peer.peer import MEMFD_NAME, Peer, memfd
+from tests.bad_peer.peer import MEMFD_NAME, Peer, memfd, ringer
 from tests.support import artifacts, netns
 from tests.support.processes import PATIENCE, Process, wait_until
 
 SECRET = b"the bystander's secret."
 LINE = SECRET * 200
 STRANGER = 2
-SO_PASSRIGHTS = 83
 # Below the ephemeral ports, and never used twice.
 PORTS = itertools.count(20000)
 
@@ -213,6 +212,7 @@ class Misbehaviours:
     def test_malformed_control_messages(self):
         page = self.keep(memfd(4096))
         region = wire.grant(wire.REGION, 1, 4096)
+        bell = wire.grant(wire.DOORBELL, 1, 0)
         for name, messages in {
             "empty": [(b"",)],
             "too long": [(bytes(300),)],
@@ -220,7 +220,7 @@ class Misbehaviours:
             "short nudge": [(bytes([wire.NUDGE]),)],
             "two hellos": [(wire.notice(wire.HELLO, 1, 1),)] * 2,
             "short grant": [(region[:-1], page)],
-            "grant of a later layout": [(wire.grant(wire.REGION, 1, 4096, version=2), page)],
+            "grant of a later layout": [(wire.grant(wire.REGION, 1, 4096, version=3), page)],
             "grant of no kind": [(wire.grant(9, 1, 4096), page)],
             "empty region": [(wire.grant(wire.REGION, 1, 0), page)],
             "huge region": [(wire.grant(wire.REGION, 1, 1 << 30), self.keep(memfd(1 << 30)))],
@@ -228,6 +228,9 @@ class Misbehaviours:
             "region that can shrink": [(region, self.keep(memfd(4096, sealed=False)))],
             "region that is a socket": [(region, self.keep(new_channel()))],
             "one key twice": [(region, page)] * 2,
+            "doorbell that is a file": [(bell, page)],
+            "doorbell that is a Unix socket": [(bell, self.keep(socket.socket(socket.AF_UNIX)))],
+            "doorbell of another program": [(bell, self.keep(ringer(port=os.getpid())))],
             "queue of three slots": [(wire.grant(wire.QUEUE, 1, 3), page)],
         }.items():
             with self.subTest(name):
@@ -383,13 +386,8 @@ class Misbehaviours:
 
     def test_passing_descriptors_to_a_doorbell(self):
         peer = self.meet()
-        try:
-            peer.bell.getsockopt(socket.SOL_SOCKET, SO_PASSRIGHTS)
-        except OSError:
-            self.skipTest("only Linux 6.16 and later can refuse them")
-        peer.bell.connect(peer.bell_name)
-        with self.assertRaises(PermissionError):
-            socket.send_fds(peer.bell, [b""], [peer.ring.file.fileno()])
+        with self.assertRaisesRegex(OSError, "Invalid argument"):
+            socket.send_fds(peer.their_ringer, [b"x"], [peer.ring.file.fileno()])
 
     def test_passing_sockets_that_linger(self):
         later, malformed = bytes([15, 1, 2]), bytes([wire.NUDGE])

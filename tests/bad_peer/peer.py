@@ -22,6 +22,13 @@ def memfd(size, sealed=True):
     return file
 
 
+def ringer(port=wire.FIRST_BELL_PORT):
+    """A socket that rings a doorbell. We never sleep on ours, so there need be none."""
+    sock = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, socket.NETLINK_USERSOCK)
+    sock.connect((port, 0))
+    return sock
+
+
 class Memory:
     """A mapped memfd. Indexing it by offset loads or stores a whole 64-bit word."""
 
@@ -45,13 +52,13 @@ class Peer(ExitStack):
         self.tcp, self.channel = self.enter_context(tcp), self.enter_context(channel)
         self.ports, self.is_opener = ports, is_opener
         tcp.settimeout(PATIENCE)
-        self.bell = self.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        self.ringer = self.enter_context(ringer())
         self.ours = wire.Terms(os.urandom(16), qpn=77, psn=1000, rkey=5, token=9)
         self.theirs = None
         self.queue = self.map(memfd(wire.SLOTS + wire.DEPTH * wire.SLOT_SIZE))
         self.ring = self.map(memfd(wire.DATA + wire.RING_SIZE))
         self.granted = {}  # The victim's memory, by kind and key.
-        self.bells = {}
+        self.ringers = {}  # Of the victim's doorbells, by queue.
         self.heard, self.llc_heard = [], []
         self.closed = False
         self.sent = self.received = self.tcp_sent = self.produced = 0
@@ -93,8 +100,11 @@ class Peer(ExitStack):
             if message:
                 self.heard.append(message)
             if fds:
-                _, kind, key, _, self.bells[key], _ = wire.GRANT_BODY.unpack_from(message, 1)
-                self.granted[kind, key] = self.map(open(fds[0], "r+b", buffering=0))
+                _, kind, key, _, _ = wire.GRANT_BODY.unpack_from(message, 1)
+                if kind == wire.DOORBELL:
+                    self.ringers[key] = self.enter_context(socket.socket(fileno=fds[0]))
+                else:
+                    self.granted[kind, key] = self.map(open(fds[0], "r+b", buffering=0))
             if message[:1] == bytes([wire.NUDGE]):
                 self._serve_link()
 
@@ -134,11 +144,11 @@ class Peer(ExitStack):
 
     def ring_bell(self):
         with suppress(BlockingIOError, ConnectionError):
-            self.bell.sendto(b"", socket.MSG_DONTWAIT, self.bell_name)
+            self.their_ringer.send(b"x", socket.MSG_DONTWAIT)
 
     @property
-    def bell_name(self):
-        return f"\0smcsock/bell/{self.bells[self.theirs.qpn]:x}"
+    def their_ringer(self):
+        return self.ringers[self.theirs.qpn]
 
     def send_llc(self, message, **faults):
         self.post(message, **faults)
@@ -156,6 +166,7 @@ class Peer(ExitStack):
             self.wait(lambda: self.clcs(wire.PROPOSAL), "a Proposal")
 
     def name_terms(self, spoil=lambda message: message):
+        self.send(wire.grant(wire.DOORBELL, self.ours.qpn, 0), self.ringer)
         self.send(wire.grant(wire.QUEUE, self.ours.qpn, wire.DEPTH, self.ours.gid), self.queue.file)
         self.send(wire.grant(wire.REGION, self.ours.rkey, len(self.ring.bytes)), self.ring.file)
         kind = wire.CONFIRM if self.is_opener else wire.ACCEPT

@@ -8,8 +8,10 @@ GRANT, NUDGE, SHUTDOWN = 1, 2, 3
 HELLO, CLC, MAY_SWITCH, SWITCHED, ASK, CUT, RESENT, FINAL, RELEASE = range(16, 25)
 PROPOSAL, ACCEPT, CONFIRM, DECLINE = 1, 2, 3, 4
 CLC_AT = 48
-REGION, QUEUE = 1, 3
-GRANT_BODY = struct.Struct("=IIIIQ16s")
+REGION, QUEUE, DOORBELL = 1, 3, 5
+LAYOUT_VERSION = 2
+FIRST_BELL_PORT = 1 << 30
+GRANT_BODY = struct.Struct("=IIII16s")
 GRANT_SIZE = 48
 REASON_PEER_UID = 7
 
@@ -45,8 +47,8 @@ def offer_name(ports):
     return "\0smcsock/offer/" + four_tuple(*ports).hex()
 
 
-def grant(kind, key, size, gid=b"", version=1):
-    body = GRANT_BODY.pack(version, kind, key, size, 0, gid)
+def grant(kind, key, size, gid=b"", version=LAYOUT_VERSION):
+    body = GRANT_BODY.pack(version, kind, key, size, gid)
     return bytes([GRANT]) + body.ljust(GRANT_SIZE, b"\0")
 
 

@@ -20,7 +20,6 @@ cc_library(
     hdrs = ["doorbell.h"],
     deps = [
         "//base:clock",
-        "//base:linger_guard",
         "//base:private_fd",
         "//base:sys",
     ],
@@ -59,6 +58,7 @@ cc_library(
     srcs = ["registry.cc"],
     hdrs = ["registry.h"],
     deps = [
+        ":doorbell",
         ":layout",
         "//base:mapping",
         "//base:mutex",
@@ -73,10 +73,23 @@ cc_test(
     size = "small",
     srcs = ["device_test.cc"],
     deps = [
+        ":doorbell",
         ":layout",
         ":shm",
         "//base:mapping",
         "//wr:test_end",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "doorbell_test",
+    size = "small",
+    srcs = ["doorbell_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":doorbell",
+        "//base:sys",
         "@gtest",
     ],
 )

@@ -74,7 +74,9 @@ class ShmDomain final : public ProtectionDomain {
   std::optional<MemoryGrant> TakeGrant() override {
     return registry_.TakeGrant();
   }
-  int Admit(MemoryGrant grant) override { return registry_.Admit(grant); }
+  int Admit(MemoryGrant grant) override {
+    return registry_.Admit(std::move(grant));
+  }
   std::shared_ptr<std::byte> MapRemote(uint64_t address, Rkey rkey,
                                        size_t size) override {
     return registry_.FindRemote(address, rkey, size);

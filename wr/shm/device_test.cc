@@ -16,6 +16,7 @@
 
 #include "base/mapping.h"
 #include "gtest/gtest.h"
+#include "wr/shm/doorbell.h"
 #include "wr/shm/layout.h"
 #include "wr/test_end.h"
 
@@ -152,6 +153,32 @@ TEST_F(Shm, RefusesMalformedGrants) {
   EXPECT_EQ(Admit({.kind = Kind::kQueue, .size = 1024}), EPROTO);
   EXPECT_EQ(Admit({.kind = Kind::kRegion, .size = 1}), 0);
   EXPECT_EQ(Admit({.kind = Kind::kRegion, .size = 1}), EPROTO);  // Twice.
+}
+
+TEST_F(Shm, RefusesADoorbellThatIsNoSocketOrComesTwice) {
+  const GrantBody body{.kind = Kind::kDoorbell};
+  EXPECT_EQ(Admit(body), EPROTO);
+  Doorbell bell;
+  ASSERT_EQ(bell.Open(), 0);
+  EXPECT_EQ(a.pd->Admit(MakeGrant(body, bell.NewRinger())), 0);
+  EXPECT_EQ(a.pd->Admit(MakeGrant(body, bell.NewRinger())), EPROTO);
+}
+
+// Otherwise it would work while the peer spins, and stall when it sleeps.
+TEST_F(Shm, AQueueWhoseDoorbellWasLostCannotBeReached) {
+  a.qp = a.NewQp();
+  b.qp = b.NewQp();
+  while (std::optional<MemoryGrant> grant = b.pd->TakeGrant()) {
+    GrantBody body;
+    std::memcpy(static_cast<void*>(&body), grant->data.data(), sizeof body);
+    const bool lost = body.kind == Kind::kDoorbell;
+    if (lost) grant->fd.Reset();
+    EXPECT_EQ(a.pd->Admit(std::move(*grant)), lost ? EMFILE : 0);
+  }
+  Connect(a, b);
+  b.PostReceives(1);
+  ASSERT_EQ(a.Post(a.Message(0)), 0);
+  EXPECT_EQ(a.Next().status, Status::kRetryExceeded);
 }
 
 TEST_F(Shm, RefusesMemoryThatCouldShrink) {

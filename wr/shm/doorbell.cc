@@ -1,53 +1,95 @@
 #include "wr/shm/doorbell.h"
 
+#include <linux/netlink.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
-#include <iterator>
-#include <string_view>
 
 #include "base/clock.h"
-#include "base/linger_guard.h"
 #include "base/sys.h"
 
 namespace smcsock::wr::shm {
 namespace {
 
-struct BellAddress {
-  explicit BellAddress(uint64_t number) {
-    constexpr std::string_view kPrefix = "smcsock/bell/";
-    constexpr int kHex = 16;
-    char* end = std::ranges::copy(kPrefix, &address.sun_path[1]).out;
-    end = std::to_chars(end, std::end(address.sun_path), number, kHex).ptr;
-    size = static_cast<socklen_t>(end - reinterpret_cast<char*>(&address));
-  }
+// The kernel hands out process IDs and negative numbers. Doorbells keep to a
+// range between those, so that a peer cannot have us ring another program.
+constexpr uint32_t kFirstPort = 1U << 30;
+constexpr uint32_t kPortCount = 1U << 30;
 
-  sockaddr_un address{.sun_family = AF_UNIX};
-  socklen_t size;
-};
+PrivateFd OpenSocket() {
+  return PrivateFd::Open([] {
+    return sys::Call(SYS_socket, AF_NETLINK,
+                     SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
+                     NETLINK_USERSOCK);
+  });
+}
+
+sockaddr_nl AddressOf(uint32_t port) {
+  return {.nl_family = AF_NETLINK, .nl_pid = port};
+}
+
+// It names the port, since the peer may connect a passed socket elsewhere.
+void SendEvent(int fd, uint32_t port) {
+  const sockaddr_nl address = AddressOf(port);
+  const char event = 0;  // Netlink refuses an empty datagram.
+  sys::Call(SYS_sendto, fd, &event, sizeof event, MSG_DONTWAIT, &address,
+            sizeof address);
+}
+
+// Before Linux 5.14 there is no telling, and the answer is no.
+bool IsOfOurNamespace(int fd) {
+  const auto cookie = [](int socket) {
+    return sys::GetOption<uint64_t>(socket, SOL_SOCKET, SO_NETNS_COOKIE);
+  };
+  const uint64_t theirs = cookie(fd);
+  return theirs != 0 && theirs == cookie(OpenSocket().get());
+}
 
 }  // namespace
 
-int Doorbell::Open() {
-  fd_ = PrivateFd::Open([] {
-    return sys::Call(SYS_socket, AF_UNIX,
-                     SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  });
-  if (!fd_) return EMFILE;
-  if (!RefuseDescriptors(fd())) fd_.MarkExposed();
-  number_ = sys::Random64();
-  const BellAddress name(number_);
-  return static_cast<int>(-sys::Call(SYS_bind, fd(), &name.address, name.size));
+std::optional<PeerDoorbell> PeerDoorbell::From(PrivateFd ringer) {
+  const int fd = ringer.get();
+  sockaddr_nl address{};
+  socklen_t size = sizeof address;
+  // A connected socket is bound for good. A send on an unbound one would bind
+  // it, under a lock that the peer can hold.
+  if (sys::GetIntOption(fd, SOL_SOCKET, SO_DOMAIN) != AF_NETLINK ||
+      sys::GetIntOption(fd, SOL_SOCKET, SO_PROTOCOL) != NETLINK_USERSOCK ||
+      sys::Call(SYS_getpeername, fd, &address, &size) < 0 ||
+      address.nl_pid - kFirstPort >= kPortCount) {
+    return std::nullopt;
+  }
+  if (IsOfOurNamespace(fd)) ringer.Reset();
+  return PeerDoorbell(address.nl_pid, std::move(ringer));
 }
 
-void Doorbell::Ring(uint64_t number) const {
-  const BellAddress name(number);
-  sys::Call(SYS_sendto, fd(), nullptr, 0, MSG_DONTWAIT | MSG_NOSIGNAL,
-            &name.address, name.size);
+int Doorbell::Open() {
+  constexpr int kTries = 4;
+  fd_ = OpenSocket();
+  if (!fd_) return EMFILE;
+  int64_t error = -EADDRINUSE;
+  for (int i = 0; i < kTries && error == -EADDRINUSE; ++i) {
+    port_ = kFirstPort + sys::Random64() % kPortCount;
+    const sockaddr_nl address = AddressOf(port_);
+    error = sys::Call(SYS_bind, fd(), &address, sizeof address);
+  }
+  return static_cast<int>(-error);
+}
+
+PrivateFd Doorbell::NewRinger() const {
+  PrivateFd ringer = OpenSocket();
+  const sockaddr_nl address = AddressOf(port_);
+  if (sys::Call(SYS_connect, ringer.get(), &address, sizeof address) < 0) {
+    return {};
+  }
+  return ringer;
+}
+
+void Doorbell::RingSelf() const { SendEvent(fd(), port_); }
+
+void Doorbell::Ring(const PeerDoorbell& peer) const {
+  SendEvent(peer.ringer_ ? peer.ringer_.get() : fd(), peer.port_);
 }
 
 bool Doorbell::Silence() const {
@@ -55,7 +97,6 @@ bool Doorbell::Silence() const {
   // Whoever keeps ringing must not keep us here.
   constexpr Nanos kLongest = 5 * kMillisecond;
   std::array<mmsghdr, kBatch> messages{};
-  const LingerGuard guard(fd_.exposed());
   bool rung = false;
   for (const Nanos end = Now() + kLongest;;) {
     const int64_t taken = sys::Call(SYS_recvmmsg, fd(), messages.data(), kBatch,

@@ -102,16 +102,21 @@ class QueueView {
 
 // MemoryGrant::data, in host order.
 struct GrantBody {
-  enum class Kind : uint32_t { kRegion = 1, kRegionGone, kQueue, kQueueGone };
+  enum class Kind : uint32_t {
+    kRegion = 1,
+    kRegionGone,
+    kQueue,
+    kQueueGone,  // And its doorbell with it.
+    kDoorbell,   // Comes with a socket that rings a queue's CQ.
+  };
   // Changes whenever anything in this file does.
-  static constexpr uint32_t kLayoutVersion = 1;
+  static constexpr uint32_t kLayoutVersion = 2;
 
   uint32_t version = kLayoutVersion;
   Kind kind{};
   uint32_t key = 0;   // The rkey, or the QP number.
   uint32_t size = 0;  // A region's bytes, or a queue's slots.
-  uint64_t bell = 0;  // For a queue: its CQ's doorbell,
-  Gid gid{};          // and its device.
+  Gid gid{};          // A queue's device.
 };
 
 // Remote addresses are made up, so that they tell nothing of our address space.

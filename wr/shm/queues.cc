@@ -89,15 +89,18 @@ Created<QueuePair> ShmQp::Create(Registry& registry, const Gid& gid, ShmCq& cq,
   }
   const uint32_t slot_count = std::bit_ceil(capacity.max_recv_wr);
   PrivateFd fd = SealedMemfd("smcsock-queue", QueueSize(slot_count));
-  if (!fd) return {.error = EMFILE};
+  PrivateFd ringer = cq.bell().NewRinger();
+  if (!fd || !ringer) return {.error = EMFILE};
   Mapping queue = Mapping::Shared(fd.get(), QueueSize(slot_count));
   if (!queue) return {.error = ENOMEM};
   std::unique_ptr<QueuePair> qp(
       new ShmQp(registry, cq, capacity, std::move(queue), slot_count));
+  const auto key = static_cast<uint32_t>(qp->qpn());
+  registry.Announce({.kind = GrantBody::Kind::kDoorbell, .key = key},
+                    std::move(ringer));
   registry.Announce({.kind = GrantBody::Kind::kQueue,
-                     .key = static_cast<uint32_t>(qp->qpn()),
+                     .key = key,
                      .size = slot_count,
-                     .bell = cq.bell().number(),
                      .gid = gid},
                     std::move(fd));
   return {.object = std::move(qp)};
@@ -195,13 +198,14 @@ void ShmQp::Reset() {
   send_completions_.Clear();
   peer_queue_ = {};
   peer_.reset();
+  peer_bell_.reset();
   peer_posted_ = sent_ = sends_posted_ = sends_retired_ = 0;
 }
 
 void ShmQp::Notify(bool failure) {
   receive_queue_.completions_wait = true;
   if (receive_queue_.queue.header().TakeArm(failure)) {
-    cq_.bell().Ring(cq_.bell().number());
+    cq_.bell().RingSelf();
   }
 }
 
@@ -263,7 +267,7 @@ inline Status ShmQp::Send(const SendWr& wr) {
   slot.header.store(slot_header, std::memory_order_release);
   sys::StoreLoadFence();
   if (header.TakeArm((wr.flags & kSolicited) != 0)) {
-    cq_.bell().Ring(peer_->grant.bell);
+    cq_.bell().Ring(*peer_bell_);
   }
   return PeerListens(header.door.load(kRelaxed)) ? Status::kSuccess
                                                  : Status::kRetryExceeded;
@@ -282,7 +286,8 @@ Status ShmQp::Write(const SendWr& wr, uint64_t door) {
 
 bool ShmQp::FindPeer() {
   peer_ = registry_.FindQueue(attr_.dest_qpn);
-  if (!peer_ || peer_->grant.gid != attr_.dest.gid) return false;
+  peer_bell_ = registry_.FindDoorbell(attr_.dest_qpn);
+  if (!peer_ || !peer_bell_ || peer_->grant.gid != attr_.dest.gid) return false;
   peer_queue_ = QueueView(peer_->mapping.data(), peer_->grant.size);
   return true;
 }

@@ -135,6 +135,7 @@ class ShmQp final : public QueuePair {
   Fifo<SendCompletion> send_completions_;
   LkeyChecker readable_;
   std::shared_ptr<const Admitted> peer_;
+  std::shared_ptr<const PeerDoorbell> peer_bell_;
 };
 
 }  // namespace smcsock::wr::shm

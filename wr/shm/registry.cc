@@ -75,62 +75,83 @@ std::optional<MemoryGrant> Registry::TakeGrant() {
   return grant;
 }
 
-int Registry::Admit(const MemoryGrant& grant) {
+template <typename T>
+int Registry::Insert(Table<T> Registry::* table, size_t limit, uint32_t key,
+                     const std::shared_ptr<const T>& entry) {
+  const Lock lock(mutex_);
+  if ((this->*table).size() >= limit) return ENOMEM;
+  return (this->*table).try_emplace(key, entry).second ? 0 : EPROTO;
+}
+
+// An unknown key is no error: its grant may have been refused.
+template <typename T>
+void Registry::Erase(Table<T> Registry::* table, uint32_t key) {
+  typename Table<T>::node_type released_after_unlocking;
+  const Lock lock(mutex_);
+  released_after_unlocking = (this->*table).extract(key);
+}
+
+template <typename T>
+std::shared_ptr<const T> Registry::Find(Table<T> Registry::* table,
+                                        uint32_t key) {
+  const Lock lock(mutex_);
+  const auto found = (this->*table).find(key);
+  return found == (this->*table).end() ? nullptr : found->second;
+}
+
+int Registry::Admit(MemoryGrant grant) {
   GrantBody body;
   std::memcpy(static_cast<void*>(&body), grant.data.data(), sizeof body);
   if (body.version != GrantBody::kLayoutVersion) return EPROTO;
   switch (body.kind) {
     case GrantBody::Kind::kRegion:
       if (body.size == 0 || body.size > kMaxRegionSize) return EPROTO;
-      return Insert(regions_, most_local_ + kExtraRegions, body, grant.fd,
-                    body.size);
+      return AdmitMemory(&Registry::regions_, most_local_ + kExtraRegions, body,
+                         grant.fd, body.size);
     case GrantBody::Kind::kQueue:
       if (!std::has_single_bit(body.size) || body.size > kMaxQueueDepth) {
         return EPROTO;
       }
-      return Insert(queues_, kMaxQueues, body, grant.fd, QueueSize(body.size));
+      return AdmitMemory(&Registry::queues_, kMaxQueues, body, grant.fd,
+                         QueueSize(body.size));
     case GrantBody::Kind::kRegionGone:
-      Erase(regions_, body.key);
+      Erase(&Registry::regions_, body.key);
       return 0;
     case GrantBody::Kind::kQueueGone:
-      Erase(queues_, body.key);
+      Erase(&Registry::queues_, body.key);
+      Erase(&Registry::doorbells_, body.key);
       return 0;
+    case GrantBody::Kind::kDoorbell:
+      return AdmitDoorbell(body.key, std::move(grant.fd));
   }
   return EPROTO;
 }
 
-int Registry::Insert(Table& table, size_t limit, const GrantBody& body,
-                     const PrivateFd& fd, size_t size) {
+int Registry::AdmitMemory(Table<Admitted> Registry::* table, size_t limit,
+                          const GrantBody& body, const PrivateFd& fd,
+                          size_t size) {
   // A descriptor is lost on the way when we have no room for it.
   if (!fd) return EMFILE;
   if (mappings >= kMaxMappings) return ENOMEM;
   errno = 0;
   Mapping mapping = Mapping::Untrusted(fd.get(), size);
   if (!mapping) return errno == ENOMEM ? ENOMEM : EPROTO;
-  const auto entry = std::make_shared<const Admitted>(body, std::move(mapping));
-  const Lock lock(mutex_);
-  if (table.size() >= limit) return ENOMEM;
-  return table.try_emplace(body.key, entry).second ? 0 : EPROTO;
+  return Insert(table, limit, body.key,
+                std::make_shared<const Admitted>(body, std::move(mapping)));
 }
 
-// An unknown key is no error: its grant may have been refused.
-void Registry::Erase(Table& table, uint32_t key) {
-  Table::node_type unmapped_after_unlocking;
-  const Lock lock(mutex_);
-  unmapped_after_unlocking = table.extract(key);
-}
-
-std::shared_ptr<const Admitted> Registry::Find(const Table& table,
-                                               uint32_t key) {
-  const Lock lock(mutex_);
-  const auto found = table.find(key);
-  return found == table.end() ? nullptr : found->second;
+int Registry::AdmitDoorbell(uint32_t key, PrivateFd fd) {
+  if (!fd) return EMFILE;
+  std::optional<PeerDoorbell> bell = PeerDoorbell::From(std::move(fd));
+  if (!bell) return EPROTO;
+  return Insert(&Registry::doorbells_, kMaxQueues, key,
+                std::make_shared<const PeerDoorbell>(std::move(*bell)));
 }
 
 std::shared_ptr<std::byte> Registry::FindRemote(uint64_t address, Rkey rkey,
                                                 size_t size) {
   const auto key = static_cast<uint32_t>(rkey);
-  auto region = Find(regions_, key);
+  auto region = Find(&Registry::regions_, key);
   if (!region) return nullptr;
   const uint64_t offset = address - RegionAddress(key);
   const std::span<std::byte> bytes = region->mapping.bytes();
@@ -139,7 +160,11 @@ std::shared_ptr<std::byte> Registry::FindRemote(uint64_t address, Rkey rkey,
 }
 
 std::shared_ptr<const Admitted> Registry::FindQueue(Qpn qpn) {
-  return Find(queues_, static_cast<uint32_t>(qpn));
+  return Find(&Registry::queues_, static_cast<uint32_t>(qpn));
+}
+
+std::shared_ptr<const PeerDoorbell> Registry::FindDoorbell(Qpn qpn) {
+  return Find(&Registry::doorbells_, static_cast<uint32_t>(qpn));
 }
 
 bool LkeyChecker::LookUp(const Sge& sge) {

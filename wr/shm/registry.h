@@ -17,6 +17,7 @@
 #include "base/mutex.h"
 #include "base/private_fd.h"
 #include "wr/provider.h"
+#include "wr/shm/doorbell.h"
 #include "wr/shm/layout.h"
 
 namespace smcsock::wr::shm {
@@ -60,29 +61,39 @@ class Registry {
   void Announce(const GrantBody& body, PrivateFd fd = {});
   std::optional<MemoryGrant> TakeGrant();
 
-  [[nodiscard]] int Admit(const MemoryGrant& grant);
+  [[nodiscard]] int Admit(MemoryGrant grant);
   std::shared_ptr<std::byte> FindRemote(uint64_t address, Rkey rkey,
                                         size_t size);
   std::shared_ptr<const Admitted> FindQueue(Qpn qpn);
+  std::shared_ptr<const PeerDoorbell> FindDoorbell(Qpn qpn);
 
  private:
   // Ordered, because the peer picks the keys and could make hashes collide.
-  using Table = std::map<uint32_t, std::shared_ptr<const Admitted>>;
+  template <typename T>
+  using Table = std::map<uint32_t, std::shared_ptr<const T>>;
 
-  int Insert(Table& table, size_t limit, const GrantBody& body,
-             const PrivateFd& fd, size_t size);
-  void Erase(Table& table, uint32_t key);
-  std::shared_ptr<const Admitted> Find(const Table& table, uint32_t key);
+  int AdmitMemory(Table<Admitted> Registry::* table, size_t limit,
+                  const GrantBody& body, const PrivateFd& fd, size_t size);
+  int AdmitDoorbell(uint32_t key, PrivateFd fd);
+  // These take the lock.
+  template <typename T>
+  int Insert(Table<T> Registry::* table, size_t limit, uint32_t key,
+             const std::shared_ptr<const T>& entry);
+  template <typename T>
+  void Erase(Table<T> Registry::* table, uint32_t key);
+  template <typename T>
+  std::shared_ptr<const T> Find(Table<T> Registry::* table, uint32_t key);
 
   // Read for every message, so it is kept clear of the lock.
   alignas(kCacheLine) Relaxed<uint64_t> removals_;
   alignas(kCacheLine) Mutex mutex_{LockRank::kShmRegistry};
-  uint32_t last_key_;
+  uint32_t last_key_ ABSL_GUARDED_BY(mutex_);
   Relaxed<size_t> most_local_;  // At one time.
-  std::map<Lkey, LocalRegion> local_;
-  std::list<MemoryGrant> outgoing_;
-  Table regions_;
-  Table queues_;
+  std::map<Lkey, LocalRegion> local_ ABSL_GUARDED_BY(mutex_);
+  std::list<MemoryGrant> outgoing_ ABSL_GUARDED_BY(mutex_);
+  Table<Admitted> regions_ ABSL_GUARDED_BY(mutex_);
+  Table<Admitted> queues_ ABSL_GUARDED_BY(mutex_);
+  Table<PeerDoorbell> doorbells_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Checks lkeys without a lock for as long as they name the same region.
