@@ -30,7 +30,7 @@ cc_library(
         "//smc/syscalls:sockets",
         "//smc/syscalls:waiting",
         "//smc/tcp",
-        "//smc/wait",
+        "//smc/wait:epoll_set",
     ],
     alwayslink = True,
 )

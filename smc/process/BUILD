@@ -28,7 +28,8 @@ cc_library(
         "//smc/state:publisher",
         "//smc/tcp",
         "//smc/tcp:ownership",
-        "//smc/wait",
+        "//smc/wait:epoll_set",
+        "//smc/wait:sleeper",
     ],
 )
 

@@ -27,7 +27,7 @@ cc_library(
         "//smc/mailbox",
         "//smc/rendezvous:local",
         "//smc/rendezvous/remote",
-        "//smc/wait",
+        "//smc/wait:sleeper",
     ],
 )
 

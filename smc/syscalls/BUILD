@@ -169,5 +169,6 @@ cc_library(
         "//smc/process",
         "//smc/socket:fd_table",
         "//smc/wait",
+        "//smc/wait:epoll_set",
     ],
 )

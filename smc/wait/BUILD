@@ -3,6 +3,7 @@ cc_library(
     srcs = ["spinner.cc"],
     hdrs = ["spinner.h"],
     deps = [
+        ":spin_policy",
         "//base:clock",
         "//base:glibc",
         "//base:signal_deferral",
@@ -14,34 +15,216 @@ cc_library(
     name = "wait",
     srcs = [
         "await.cc",
-        "epoll_member.cc",
-        "epoll_set.cc",
-        "epoll_wait.cc",
         "poll.cc",
-        "sleeper.cc",
     ],
     hdrs = [
         "await.h",
-        "epoll_member.h",
-        "epoll_set.h",
-        "epoll_tag.h",
         "poll.h",
-        "signal_mask.h",
-        "sleeper.h",
     ],
     visibility = ["//smc:above_wait"],
     deps = [
+        ":epoll_set",
+        ":signal_mask",
+        ":sleeper",
+        ":spinner",
+        "//base:clock",
+        "//base:signal_deferral",
+        "//base:sys",
+        "//smc/socket",
+        "//smc/state:publisher",
+    ],
+)
+
+cc_library(
+    name = "epoll_alarm",
+    hdrs = ["epoll_alarm.h"],
+    deps = [
+        ":epoll_tag",
+        "//base:private_fd",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "epoll_core",
+    srcs = ["epoll_core.cc"],
+    hdrs = ["epoll_core.h"],
+    deps = [
+        ":epoll_alarm",
+        ":epoll_sources",
+        ":epoll_tag",
+        ":kernel_edges",
+        ":ready_list",
+        ":sleeper_count",
+        "//base:mutex",
+        "//base:signal_deferral",
+        "//smc/ring:event_source",
+    ],
+)
+
+cc_library(
+    name = "epoll_sources",
+    srcs = ["epoll_sources.cc"],
+    hdrs = ["epoll_sources.h"],
+    deps = [
+        ":epoll_tag",
+        "//smc/ring:event_source",
+    ],
+)
+
+cc_library(
+    name = "epoll_tag",
+    hdrs = ["epoll_tag.h"],
+    deps = ["//base:sys"],
+)
+
+cc_library(
+    name = "epoll_trigger",
+    hdrs = ["epoll_trigger.h"],
+)
+
+cc_test(
+    name = "epoll_trigger_test",
+    size = "small",
+    srcs = ["epoll_trigger_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":epoll_trigger",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "epoll_waiter",
+    srcs = ["epoll_waiter.cc"],
+    hdrs = ["epoll_waiter.h"],
+    deps = [
+        ":epoll_core",
+        ":signal_mask",
+        ":sleeper",
+        ":sleeper_count",
         ":spinner",
         "//base:clock",
         "//base:mutex",
-        "//base:private_fd",
-        "//base:settings",
         "//base:signal_deferral",
         "//base:sys",
-        "//smc/ring:event_source",
+        "//smc/socket:fd_table",
+    ],
+)
+
+cc_test(
+    name = "epoll_waiter_test",
+    size = "small",
+    srcs = ["epoll_waiter_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":epoll_core",
+        ":epoll_waiter",
+        "//base:private_fd",
+        "//base:sys",
+        "//linkgroup:test_groups",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "kernel_edges",
+    hdrs = ["kernel_edges.h"],
+    deps = ["//base:mutex"],
+)
+
+cc_library(
+    name = "ready_list",
+    hdrs = ["ready_list.h"],
+)
+
+cc_test(
+    name = "ready_list_test",
+    size = "small",
+    srcs = ["ready_list_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":ready_list",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "sleeper_count",
+    hdrs = ["sleeper_count.h"],
+)
+
+cc_library(
+    name = "spin_policy",
+    srcs = ["spin_policy.cc"],
+    hdrs = ["spin_policy.h"],
+    deps = ["//base:clock"],
+)
+
+cc_test(
+    name = "spin_policy_test",
+    size = "small",
+    srcs = ["spin_policy_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":spin_policy",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "epoll_member",
+    srcs = ["epoll_member.cc"],
+    hdrs = ["epoll_member.h"],
+    deps = [
+        ":epoll_core",
+        ":epoll_trigger",
+        "//base:mutex",
+        "//base:settings",
+        "//base:sys",
         "//smc/socket",
         "//smc/socket:fd_table",
         "//smc/state:publisher",
         "//smc/tcp",
+    ],
+)
+
+cc_library(
+    name = "epoll_set",
+    srcs = ["epoll_set.cc"],
+    hdrs = ["epoll_set.h"],
+    visibility = ["//smc:above_wait"],
+    deps = [
+        ":epoll_core",
+        ":epoll_member",
+        ":epoll_tag",
+        ":epoll_waiter",
+        "//base:clock",
+        "//base:mutex",
+        "//base:reason",
+        "//base:signal_deferral",
+        "//smc/socket",
+        "//smc/socket:fd_table",
+    ],
+)
+
+cc_library(
+    name = "signal_mask",
+    hdrs = ["signal_mask.h"],
+    deps = ["//base:sys"],
+)
+
+cc_library(
+    name = "sleeper",
+    srcs = ["sleeper.cc"],
+    hdrs = ["sleeper.h"],
+    visibility = ["//smc:above_wait"],
+    deps = [
+        "//base:clock",
+        "//base:mutex",
+        "//base:private_fd",
+        "//base:signal_deferral",
+        "//base:sys",
+        "//smc/socket",
     ],
 )

@@ -5,9 +5,9 @@
 
 #include "base/settings.h"
 #include "base/sys.h"
+#include "smc/socket/fd_table.h"
 #include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
-#include "smc/wait/epoll_set.h"
 
 namespace smcsock {
 namespace {
@@ -18,73 +18,67 @@ constexpr uint32_t kAllowedWithExclusive = EPOLLIN | EPOLLOUT | EPOLLERR |
 
 }  // namespace
 
-EpollMember::EpollMember(EpollSet& set, Socket& socket, int fd)
-    : set_(set), socket_(socket), fd_(fd) {
-  next_member = std::exchange(set.members_, this);
-  if (next_member != nullptr) next_member->previous_member = this;
+EpollMember::EpollMember(EpollCore& core, Table& table, Socket& socket, int fd)
+    : core_(core), table_(table), socket_(socket), fd_(fd) {
   socket.watchers().Add(*this);
 }
 
 void EpollMember::Destroy() {
-  {
-    const Lock lock(set_.mutex_);
-    Disown();
-  }
-  (previous_member != nullptr ? previous_member->next_member : set_.members_) =
-      next_member;
-  if (next_member != nullptr) next_member->previous_member = previous_member;
-  delete this;
+  const Lock lock(core_.mutex());
+  LeaveLease();
+  EndRefusal();
+  table_.erase({&socket_, fd_});
 }
 
 bool EpollMember::HasSleepers() const {
-  return registered_ && set_.sleepers_ != 0;
+  return registered_ && core_.sleepers().any();
 }
 
 void EpollMember::OnNews(uint32_t news) {
-  if (lease_ == nullptr || !registered_) return;
-  const uint32_t events = event_.events;
-  if ((news & RingPair::kState) != 0 ||
-      ((news & RingPair::kData) != 0 && (events & kReadable) != 0) ||
-      ((news & RingPair::kRoom) != 0 && (events & kWritable) != 0)) {
-    const Lock lock(set_.mutex_);
-    if ((news & RingPair::kRoom) != 0) writable_at_.reset();
-    const bool was_signalled = set_.signalled_;
-    set_.Enqueue(*this);
-    // An edge-triggered outer set needs a new edge for each arrival.
-    if (set_.nested_ && was_signalled && queued) {
-      set_.signalled_ = false;
-      set_.Signal();
+  if (refused_) [[unlikely]] {
+    // Waiters must not use the number once it may be another file's.
+    const Lock lock(core_.mutex());
+    if (refused_ && FdTable::Get(fd_) != &socket_) {
+      EndRefusal();
+      registered_ = false;
     }
+  }
+  if (lease_ == nullptr || !registered_) return;
+  const bool room = (news & RingPair::kRoom) != 0;
+  if ((news & RingPair::kState) != 0 || (room && trigger_.wants_output()) ||
+      ((news & RingPair::kData) != 0 && trigger_.wants_input())) {
+    const Lock lock(core_.mutex());
+    if (room) trigger_.ForgetWritable();
+    core_.EnqueueNews(*this);
   }
 }
 
 bool EpollMember::Adopt(Lease& lease) {
   if (lease_ != nullptr || !registered_) return true;
+  const Lock lock(core_.mutex());
   // Only the kernel knows whether it has fired, until it is armed again.
-  if (in_kernel_ && (event_.events & EPOLLONESHOT) != 0) return false;
-  const Lock lock(set_.mutex_);
+  if (in_kernel_ && trigger_.one_shot()) return false;
   const bool reported = KernelReportedWritable();
-  if (!AdoptLocked(lease)) return false;
-  // The kernel may have had an edge waiting.
-  if (reported) writable_at_ = 0;
-  set_.Enqueue(*this);
+  if (!TakeFromKernel(lease)) return false;
+  if (reported) trigger_.NoteWritableAtStart();
+  // The kernel may have had an edge that it had not reported yet.
+  core_.Enqueue(*this);
   return true;
 }
 
-// Only the eager policy upgrades a connection that has had no traffic. After
-// any, there is no telling what the kernel has reported.
-void EpollMember::NoteArming() {
-  const bool edge = lease_ == nullptr && registered_ &&
-                    (event_.events & EPOLLET) != 0 &&
-                    (event_.events & kWritable) != 0 &&
+// An upgrade repeats the kernel's last writable edge, unless we know that the
+// application has had it. We can know that only before any traffic, and only
+// the eager policy upgrades so early.
+void EpollMember::NoteKernelEdge() {
+  const bool edge = in_kernel_ && trigger_.edge_triggered() &&
+                    trigger_.wants_output() &&
                     settings().upgrade == UpgradePolicy::kEager &&
                     Traffic() == 0 && sys::PollNow(fd_, POLLOUT) == POLLOUT;
-  arming_ = edge ? ++set_.armings_ : 0;
-  writable_at_.reset();
+  kernel_edge_ = edge ? core_.kernel_edges().Add() : 0;
 }
 
 bool EpollMember::KernelReportedWritable() const {
-  return arming_ != 0 && arming_ <= set_.armings_reported_ &&
+  return core_.kernel_edges().Reported(kernel_edge_) &&
          tcp::WriteOffset(fd_, socket_.role() == Socket::Role::kOpener) == 0U;
 }
 
@@ -97,8 +91,9 @@ uint64_t EpollMember::Traffic() const {
   return sum(record.sent.traffic) + sum(record.received.traffic);
 }
 
-bool EpollMember::AdoptLocked(Lease& lease) {
-  if (!set_.AddLink(lease.events())) return false;
+bool EpollMember::TakeFromKernel(Lease& lease) {
+  if (!core_.AddSource(lease.events())) return false;
+  EndRefusal();
   lease_ = &lease;
   // It is missing if a process that shares the set has deleted it.
   if (std::exchange(in_kernel_, false) &&
@@ -110,46 +105,76 @@ bool EpollMember::AdoptLocked(Lease& lease) {
 
 void EpollMember::Return() {
   if (lease_ == nullptr) return;
-  const Lock lock(set_.mutex_);
-  // A spent one-shot stays out: added with no events, it would report hang-ups.
-  in_kernel_ = registered_ && !fired_;
-  if (in_kernel_) ControlKernel(EPOLL_CTL_ADD, &event_);
-  Disown();
+  const Lock lock(core_.mutex());
+  if (!AddToKernel()) {
+    refused_ = true;
+    core_.AddRefused(*this);
+  }
+  LeaveLease();
+  if (refused_) core_.Enqueue(*this);
 }
 
-void EpollMember::Unpark() {
-  const Lock lock(set_.mutex_);
+bool EpollMember::AddToKernel() {
+  // A spent one-shot stays out: added with no events, it would report hang-ups.
+  if (!registered_ || trigger_.spent()) return true;
+  // Any other error means that a process that shares the set has added it, or
+  // that the set has been closed.
+  const int error = ControlKernel(EPOLL_CTL_ADD, &trigger_.event());
+  in_kernel_ = error != -ENOSPC && error != -ENOMEM;
+  return in_kernel_;
+}
+
+bool EpollMember::RetryKernel() {
+  core_.mutex().AssertHeld();
+  // A spent one-shot stays with us, so that arming it again cannot fail.
+  refused_ = trigger_.spent() || !AddToKernel();
+  return !refused_;
+}
+
+void EpollMember::EndRefusal() {
+  if (!refused_) return;
+  refused_ = false;
+  core_.RemoveRefused(*this);
+}
+
+void EpollMember::ShowToKernel() {
+  const Lock lock(core_.mutex());
   // The parent may have deleted an inherited one since.
   if (!registered_ || in_kernel_ || lease_ != nullptr || inherited_) return;
-  const epoll_event spent{EPOLLONESHOT, event_.data};
-  ControlKernel(EPOLL_CTL_ADD, &spent);
-  in_kernel_ = true;
+  const epoll_event spent{EPOLLONESHOT, trigger_.event().data};
+  const int error = ControlKernel(
+      EPOLL_CTL_ADD, trigger_.spent() ? &spent : &trigger_.event());
+  in_kernel_ = error == 0 || error == -EEXIST;
+  if (in_kernel_) EndRefusal();
 }
 
-void EpollMember::Disown() {
+void EpollMember::LeaveLease() {
   if (lease_ == nullptr) return;
-  writable_at_.reset();
-  arming_ = 0;
-  set_.Dequeue(*this);
-  set_.RemoveLink(std::exchange(lease_, nullptr)->events());
+  trigger_.ForgetWritable();
+  kernel_edge_ = 0;
+  core_.Dequeue(*this);
+  core_.RemoveSource(std::exchange(lease_, nullptr)->events());
 }
 
 void EpollMember::ResetAfterFork() {
-  // The parent puts it back when we claim the socket.
-  if (std::exchange(lease_, nullptr) != nullptr)
-    in_kernel_ = registered_ && !fired_;
-  queued = false;
-  writable_at_.reset();
-  arming_ = 0;
+  const Lock lock(core_.mutex());
+  // The parent puts it back in the kernel's set when we claim the socket.
+  if (std::exchange(lease_, nullptr) != nullptr) {
+    in_kernel_ = registered_ && !trigger_.spent();
+  }
+  refused_ = false;
+  ForgetList();
+  trigger_.ForgetWritable();
+  kernel_edge_ = 0;
   inherited_ = registered_;
 }
 
 int EpollMember::ControlKernel(int operation, const epoll_event* event) {
   return static_cast<int>(
-      sys::Call(SYS_epoll_ctl, set_.fd(), operation, fd_, event));
+      sys::Call(SYS_epoll_ctl, core_.fd(), operation, fd_, event));
 }
 
-// The kernel's checks, in the kernel's order.
+// These are the kernel's checks, in the kernel's order.
 int EpollMember::Validate(int operation, const epoll_event* event) const {
   if (operation == EPOLL_CTL_DEL) return registered_ ? 0 : -ENOENT;
   if (event == nullptr) return -EFAULT;
@@ -161,62 +186,63 @@ int EpollMember::Validate(int operation, const epoll_event* event) const {
   if (operation == EPOLL_CTL_ADD) return registered_ ? -EEXIST : 0;
   if (operation != EPOLL_CTL_MOD) return -EINVAL;
   if (!registered_) return -ENOENT;
-  return (event_.events & EPOLLEXCLUSIVE) != 0 ? -EINVAL : 0;
+  return (trigger_.event().events & EPOLLEXCLUSIVE) != 0 ? -EINVAL : 0;
 }
 
 std::optional<int> EpollMember::Control(int operation,
                                         const epoll_event* event) {
+  core_.mutex().AssertHeld();
   Lease* lease = socket_.watchers().lease();
   const bool deleting = operation == EPOLL_CTL_DEL;
-  const Lock lock(set_.mutex_);
-  const bool parked = registered_ && !in_kernel_;
-  int result = lease != nullptr || parked ? Validate(operation, event) : 0;
+  const bool only_ours = registered_ && !in_kernel_;
+  int result = lease != nullptr || only_ours ? Validate(operation, event) : 0;
   if (result != 0) return result;
   if (lease != nullptr && lease_ == nullptr && !deleting &&
-      !AdoptLocked(*lease)) {
+      !TakeFromKernel(*lease)) {
     return std::nullopt;
   }
-  if (lease_ == nullptr) {
-    // A process that shares the set may have put a parked member back.
+  const bool served = lease_ != nullptr || refused_;
+  if (!served) {
+    // A process that shares the set may have put it back in the kernel's.
     result = ControlKernel(operation, event);
-    if (parked && result == -ENOENT) {
+    if (only_ours && result == -ENOENT) {
       result = deleting ? 0 : ControlKernel(EPOLL_CTL_ADD, event);
     }
     if (result != 0) return result;
     in_kernel_ = !deleting;
   }
   registered_ = !deleting;
-  fired_ = false;
-  if (!deleting) event_ = *event;
-  NoteArming();
-  if (lease_ != nullptr && !deleting) set_.Enqueue(*this);
+  trigger_.Arm(deleting ? epoll_event{} : *event);
+  NoteKernelEdge();
+  if (deleting) {
+    EndRefusal();
+  } else if (served) {
+    core_.Enqueue(*this);
+  }
   return 0;
 }
 
 uint32_t EpollMember::Pending() {
-  if (!registered_ || fired_) return 0;
-  const uint32_t wanted = event_.events | kAlwaysReported;
-  // Off the ready list, only a CDC brings the member back.
-  if ((wanted & EPOLLET) == 0 && !set_.nested_) {
+  if (!registered_ || trigger_.spent()) return 0;
+  const auto traffic = [this] { return Traffic(); };
+  if (lease_ == nullptr) [[unlikely]] {
+    const uint32_t readiness = sys::PollNow(fd_, trigger_.Wanted(UINT16_MAX));
+    return trigger_.Pending(readiness, /*sending_ended=*/false, traffic);
+  }
+  // Only a CDC brings a member back to the ready list. One that stays on it
+  // need not ask the peer for CDCs.
+  if (!trigger_.edge_triggered() && !core_.nested()) {
     const bool following = lease_->following();
-    const uint32_t pending = lease_->Readiness() & wanted;
+    const uint32_t pending = trigger_.Wanted(lease_->Readiness());
     if (pending != 0 || !following) return pending;
   }
   lease_->ExpectCdc();
-  const uint32_t pending = lease_->Readiness() & wanted;
-  if ((pending & kWritable) == 0) writable_at_.reset();
-  const bool old_news = writable_at_ && (pending & ~kWritable) == 0 &&
-                        !lease_->tx_ended() && *writable_at_ == Traffic();
-  return old_news ? 0 : pending;
+  const uint32_t readiness = lease_->Readiness();
+  return trigger_.Pending(readiness, lease_->tx_ended(), traffic);
 }
 
 bool EpollMember::Report(uint32_t pending, epoll_event& out) {
-  out = {pending, event_.data};
-  if ((event_.events & EPOLLET) != 0 && (pending & kWritable) != 0) {
-    writable_at_ = Traffic();
-  }
-  fired_ = (event_.events & EPOLLONESHOT) != 0;
-  return (event_.events & (EPOLLET | EPOLLONESHOT)) == 0;
+  return trigger_.Report(pending, out, [this] { return Traffic(); });
 }
 
 }  // namespace smcsock

@@ -1,29 +1,43 @@
-// A socket's registration in an epoll set. Internal to EpollSet.
+// A socket's registration in an epoll set. It moves between the kernel's set
+// and the ready list as the socket's leases begin and end.
 
 #ifndef SMCSOCK_SMC_WAIT_EPOLL_MEMBER_H_
 #define SMCSOCK_SMC_WAIT_EPOLL_MEMBER_H_
 
 #include <sys/epoll.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 
+#include "base/mutex.h"
 #include "smc/socket/lease.h"
 #include "smc/socket/socket.h"
 #include "smc/socket/watch_list.h"
+#include "smc/wait/epoll_core.h"
+#include "smc/wait/epoll_trigger.h"
 
 namespace smcsock {
 
-class EpollSet;
-
 // It lasts until the socket or the set is closed, so that deleting and adding
-// it again, as some event loops do for every request, allocates nothing. Its
-// fields change under both the WatchList's lock and the set's.
-class EpollMember final : public Registration {
+// it again, as some event loops do for every request, allocates nothing.
+class EpollMember final : public Registration, private EpollCore::Member {
  public:
-  // Under the descriptor table's lock and the WatchList's.
-  EpollMember(EpollSet& set, Socket& socket, int fd);
+  // The kernel, too, knows a registration by its file and its number.
+  using Key = std::pair<const Socket*, int>;
+  struct KeyHash {
+    size_t operator()(const Key& key) const noexcept { return key.second; }
+  };
+  // A set's members. Changing it takes the descriptor table's lock and the
+  // set's, so either is enough to read it.
+  using Table = std::unordered_map<Key, std::unique_ptr<EpollMember>, KeyHash>;
+
+  // Under the descriptor table's lock and the WatchList's. The caller puts it
+  // in `table`, and Destroy takes it out.
+  EpollMember(EpollCore& core, Table& table, Socket& socket, int fd);
 
   void OnNews(uint32_t news) override;
   bool Adopt(Lease& lease) override;
@@ -32,56 +46,53 @@ class EpollMember final : public Registration {
   bool HasSleepers() const override;
   void Destroy() override;
 
-  bool Is(const EpollSet& set, int fd) const {
-    return &set_ == &set && fd_ == fd;
-  }
   Socket& socket() const { return socket_; }
-  // Under the WatchList's lock. Returns 0 or -errno; null if the socket has a
-  // lease that the set cannot serve.
+  // Under the WatchList's lock and the set's. Returns 0 or -errno; null if the
+  // socket has a lease that the set cannot serve.
   std::optional<int> Control(int operation, const epoll_event* event);
-  // Under the same lock. Puts a spent one-shot back in the kernel's set.
-  void Unpark();
+  // Under the WatchList's lock, when there is no lease. Makes sure that the
+  // kernel's set has it, for code that does not come through us.
+  void ShowToKernel();
   void ResetAfterFork();
-  // Whether our parent has its own idea of this registration. True once.
+  // Whether it was registered before a fork, so that our parent has it too.
+  // Only the first call says so.
   bool TakeInherited() { return std::exchange(inherited_, false); }
 
-  // Under the set's lock.
-  // What it would report now.
-  uint32_t Pending();
-  // Fills in `out`. Returns whether it stays on the ready list.
-  bool Report(uint32_t pending, epoll_event& out);
-
-  // The set's lists.
-  EpollMember* previous_member = nullptr;
-  EpollMember* next_member = nullptr;
-  EpollMember* previous_ready = nullptr;
-  EpollMember* next_ready = nullptr;
-  bool queued = false;
-
  private:
+  uint32_t Pending() override;
+  bool Report(uint32_t pending, epoll_event& out) override;
+  bool RetryKernel() override;
+
   int Validate(int operation, const epoll_event* event) const;
   int ControlKernel(int operation, const epoll_event* event);
-  bool AdoptLocked(Lease& lease);
-  void Disown();
-  void NoteArming();
-  bool KernelReportedWritable() const;
+  // Returns false if the kernel has no room for it.
+  bool AddToKernel() ABSL_EXCLUSIVE_LOCKS_REQUIRED(core_.mutex());
+  bool TakeFromKernel(Lease& lease)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(core_.mutex());
+  void LeaveLease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(core_.mutex());
+  void EndRefusal() ABSL_EXCLUSIVE_LOCKS_REQUIRED(core_.mutex());
+  void NoteKernelEdge() ABSL_EXCLUSIVE_LOCKS_REQUIRED(core_.mutex());
+  bool KernelReportedWritable() const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(core_.mutex());
   uint64_t Traffic() const;
 
-  EpollSet& set_;
+  EpollCore& core_;
+  Table& table_;
   Socket& socket_;
   const int fd_;
-  epoll_event event_{};
-  Lease* lease_ = nullptr;   // Set while adopted.
+
+  // These change under both the WatchList's lock and the set's, as does the
+  // trigger's event. The rest of the trigger needs the set's lock.
+  Lease* lease_ = nullptr;   // Set while the ready list serves its lease.
   bool registered_ = false;  // As the application sees it.
-  bool in_kernel_ = false;
   bool inherited_ = false;
-  bool fired_ = false;  // One-shot, and reported by us.
-  // An upgrade must not look like an edge. So an edge-triggered member that was
-  // reported writable remembers the traffic until then, and stays silent about
-  // that as long as there has been no more.
-  std::optional<uint64_t> writable_at_;
-  // Which of the set's armings gave the kernel such an edge to report, or 0.
-  uint64_t arming_ = 0;
+  EpollTrigger trigger_;
+
+  bool in_kernel_ ABSL_GUARDED_BY(core_.mutex()) = false;
+  // The writable edge that the kernel had when this was last armed, or 0.
+  uint64_t kernel_edge_ ABSL_GUARDED_BY(core_.mutex()) = 0;
+  // See EpollCore::AddRefused. It changes under the set's lock.
+  Relaxed<bool> refused_;
 };
 
 }  // namespace smcsock

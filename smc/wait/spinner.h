@@ -1,24 +1,19 @@
-// Paces the busy part of one wait. A thread spins only while its waits come
-// thick and fast and spinning ends them; if others want its core, it yields.
+// Paces the busy part of one wait, as SpinPolicy decides.
 
 #ifndef SMCSOCK_SMC_WAIT_SPINNER_H_
 #define SMCSOCK_SMC_WAIT_SPINNER_H_
 
-#include <cstdint>
-
 #include "base/clock.h"
 #include "base/sys.h"
+#include "smc/wait/spin_policy.h"
 
 namespace smcsock {
 
 class Spinner {
  public:
-  // `timeout` is what the caller has left.
+  // `timeout` is what the caller has left. Unless Continue says no before the
+  // spinner is destroyed, the spin counts as a success.
   explicit Spinner(Nanos timeout);
-  // Unless Continue has said no, the spin counts as a success.
-  ~Spinner();
-  Spinner(const Spinner&) = delete;
-  Spinner& operator=(const Spinner&) = delete;
 
   // Passes a moment. False when it is time to sleep instead.
   bool Continue() {
@@ -31,16 +26,10 @@ class Spinner {
 
  private:
   bool Reconsider();
-  bool Extend();
-  bool Yield();
 
-  Nanos start_;
   Nanos now_;
-  Nanos timeout_ = 0;
-  Nanos limit_ = 0;  // 0 once it has given up, or if it never began.
+  SpinPolicy policy_;
   int pauses_ = 0;
-  bool yielded_ = false;
-  bool yield_was_empty_ = false;
 };
 
 }  // namespace smcsock
