@@ -65,8 +65,8 @@ struct SignalAction {
     constexpr uint64_t kHasRestorer = 0x04000000;
     return {handler, flags | kHasRestorer, ReturnFromSignal, 0};
   }
+  static_assert(SYS_rt_sigreturn == 15);
   [[gnu::naked]] static void ReturnFromSignal() {
-    static_assert(SYS_rt_sigreturn == 15);
     asm("mov $15, %eax; syscall");
   }
 
