@@ -35,9 +35,9 @@ struct Header {
   size_t size;
 };
 
-ABSL_GUARDED_BY(allocator_mutex)
-constinit std::array<void*, std::bit_width(kLargestBlock)> free_lists{};
-ABSL_GUARDED_BY(allocator_mutex) constinit std::span<std::byte> chunk;
+constinit std::array<void*, std::bit_width(kLargestBlock)> free_lists
+    ABSL_GUARDED_BY(allocator_mutex) = {};
+constinit std::span<std::byte> chunk ABSL_GUARDED_BY(allocator_mutex);
 // Only Contains may be called without the lock.
 constinit Reserve reserve;
 

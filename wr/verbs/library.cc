@@ -15,7 +15,7 @@ enum class State : uint8_t { kUntried, kLoaded, kUnusable };
 
 // Held around whatever takes the library's process-wide lock.
 constinit Mutex mutex{LockRank::kVerbsLibrary};
-constinit State state = State::kUntried;
+constinit State state ABSL_GUARDED_BY(mutex) = State::kUntried;
 constinit Functions functions{};
 
 template <typename Function>
@@ -54,7 +54,8 @@ bool LoadLibrary() {
 
 const Functions& lib() { return functions; }
 
-void ResetLibraryAfterFork() {
+// The child has one thread, so it needs no lock.
+void ResetLibraryAfterFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   // A thread that was in the library may have left its lock held for good.
   if (!mutex.try_lock()) state = State::kUnusable;
   mutex.ResetAfterFork();
