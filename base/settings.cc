@@ -151,10 +151,12 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      }},
     {"SMCSOCK_RING_BUDGET", "a size from 0 to 1024GiB", "256MiB",
      "The most ring memory that one process allocates. Past it, connections "
-     "stay on TCP.",
+     "stay on TCP. Unset, it is at most an eighth of the cgroup's memory "
+     "limit.",
      [](std::string_view& text, Settings& s) {
        const auto size = ParseSize(text, 0, size_t{1} << 40);
        if (size) s.ring_budget = *size;
+       s.ring_budget_is_set |= size.has_value();
        return size.has_value();
      }},
     {"SMCSOCK_PORTS", kPortValues, "all",

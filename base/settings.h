@@ -36,6 +36,7 @@ struct Settings {
   LogLevel log = LogLevel::kOff;
   size_t ring_size = 0;  // A power of two; 0 adapts to the traffic.
   size_t ring_budget = size_t{256} << 20;
+  bool ring_budget_is_set = false;  // If not, a cgroup's limit may lower it.
   PortList ports;
   PortList exclude_ports;
   bool summary = false;

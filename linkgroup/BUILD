@@ -44,6 +44,7 @@ cc_library(
         ":llc",
         ":outbox",
         ":ring_pool",
+        "//base:check",
         "//base:clock",
         "//base:reason",
         "//base:settings",
@@ -71,6 +72,7 @@ cc_library(
     deps = [
         ":control_channel",
         "//base:bytes",
+        "//base:check",
         "//base:mutex",
         "//base:private_fd",
     ],
@@ -83,6 +85,7 @@ cc_library(
     visibility = [":users"],
     deps = [
         ":link",
+        "//base:check",
         "//base:mapping",
         "//base:reason",
         "//base:settings",

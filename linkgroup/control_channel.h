@@ -1,5 +1,5 @@
 // The reliable, ordered channel between the two processes of a link group. It
-// outlives the links, and its end tells that the peer is gone.
+// can outlive the links, and they can outlive it.
 
 #ifndef SMCSOCK_LINKGROUP_CONTROL_CHANNEL_H_
 #define SMCSOCK_LINKGROUP_CONTROL_CHANNEL_H_
@@ -15,7 +15,17 @@ namespace smcsock::linkgroup {
 
 inline constexpr size_t kMaxControlMessage = 256;
 
+// A message's first byte. Those from kFirstNotice on are smc/protocol's.
+enum class ControlType : uint8_t {
+  kMemoryGrant = 1,
+  kNudge,
+  kShutdown,
+  kLiveness,  // Carries the file of smc/ring/liveness.h.
+  kFirstNotice = 16,
+};
+
 struct ControlMessage {
+  ControlType type() const { return static_cast<ControlType>(data[0]); }
   Bytes bytes() const { return Bytes(data).first(size); }
 
   std::array<std::byte, kMaxControlMessage> data{};
@@ -44,6 +54,15 @@ class ControlChannel {
   // Whether what has been written would survive our closing.
   virtual bool Delivered() const { return true; }
   [[nodiscard]] virtual Result Receive(ControlMessage& message) = 0;
+
+  // After Receive has given kClosed: whether the peer is known to have read all
+  // that we sent.
+  virtual bool PeerReadEverything() const { return false; }
+  // Whether a network lies under it, which can drop its packets without a word.
+  virtual bool CanFallSilent() const { return false; }
+  // Whether the peer's host has acknowledged nothing for seconds. It does
+  // acknowledge for a process that is stopped.
+  virtual bool Silent() const { return false; }
 };
 
 }  // namespace smcsock::linkgroup

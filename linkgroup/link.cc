@@ -42,8 +42,10 @@ bool Link::PollLocked() {
   if (withheld_) [[unlikely]] {
     return false;
   }
-  const bool found =
-      messenger_->Poll([this](Bytes message) { Dispatch(message); });
+  const bool found = messenger_->Poll([this](Bytes message) {
+    mutex_.AssertHeld();
+    Dispatch(message);
+  });
   if (found) Tidy();
   return found;
 }
@@ -199,6 +201,11 @@ void Link::Unsubscribe(Token token) {
   free_slots_.push_back(index);
 }
 
+size_t Link::subscribers() {
+  const Lock lock(mutex_);
+  return slots_.size() - free_slots_.size();
+}
+
 bool Link::ReadyToReceive(const wr::QpIdentity& peer) {
   const Lock lock(mutex_);
   return messenger_->ReadyToReceive(peer);
@@ -223,6 +230,16 @@ bool Link::SendLlc(wr::Message message) {
   messenger_->Post({}, &message, wr::kSolicited);
   Tidy();
   return true;
+}
+
+std::optional<uint64_t> Link::Ping() {
+  const Lock lock(mutex_);
+  if (!can_send_ || !messenger_->HasRoom(Priority::kControl))
+    return std::nullopt;
+  const wr::RdmaWrite empty{};
+  messenger_->Post({&empty, 1}, nullptr, wr::kSignaled);
+  Tidy();
+  return Posted();
 }
 
 std::optional<wr::Message> Link::TakeLlc() {

@@ -96,7 +96,7 @@ class Link {
 
   [[nodiscard]] std::optional<Token> Subscribe(Subscriber* subscriber);
   void Unsubscribe(Token token);
-  size_t subscribers() const { return slots_.size() - free_slots_.size(); }
+  size_t subscribers();
 
   [[nodiscard]] bool ReadyToReceive(const wr::QpIdentity& peer);
   [[nodiscard]] bool ReadyToSend();
@@ -105,6 +105,9 @@ class Link {
   // False if it must wait for credit or room.
   [[nodiscard]] bool SendLlc(wr::Message message);
   std::optional<wr::Message> TakeLlc();
+  // Posts an empty write, which needs nothing of the peer's process. Returns
+  // the count that Completed must reach, or null if there is no room.
+  std::optional<uint64_t> Ping();
   // Whether the peer is owed a scan, which only polling will bring about.
   bool OwesScan() const { return owes_scan_; }
 
@@ -129,24 +132,25 @@ class Link {
     Token token{};
   };
 
-  bool PollLocked();
-  void Dispatch(Bytes message);
+  bool PollLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Dispatch(Bytes message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Sends what is owed, and tells subscribers of changes in room and health.
-  void Tidy();
-  bool CanSend(Priority priority) const {
+  void Tidy() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool CanSend(Priority priority) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return messenger_->HasCredit(priority) && messenger_->HasRoom(priority);
   }
-  void SendBareCdc(bool scan, uint8_t flags);
-  void ArmLocked();
+  void SendBareCdc(bool scan, uint8_t flags)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ArmLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // After a failure, a count that is never reached: the post may not have gone.
-  uint64_t Posted() const {
+  uint64_t Posted() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return messenger_->failed() ? UINT64_MAX : messenger_->posted();
   }
 
   const uint8_t number_;
   const bool mapped_;
   const std::shared_ptr<Domain> domain_;
-  const std::unique_ptr<wr::Messenger> messenger_;
+  const std::unique_ptr<wr::Messenger> messenger_ ABSL_PT_GUARDED_BY(mutex_);
   wr::CompletionQueue* const cq_;
   Relaxed<bool> confirmed_;
   Relaxed<bool> failed_;
@@ -155,14 +159,15 @@ class Link {
 
   alignas(kCacheLine) Mutex mutex_{LockRank::kLink};
   std::atomic<int> sleepers_{0};
-  bool can_send_ = false;   // In RTS.
-  bool scan_sent_ = false;  // Since credit ran out.
-  bool scan_due_ = false;
-  bool withheld_ = false;
-  uint64_t wakeups_ = 0;
-  std::vector<Slot> slots_;
-  std::deque<uint16_t> free_slots_;
-  std::vector<wr::Message> llc_inbox_;  // Reserved once; never grows.
+  bool can_send_ ABSL_GUARDED_BY(mutex_) = false;   // In RTS.
+  bool scan_sent_ ABSL_GUARDED_BY(mutex_) = false;  // Since credit ran out.
+  bool scan_due_ ABSL_GUARDED_BY(mutex_) = false;
+  bool withheld_ ABSL_GUARDED_BY(mutex_) = false;
+  uint64_t wakeups_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<Slot> slots_ ABSL_GUARDED_BY(mutex_);
+  std::deque<uint16_t> free_slots_ ABSL_GUARDED_BY(mutex_);
+  std::vector<wr::Message> llc_inbox_
+      ABSL_GUARDED_BY(mutex_);  // Reserved once; never grows.
 };
 
 }  // namespace smcsock::linkgroup

@@ -5,33 +5,36 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/check.h"
 #include "base/log.h"
 
 namespace smcsock::linkgroup {
 namespace {
 
-enum ControlType : uint8_t { kGrant = 1, kNudge, kShutdown };
-
 constexpr Nanos kLinkTimeout = 5 * kSecond;
 constexpr size_t kMaxPeerRings = 70000;
 constexpr size_t kMaxLlcQueued = 1 << 17;
-// Any of the peer's threads returns credit, but only one serves LLC, so credit
-// alone would let thousands of freed rings overrun its backlog.
+// Credits do not bound the peer's LLC backlog: any of its threads returns them,
+// while only its progress thread serves LLC.
 constexpr uint32_t kDeletesInFlight = 128;
 // After these, a missing link is tried again only while there is traffic.
 constexpr uint32_t kTimedAddAttempts = 4;
 
-bool IsSoftware(const wr::Device& device) { return !device.info().pins_memory; }
+constexpr std::byte Byte(ControlType type) {
+  return static_cast<std::byte>(type);
+}
 
 }  // namespace
 
-LinkGroup::LinkGroup(Role role, std::shared_ptr<Outbox> outbox,
-                     std::vector<std::shared_ptr<wr::Device>> devices,
+LinkGroup::LinkGroup(Role role, std::shared_ptr<Outbox> outbox, Devices devices,
                      RingBudget& budget)
     : role_(role),
       outbox_(std::move(outbox)),
-      devices_(std::move(devices)),
-      budget_(budget) {}
+      devices_(std::move(devices.list)),
+      links_share_device_(devices.links_share),
+      budget_(budget) {
+  SMCSOCK_DCHECK(!devices_.empty());
+}
 
 LinkGroup::LinkEntry* LinkGroup::CreateLink(
     uint8_t number, const std::shared_ptr<wr::Device>& device, Nanos now,
@@ -59,6 +62,7 @@ LinkGroup::LinkEntry* LinkGroup::CreateLink(
 }
 
 Reason LinkGroup::CreateFirstLink(bool mapped, Nanos now) {
+  SMCSOCK_DCHECK(!had_first_contact());
   mapped_ = mapped;
   Reason reason = Reason::kNone;
   CreateLink(next_number_++, devices_.front(), now, reason);
@@ -84,7 +88,8 @@ bool LinkGroup::Connect(LinkEntry& entry, const wr::QpIdentity& peer) {
 void LinkGroup::ForwardGrants() {
   for (const std::shared_ptr<Domain>& domain : domains_) {
     while (std::optional<wr::MemoryGrant> grant = domain->pd->TakeGrant()) {
-      std::array<std::byte, 1 + sizeof grant->data> message{std::byte{kGrant}};
+      std::array<std::byte, 1 + sizeof grant->data> message{
+          Byte(ControlType::kMemoryGrant)};
       std::ranges::copy(grant->data, message.begin() + 1);
       outbox_->Send(message, std::move(grant->fd));
     }
@@ -92,8 +97,8 @@ void LinkGroup::ForwardGrants() {
 }
 
 bool LinkGroup::OnControl(ControlMessage& message, Nanos now) {
-  switch (GetField<1>(message.bytes(), 0)) {
-    case kGrant: {
+  switch (message.type()) {
+    case ControlType::kMemoryGrant: {
       wr::MemoryGrant grant{.fd = std::move(message.fd)};
       if (message.size != 1 + sizeof grant.data) return false;
       std::ranges::copy(message.bytes().subspan(1), grant.data.begin());
@@ -107,14 +112,14 @@ bool LinkGroup::OnControl(ControlMessage& message, Nanos now) {
       // Any other failure shows when the object is used.
       return domains_.front()->pd->Admit(std::move(grant)) != EPROTO;
     }
-    case kNudge:
+    case ControlType::kNudge:
       if (message.size != 2) return false;
       if (LinkEntry* entry = Find(GetField<1>(message.bytes(), 1))) {
         ++entry->llc_expected;
         ServeLlc(*entry, now);
       }
       return true;
-    case kShutdown:
+    case ControlType::kShutdown:
       Shutdown();
       return true;
     default:
@@ -149,7 +154,9 @@ void LinkGroup::OnDeviceEvent(const wr::Device& device,
 Nanos LinkGroup::Maintain(Nanos now) {
   Nanos next = kNever;
   for (LinkEntry& entry : links_) {
-    if (entry.testing || entry.link->OwesScan()) entry.link->PollLocking();
+    if (entry.testing || entry.link->OwesScan() || channel_closed_) {
+      entry.link->PollLocking();
+    }
     ServeLlc(entry, now);
   }
   for (LinkEntry& entry : links_) {
@@ -187,7 +194,8 @@ void LinkGroup::DropFailedLinks() {
       continue;
     }
     const uint8_t number = it->link->number();
-    SMCSOCK_LOG(kError, "link %d failed", number);
+    // After the channel has closed, that is how the peer normally leaves.
+    if (!channel_closed_) SMCSOCK_LOG(kError, "link %d failed", number);
     it = links_.erase(it);
     if (LinkEntry* survivor = Pick()) {
       SendLlc(*survivor, {.type = Llc::Type::kDeleteLink,
@@ -212,19 +220,20 @@ void LinkGroup::Shutdown() {
   if (std::exchange(shut_down_, true)) return;
   for (const LinkEntry& entry : links_) entry.link->Fail();
   links_.clear();
-  outbox_->Send(std::array{std::byte{kShutdown}});
+  outbox_->Send(std::array{Byte(ControlType::kShutdown)});
 }
 
-// On one host a second link serves only to keep threads apart.
 bool LinkGroup::WantsLink() const {
+  // Each try would leave more messages waiting for a peer that is stopped.
+  if (channel_closed_ || outbox_->queued() != 0) return false;
   return role_ == Role::kServer && !links_.empty() &&
          links_.size() < kMaxLinks && links_.front().link->active() &&
-         (IsSoftware(*devices_.front()) ? links_.front().link->subscribers() > 0
-                                        : devices_.size() > 1);
+         (links_share_device_ ? links_.front().link->subscribers() > 0
+                              : devices_.size() > 1);
 }
 
 std::shared_ptr<wr::Device> LinkGroup::SpareDevice(size_t rotation) {
-  if (IsSoftware(*devices_.front())) return devices_.front();
+  if (links_share_device_) return devices_.front();
   for (size_t i = 0; i < devices_.size(); ++i) {
     const auto& device = devices_[(i + rotation) % devices_.size()];
     const bool used = std::ranges::any_of(links_, [&](const LinkEntry& entry) {
@@ -263,6 +272,11 @@ LinkGroup::LinkEntry* LinkGroup::Pick() {
   return best;
 }
 
+size_t LinkGroup::active_links() const {
+  return std::ranges::count_if(
+      links_, [](const LinkEntry& entry) { return entry.link->active(); });
+}
+
 LinkGroup::LinkEntry* LinkGroup::Find(uint8_t number) {
   for (LinkEntry& entry : links_) {
     if (entry.link->number() == number) return &entry;
@@ -297,6 +311,8 @@ RingPool::Acquired LinkGroup::AcquireRing(LinkEntry& entry, size_t size,
 }
 
 void LinkGroup::Trim(size_t keep) {
+  // A late write to a freed ring would fail the link under other connections.
+  if (channel_closed_) return;
   for (LinkEntry& entry : links_) {
     while (const std::shared_ptr<Ring> ring = entry.pool.TakeSurplus(keep)) {
       if (!ring->announced) continue;
@@ -337,7 +353,7 @@ void LinkGroup::FlushLlc(LinkEntry& entry) {
          entry.link->SendLlc(entry.llc_outbox.front())) {
     entry.llc_outbox.pop_front();
     outbox_->Send(
-        std::array{std::byte{kNudge}, std::byte{entry.link->number()}});
+        std::array{Byte(ControlType::kNudge), std::byte{entry.link->number()}});
   }
 }
 

@@ -28,8 +28,14 @@ namespace smcsock::linkgroup {
 
 enum class Role : uint8_t { kClient, kServer };
 
-// Control messages whose first byte is at least this belong to the layer above.
-inline constexpr uint8_t kFirstUpperMessage = 16;
+struct Devices {
+  // The one that reaches the peer, and then others that might.
+  std::vector<std::shared_ptr<wr::Device>> list;
+  // Whether a second link goes on the first one's device, where it keeps
+  // threads apart. Otherwise it is there to survive a failure, and needs
+  // another.
+  bool links_share = false;
+};
 
 class LinkGroup {
  public:
@@ -49,12 +55,10 @@ class LinkGroup {
     Nanos waiting_since = 0;    // For either of those; 0 if not waiting.
     Nanos deadline = kNever;    // For being confirmed.
     bool connected = false;     // Past INIT.
-    bool testing = false;
+    bool testing = false;       // TEST LINK awaits its reply.
   };
 
-  // `devices`: the one for the first link, then others that might serve.
-  LinkGroup(Role role, std::shared_ptr<Outbox> outbox,
-            std::vector<std::shared_ptr<wr::Device>> devices,
+  LinkGroup(Role role, std::shared_ptr<Outbox> outbox, Devices devices,
             RingBudget& budget);
 
   // First contact. Both ends create the link; the caller carries their
@@ -62,14 +66,19 @@ class LinkGroup {
   [[nodiscard]] Reason CreateFirstLink(bool mapped, Nanos now);
   [[nodiscard]] bool Connect(LinkEntry& entry, const wr::QpIdentity& peer);
 
-  // For a message below kFirstUpperMessage. False if the peer misbehaved.
+  // For a message below ControlType::kFirstNotice. False if the peer
+  // misbehaved.
   [[nodiscard]] bool OnControl(ControlMessage& message, Nanos now);
   void OnDeviceEvent(const wr::Device& device, const wr::AsyncEvent& event);
+  // From now on the links only carry the last of their connections' traffic. No
+  // link is added, and no ring is freed, since the peer could not be told.
+  void OnChannelClosed() { channel_closed_ = true; }
   // Does what is due, and returns when to be called again.
   Nanos Maintain(Nanos now);
 
   // The active link with the fewest connections, or null.
   LinkEntry* Pick();
+  size_t active_links() const;
   LinkEntry* Find(uint8_t number);
   LinkEntry* Find(const Link& link);
 
@@ -90,11 +99,12 @@ class LinkGroup {
 
   Role role() const { return role_; }
   std::list<LinkEntry>& links() { return links_; }
+  const std::list<LinkEntry>& links() const { return links_; }
   const std::vector<std::shared_ptr<wr::Device>>& devices() const {
     return devices_;
   }
-  // Whether it has had first contact, and whether it has lost every link since.
-  bool contacted() const { return next_number_ > 1; }
+  bool had_first_contact() const { return next_number_ > 1; }
+  // Whether it has lost every link, for good.
   bool defunct() const { return shut_down_; }
 
  private:
@@ -117,10 +127,12 @@ class LinkGroup {
   const Role role_;
   const std::shared_ptr<Outbox> outbox_;
   const std::vector<std::shared_ptr<wr::Device>> devices_;
+  const bool links_share_device_;
   RingBudget& budget_;
   std::vector<std::shared_ptr<Domain>> domains_;
   std::list<LinkEntry> links_;
   bool mapped_ = false;
+  bool channel_closed_ = false;
   bool leaving_ = false;
   bool shut_down_ = false;
   uint32_t next_number_ = 1;

@@ -4,11 +4,13 @@
 #include <set>
 #include <utility>
 
+#include "base/check.h"
+
 namespace smcsock::linkgroup {
 namespace {
 
 constinit Mutex all_mutex{LockRank::kOutboxList};
-constinit std::set<Outbox*>* all = nullptr;
+constinit std::set<Outbox*>* all ABSL_GUARDED_BY(all_mutex) = nullptr;
 
 }  // namespace
 
@@ -24,6 +26,7 @@ Outbox::~Outbox() {
 }
 
 void Outbox::Send(Bytes message, PrivateFd fd) {
+  SMCSOCK_DCHECK(message.size() <= kMaxControlMessage);
   const Lock lock(mutex_);
   if (channel_ == nullptr ||
       (queue_.empty() && channel_->Send(message, fd.get()) !=
@@ -72,7 +75,7 @@ bool Outbox::AllDelivered() {
                            }) == 0;
 }
 
-void Outbox::ResetAfterFork() {
+void Outbox::ResetAfterFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   all_mutex.ResetAfterFork();
   all = nullptr;
 }

@@ -24,7 +24,7 @@ class Outbox {
   void Send(Bytes message, PrivateFd fd = {});
   // Returns whether everything is out, or never will be.
   bool Flush();
-  // The owner bounds this, by closing the channel.
+  // Nothing here bounds the queue, so the owner closes a channel that fills it.
   size_t queued();
   // Before the channel is destroyed. Later messages are dropped.
   void Close();
@@ -38,8 +38,8 @@ class Outbox {
   bool Delivered();
 
   Mutex mutex_{LockRank::kOutbox};
-  ControlChannel* channel_;
-  std::deque<ControlMessage> queue_;
+  ControlChannel* channel_ ABSL_GUARDED_BY(mutex_);
+  std::deque<ControlMessage> queue_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace smcsock::linkgroup

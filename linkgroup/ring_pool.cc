@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/check.h"
 #include "base/settings.h"
 
 namespace smcsock::linkgroup {
@@ -78,6 +79,7 @@ RingPool::Acquired RingPool::Acquire(size_t size, Ring::Use use) {
 }
 
 void RingPool::Release(std::shared_ptr<Ring> ring) {
+  SMCSOCK_DCHECK(ring != nullptr && in_use_ > 0);
   --in_use_;
   free_.push_back(std::move(ring));
 }

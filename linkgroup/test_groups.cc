@@ -52,8 +52,10 @@ ControlChannel::Result TestChannel::Receive(ControlMessage& message) {
 }
 
 TestGroup::TestGroup(Role role, wr::Mtu mtu)
-    : group(role, std::make_shared<Outbox>(&sent),
-            {std::make_shared<DeviceWithMtu>(mtu)}, budget) {}
+    : group(
+          role, std::make_shared<Outbox>(&sent),
+          {.list = {std::make_shared<DeviceWithMtu>(mtu)}, .links_share = true},
+          budget) {}
 
 TestGroups::TestGroups(bool mapped, wr::Mtu client_mtu, wr::Mtu server_mtu)
     : client(Role::kClient, client_mtu), server(Role::kServer, server_mtu) {

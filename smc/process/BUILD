@@ -22,6 +22,7 @@ cc_library(
         "//smc/progress:progress_thread",
         "//smc/progress:upgrade_request",
         "//smc/rendezvous:socket_owner",
+        "//smc/rendezvous:strategies",
         "//smc/rendezvous/remote",
         "//smc/socket",
         "//smc/socket:fd_table",

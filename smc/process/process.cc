@@ -18,6 +18,7 @@
 #include "smc/progress/progress_thread.h"
 #include "smc/rendezvous/remote/remote.h"
 #include "smc/rendezvous/socket_owner.h"
+#include "smc/rendezvous/strategies.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/lease.h"
 #include "smc/socket/socket.h"
@@ -184,7 +185,7 @@ void AfterForkInChild() {
   state::ResetAfterFork();
   acceptors::ResetAfterFork();
   descriptors::ResetAfterFork();
-  remote::ResetAfterFork();
+  ResetStrategiesAfterFork();
   Sleeper::ResetAfterFork();
   ProgressThread::Install();
   ForEachSocket([](Socket& socket) { socket.ResetAfterFork(); });

@@ -1,3 +1,5 @@
+load("//tools/bazel:fuzz.bzl", "smcsock_fuzzer")
+
 cc_library(
     name = "acceptors",
     srcs = ["acceptors.cc"],
@@ -15,18 +17,17 @@ cc_library(
     hdrs = ["progress_thread.h"],
     visibility = ["//smc:above_progress"],
     deps = [
-        ":acceptors",
-        ":switchboard",
-        "//base:allocator",
+        ":control_plane",
+        ":ring_budget",
+        ":search_table",
+        "//base:check",
         "//base:mutex",
         "//base:private_fd",
         "//base:reason",
-        "//base:settings",
         "//base:signal_deferral",
         "//base:sys",
+        "//linkgroup:outbox",
         "//smc/mailbox",
-        "//smc/rendezvous:local",
-        "//smc/rendezvous/remote",
         "//smc/wait:sleeper",
     ],
 )
@@ -55,61 +56,330 @@ cc_library(
 )
 
 cc_library(
-    name = "session",
-    srcs = [
-        "session.cc",
-        "session_clc.cc",
-    ],
-    hdrs = ["session.h"],
+    name = "upgrade_request",
+    srcs = ["upgrade_request.cc"],
+    hdrs = ["upgrade_request.h"],
+    visibility = ["//smc:above_progress"],
     deps = [
-        ":group_record",
+        ":acceptors",
+        ":candidate",
+        ":progress_thread",
+        "//base:allocator",
+        "//base:private_fd",
+        "//base:settings",
+        "//base:signal_deferral",
+        "//smc/rendezvous:strategies",
+        "//smc/socket",
+    ],
+)
+
+cc_library(
+    name = "backoff",
+    hdrs = ["backoff.h"],
+    deps = ["//base:clock"],
+)
+
+cc_library(
+    name = "candidate",
+    srcs = ["candidate.cc"],
+    hdrs = ["candidate.h"],
+    deps = [
+        "//base:reason",
+        "//base:settings",
+        "//smc/clc:exchange",
+        "//smc/rendezvous",
+        "//smc/rendezvous:protection",
+        "//smc/socket",
+        "//smc/tcp",
+    ],
+)
+
+cc_library(
+    name = "control_plane",
+    srcs = ["control_plane.cc"],
+    hdrs = ["control_plane.h"],
+    deps = [
+        ":lease_scheduler",
+        ":peer_table",
         ":reactor",
+        ":search_table",
+        "//base:clock",
+        "//smc/mailbox",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "exchange_driver",
+    srcs = ["exchange_driver.cc"],
+    hdrs = ["exchange_driver.h"],
+    deps = [
+        ":candidate",
+        ":lease_directory",
+        "//base:check",
+        "//base:clock",
+        "//base:reason",
+        "//base:settings",
+        "//linkgroup:link_group",
+        "//linkgroup:outbox",
+        "//smc/clc:exchange",
+        "//smc/protocol:notice",
+        "//smc/rendezvous",
+        "//smc/ring:liveness",
+        "//smc/socket:lease_handle",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "exchange_table",
+    srcs = ["exchange_table.cc"],
+    hdrs = ["exchange_table.h"],
+    deps = [
+        ":acceptors",
+        ":backoff",
+        ":candidate",
+        ":exchange_driver",
+        "//base:check",
+        "//base:clock",
+        "//base:reason",
+        "//base:settings",
+        "//smc/protocol:notice",
+        "//smc/socket:lease_handle",
+    ],
+)
+
+cc_library(
+    name = "group_watches",
+    srcs = ["group_watches.cc"],
+    hdrs = ["group_watches.h"],
+    deps = [
+        ":reactor",
+        "//linkgroup:link_group",
+    ],
+)
+
+cc_library(
+    name = "lease_directory",
+    hdrs = ["lease_directory.h"],
+    deps = ["//smc/mailbox"],
+)
+
+cc_library(
+    name = "lease_scheduler",
+    srcs = ["lease_scheduler.cc"],
+    hdrs = ["lease_scheduler.h"],
+    deps = [
+        ":peer_table",
+        "//base:clock",
+        "//smc/mailbox",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "peer",
+    srcs = ["peer.cc"],
+    hdrs = ["peer.h"],
+    deps = [
+        ":backoff",
+        ":candidate",
+        ":exchange_driver",
+        ":exchange_table",
+        ":group_record",
+        ":group_watches",
+        ":lease_directory",
+        ":reactor",
+        ":silence_detector",
+        "//base:check",
         "//base:clock",
         "//base:reason",
         "//base:settings",
         "//linkgroup:link_group",
         "//smc/protocol:notice",
         "//smc/rendezvous",
-        "//smc/rendezvous:local",
-        "//smc/rendezvous:protection",
-        "//smc/socket",
-        "//smc/socket:lease_handle",
-        "//smc/tcp",
+        "//smc/ring:liveness",
         "//smc/tcp:ownership",
     ],
 )
 
 cc_library(
-    name = "switchboard",
-    srcs = [
-        "switchboard.cc",
-        "switchboard_suitors.cc",
-    ],
-    hdrs = ["switchboard.h"],
+    name = "peer_search",
+    srcs = ["peer_search.cc"],
+    hdrs = ["peer_search.h"],
     deps = [
-        ":acceptors",
+        ":candidate",
+        ":peer_table",
         ":reactor",
-        ":session",
+        "//base:check",
         "//base:clock",
         "//base:reason",
-        "//base:settings",
-        "//base:sys",
-        "//smc/rendezvous:local",
-        "//smc/rendezvous/remote",
-        "//smc/state:publisher",
-        "//smc/tcp:ownership",
-        "//wr/shm",
+        "//smc/rendezvous",
+        "//smc/rendezvous:strategies",
     ],
 )
 
 cc_library(
-    name = "upgrade_request",
-    srcs = ["upgrade_request.cc"],
-    hdrs = ["upgrade_request.h"],
-    visibility = ["//smc:above_progress"],
+    name = "peer_table",
+    srcs = ["peer_table.cc"],
+    hdrs = ["peer_table.h"],
+    deps = [
+        ":candidate",
+        ":lease_directory",
+        ":peer",
+        ":reactor",
+        ":ring_budget",
+        "//base:clock",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:sys",
+        "//smc/rendezvous",
+        "//smc/ring:liveness",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "ring_budget",
+    srcs = ["ring_budget.cc"],
+    hdrs = ["ring_budget.h"],
+    deps = [
+        "//base:clock",
+        "//base:private_fd",
+        "//base:settings",
+        "//base:sys",
+        "//linkgroup:ring_pool",
+        "//smc/state:publisher",
+    ],
+)
+
+cc_library(
+    name = "search_table",
+    srcs = ["search_table.cc"],
+    hdrs = ["search_table.h"],
+    deps = [
+        ":candidate",
+        ":peer_search",
+        ":peer_table",
+        ":reactor",
+        "//base:clock",
+        "//base:reason",
+        "//smc/rendezvous",
+        "//smc/rendezvous:strategies",
+    ],
+)
+
+cc_library(
+    name = "silence_detector",
+    srcs = ["silence_detector.cc"],
+    hdrs = ["silence_detector.h"],
+    deps = [
+        "//base:clock",
+        "//linkgroup:control_channel",
+        "//linkgroup:link_group",
+    ],
+)
+
+smcsock_fuzzer(
+    name = "peer_fuzzer",
+    srcs = ["peer_fuzzer.cc"],
+    deps = [
+        ":ring_budget",
+        ":test_peers",
+        "//smc/protocol:notice",
+    ],
+)
+
+cc_test(
+    name = "peer_search_test",
+    size = "small",
+    srcs = ["peer_search_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":control_plane",
+        ":peer_search",
+        ":test_peers",
+        "//base:settings",
+        "//smc/protocol:notice",
+        "//smc/rendezvous:local",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "peer_table_test",
+    size = "small",
+    srcs = ["peer_table_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":peer_table",
+        ":ring_budget",
+        ":test_peers",
+        "//base:settings",
+        "//smc/protocol:notice",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "peer_test",
+    size = "small",
+    srcs = ["peer_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":peer",
+        ":test_peers",
+        "//base:settings",
+        "//smc/protocol:notice",
+        "//smc/state:publisher",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "progress_thread_test",
+    size = "small",
+    srcs = ["progress_thread_test.cc"],
+    linkstatic = True,
     deps = [
         ":progress_thread",
+        ":test_peers",
+        "//base:sys",
+        "//smc/rendezvous:local",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "ring_budget_test",
+    size = "small",
+    srcs = ["ring_budget_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":ring_budget",
+        "//base:settings",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "test_peers",
+    testonly = True,
+    srcs = ["test_peers.cc"],
+    hdrs = ["test_peers.h"],
+    deps = [
+        ":acceptors",
+        ":candidate",
+        ":lease_scheduler",
+        ":peer_table",
+        ":reactor",
+        "//base:clock",
+        "//base:private_fd",
+        "//base:settings",
         "//base:signal_deferral",
+        "//linkgroup:control_channel",
         "//smc/socket",
+        "//smc/tcp:test_connection",
+        "//wr/shm",
     ],
 )

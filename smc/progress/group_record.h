@@ -20,8 +20,6 @@ class GroupRecord {
   // A group shows only while it has a link.
   void Update(linkgroup::LinkGroup& group);
 
-  state::Mode mode() const { return description_.mode; }
-
  private:
   static void Retire(state::Link*& record);
 

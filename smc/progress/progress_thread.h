@@ -1,47 +1,49 @@
-// The progress thread, and the application threads' way to it.
+// The thread that runs the control plane, and the application threads' way to
+// it.
 //
-// It serves control channels, timers and link events; data never passes through
-// it. It runs only while there is a group or an attempt to form one.
+// Data never passes through it. It runs only while there is a peer or a search
+// for one.
 
 #ifndef SMCSOCK_SMC_PROGRESS_PROGRESS_THREAD_H_
 #define SMCSOCK_SMC_PROGRESS_PROGRESS_THREAD_H_
 
 #include <sys/types.h>
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "base/mutex.h"
 #include "base/private_fd.h"
 #include "base/reason.h"
 #include "smc/mailbox/mailbox.h"
-#include "smc/progress/switchboard.h"
+#include "smc/progress/control_plane.h"
+#include "smc/progress/search_table.h"
 
 namespace smcsock {
 
 // Call inside a SignalDeferral.
 class ProgressThread {
  public:
-  // Makes a new engine. That is how a fork child drops its parent's.
+  // Makes a new instance. That is how a fork child drops its parent's.
   static void Install();
   static ProgressThread& Get() { return *instance_; }
 
-  void Court(Socket& socket);
+  // Starts the thread if need be. Returns why it cannot, or kNone.
+  [[nodiscard]] Reason Submit(UpgradeRequest request);
 
-  bool running();
+  bool running() const;
   // Ends every group, and returns when the thread is gone. No socket may have a
   // lease, and upgrades must be suspended.
   void Stop();
   // The same, but a kept thread only ends its groups.
-  void StopUnlessKept() { kept() ? Clear() : Stop(); }
-  void Clear();
+  void StopUnlessKept();
+  // Starts the thread and keeps it while idle, for a process that could not
+  // start it later.
+  void Keep();
   // Waits a little for control messages to reach the peers.
   static void Flush();
-  // Starts the thread and keeps it, for a process that could not start it
-  // later.
-  void Keep();
-  bool kept();
   // The main thread has ended. When ours is the only one left, it calls `leave`
   // and ends too, so that the process does.
   void WatchForLastThread(void (*leave)());
@@ -49,31 +51,47 @@ class ProgressThread {
   void FailLinks();
 
  private:
-  static inline ProgressThread* instance_ = nullptr;
+  enum class State : uint32_t {
+    kOff,
+    kRunning,   // Until it is idle.
+    kKept,      // Until Stop.
+    kClearing,  // Has been asked to end its groups, and then to be kept.
+    kStopping,  // Has been asked to end.
+    kEnding,    // Takes no more requests, and is destroying the control plane.
+  };
+
+  // What has been asked of the thread since its last turn.
+  struct Orders {
+    bool empty() const { return upgrades.empty() && !fail_links; }
+
+    std::vector<UpgradeRequest> upgrades;
+    bool fail_links = false;
+  };
 
   ProgressThread() = default;
 
-  Reason Submit(Petition petition);
-  // These need mutex_.
-  Reason Start();
+  Reason Start() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Enter(State state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Waits for the thread to carry out a request to clear or stop.
+  void AwaitSteadyState() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  static void* Main(void* engine);
+  static void* Main(void* self);
   void Run();
-  // Gives up the Switchboard when the thread should end.
-  std::unique_ptr<Switchboard> Turn(Switchboard& board,
-                                    mailbox::Requests& taken);
+  // Returns false when the thread should end.
+  bool Turn(ControlPlane& plane, mailbox::Requests& requests);
+
+  static inline ProgressThread* instance_ = nullptr;
 
   Mutex mutex_{LockRank::kProgressThread};
-  std::unique_ptr<Switchboard> board_;  // Set while the thread runs.
-  PrivateFd alarm_;
-  std::vector<Petition> petitions_;
-  bool fail_links_ = false;
-  bool stopping_ = false;
-  bool clearing_ = false;
-  bool ending_ = false;  // The thread is destroying its Switchboard.
-  bool kept_ = false;
-  void (*leave_)() = nullptr;
-  pid_t thread_id_ = 0;
+  // It changes only under the lock, and is the futex that waiters sleep on.
+  std::atomic<State> state_{State::kOff};
+  bool has_waiters_ ABSL_GUARDED_BY(mutex_) = false;
+  // Start makes these two, and the new thread takes them.
+  std::unique_ptr<ControlPlane> plane_ ABSL_GUARDED_BY(mutex_);
+  PrivateFd alarm_ ABSL_GUARDED_BY(mutex_);
+  Orders orders_ ABSL_GUARDED_BY(mutex_);
+  void (*leave_)() ABSL_GUARDED_BY(mutex_) = nullptr;
+  pid_t thread_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace smcsock

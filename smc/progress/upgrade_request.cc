@@ -1,14 +1,87 @@
 #include "smc/progress/upgrade_request.h"
 
+#include <optional>
+#include <utility>
+
+#include "base/allocator.h"
+#include "base/private_fd.h"
+#include "base/settings.h"
 #include "base/signal_deferral.h"
+#include "smc/progress/acceptors.h"
+#include "smc/progress/candidate.h"
 #include "smc/progress/progress_thread.h"
+#include "smc/rendezvous/strategies.h"
 
 namespace smcsock {
+namespace {
+
+constexpr Nanos kSlowOpeningPause = kMillisecond;
+
+// Hands the socket to the progress thread, with the first strategy that has a
+// chance. Returns why there is none, or kNone.
+Reason Submit(const Candidate& candidate) {
+  const ConnectionEnd& end = candidate.end;
+  Trigger& trigger = candidate.socket.socket->trigger();
+  // Under the eager policy no traffic may come to prompt a second probe.
+  const bool keep_probing =
+      settings().upgrade == UpgradePolicy::kEager && trigger.is_first_attempt();
+  Reason reason = Reason::kNoAnswer;
+  for (StrategyCursor strategy(AllStrategies(), end); strategy;
+       strategy.Advance(end)) {
+    if (!strategy->probe_is_immediate) trigger.SetRemote();
+    reason = strategy->obstacle(end);
+    if (reason != Reason::kNone) continue;
+    Started probed;
+    if (!end.is_opener && strategy->probe_is_immediate) {
+      probed = strategy->probe(end);
+      reason = probed.reason;
+      if (!probed.found && !keep_probing) continue;
+      // The rest is up to the opener. If it proposes nothing, we probe again.
+      if (probed.found) candidate.ReportFailure(Reason::kNegotiating);
+    }
+    return ProgressThread::Get().Submit(
+        {candidate, strategy, std::move(probed.found)});
+  }
+  return reason;
+}
+
+// Returns kNone if the socket's trigger has been seen to, or will be.
+Reason BeginAttempt(Candidate& candidate) {
+  Socket& socket = *candidate.socket.socket;
+  if (Socket::upgrades_suspended != 0) return Socket::suspension_reason;
+  if (MemoryIsShort()) return Reason::kNoMemory;
+  // The application's call must not queue behind an RDMA library's.
+  if (PrivateFd::SlowOpening::UnderWay()) {
+    socket.trigger().Postpone(Now(), kSlowOpeningPause);
+    return Reason::kNone;
+  }
+  const std::optional<Socket::Identity> identity = socket.Identify();
+  if (!identity) {
+    candidate.ReportFailure(socket.reason());
+    return Reason::kNone;
+  }
+  const auto& [tuple, is_opener] = *identity;
+  if (!settings().AllowsPorts(tuple.opener.port, tuple.acceptor.port)) {
+    socket.Pin(Reason::kPortExcluded, /*everywhere=*/false);
+    return Reason::kNone;
+  }
+  candidate.end = {tuple, is_opener, socket.inode()};
+  if (!is_opener) {
+    const Lock lock(FdTable::mutex());
+    if (candidate.socket.valid()) acceptors::List(socket, tuple);
+  }
+  return Submit(candidate);
+}
+
+}  // namespace
 
 void RequestUpgrade(Socket& socket) {
   if (!socket.UpgradeIsDue()) return;
   const SignalDeferral deferral;
-  if (socket.trigger().Begin()) ProgressThread::Get().Court(socket);
+  if (!socket.trigger().Begin()) return;
+  Candidate candidate{SocketRef(socket)};
+  const Reason reason = BeginAttempt(candidate);
+  if (reason != Reason::kNone) candidate.ReportFailure(reason);
 }
 
 }  // namespace smcsock

@@ -15,6 +15,7 @@ cc_library(
     name = "clc",
     srcs = ["clc.cc"],
     hdrs = ["clc.h"],
+    visibility = ["//smc:above_protocol"],
     deps = [
         "//base:bytes",
         "//base:reason",

@@ -6,7 +6,9 @@ cc_library(
         "//base:clock",
         "//base:reason",
         "//linkgroup:control_channel",
+        "//linkgroup:link_group",
         "//smc/protocol:four_tuple",
+        "//smc/state:layout",
         "//wr:provider",
     ],
 )
@@ -21,12 +23,9 @@ cc_library(
         ":socket_owner",
         ":unix_channel",
         "//base:abstract_address",
-        "//base:clock",
         "//base:linger_guard",
         "//base:private_fd",
-        "//base:reason",
         "//base:sys",
-        "//smc/protocol:four_tuple",
         "//wr/shm",
     ],
 )
@@ -87,6 +86,7 @@ cc_library(
     hdrs = ["unix_channel.h"],
     deps = [
         "//base:linger_guard",
+        "//base:mutex",
         "//base:private_fd",
         "//base:sys",
         "//linkgroup:control_channel",
@@ -104,5 +104,17 @@ cc_test(
         "//base:sys",
         "//smc/tcp:test_connection",
         "@gtest",
+    ],
+)
+
+cc_library(
+    name = "strategies",
+    srcs = ["strategies.cc"],
+    hdrs = ["strategies.h"],
+    visibility = ["//smc:above_rendezvous"],
+    deps = [
+        ":local",
+        ":rendezvous",
+        "//smc/rendezvous/remote",
     ],
 )

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/abstract_address.h"
 #include "base/linger_guard.h"
 #include "base/private_fd.h"
 #include "base/sys.h"
@@ -17,44 +18,71 @@
 namespace smcsock::local {
 namespace {
 
+constexpr Nanos kOfferTime = 2 * kSecond;
 constexpr int kSocketType = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK;
 constexpr int kBacklog = 8;
 
-const Endpoint& Here(const End& end) {
-  return end.is_opener ? end.tuple.opener : end.tuple.acceptor;
-}
-const Endpoint& There(const End& end) {
-  return end.is_opener ? end.tuple.acceptor : end.tuple.opener;
+AbstractAddress OfferAddress(const FourTuple& tuple) {
+  std::array<std::byte, FourTuple::kWireSize> key{};
+  tuple.Encode(key);
+  return {"smcsock/offer/", key};
 }
 
-Probed Meet(const End& end, PrivateFd fd) {
+// Gives kNone if `uid` owns the other end.
+Reason VerifyOwner(const ConnectionEnd& end, uid_t uid) {
+  const SocketFinder finder;
+  if (!finder.valid()) {
+    return PrivateFd::Spare() > 0 ? Reason::kKernel : Reason::kNoDescriptors;
+  }
+  // A socket from another network namespace could have a namesake in this one.
+  const std::optional<SocketOwner> ours = finder.Find(end.here(), end.there());
+  if (!ours || ours->inode != end.inode) return Reason::kKernel;
+  const std::optional<SocketOwner> theirs =
+      finder.Find(end.there(), end.here());
+  // Without an inode it has not been accepted yet, or is closed.
+  if (!theirs || theirs->inode == 0) return Reason::kNoAnswer;
+  return theirs->uid == uid && !IsAmbiguousUid(uid) ? Reason::kNone
+                                                    : Reason::kPeerUid;
+}
+
+// Makes a channel of a connected socket, if the right user is at its other end.
+Started Authenticate(const ConnectionEnd& end, PrivateFd fd) {
   fd.MarkExposed();
   ucred peer{};
   socklen_t size = sizeof peer;
   if (sys::Call(SYS_getsockopt, fd.get(), SOL_SOCKET, SO_PEERCRED, &peer,
                 &size) < 0) {
-    return {std::nullopt, Reason::kKernel};
+    return {.reason = Reason::kKernel};
   }
-  if (const Reason reason = Vouch(end, peer.uid); reason != Reason::kNone) {
-    return {std::nullopt, reason};
+  const auto verify = [uid = peer.uid](const ConnectionEnd& each) {
+    return VerifyOwner(each, uid);
+  };
+  if (const Reason reason = verify(end); reason != Reason::kNone) {
+    return {.reason = reason};
   }
-  return {Meeting{std::make_unique<UnixChannel>(std::move(fd)),
-                  {wr::OpenShmDevice()},
-                  peer.uid,
-                  peer.pid}};
+  return {.found = FoundPeer{
+              .channel = std::make_unique<UnixChannel>(std::move(fd)),
+              .devices = {.list = {wr::OpenShmDevice()}, .links_share = true},
+              .traits = {.verify = verify,
+                         .mode = state::Mode::kShm,
+                         .shares_memory = true,
+                         .same_namespace = true,
+                         .principal = peer.uid,
+                         .pid = peer.pid}}};
 }
 
 class LocalOffer final : public Attempt {
  public:
-  LocalOffer(const End& end, PrivateFd listener)
+  LocalOffer(const ConnectionEnd& end, PrivateFd listener)
       : end_(end), listener_(std::move(listener)) {}
 
   int fd() const override { return listener_.get(); }
   bool over() const override { return over_; }
   Reason reason() const override { return reason_; }
 
-  std::optional<Meeting> Step() override {
-    const LingerGuard guard;  // Open closes what it cannot keep.
+  std::optional<FoundPeer> Step() override {
+    // Open closes a socket that it has no room for, which could linger.
+    const LingerGuard guard;
     int64_t accepted = 0;
     PrivateFd fd = PrivateFd::Open([&] {
       return accepted = sys::Call(SYS_accept4, listener_.get(), nullptr,
@@ -65,66 +93,34 @@ class LocalOffer final : public Attempt {
       if (over_) reason_ = Reason::kNoDescriptors;
       return std::nullopt;
     }
-    Probed met = Meet(end_, std::move(fd));
-    if (!met.meeting) reason_ = met.reason;
-    return std::move(met.meeting);
+    Started caller = Authenticate(end_, std::move(fd));
+    if (!caller.found) reason_ = caller.reason;
+    return std::move(caller.found);
   }
 
  private:
-  const End end_;
+  const ConnectionEnd end_;
   const PrivateFd listener_;
   bool over_ = false;
   Reason reason_ = Reason::kNoAnswer;
 };
 
-}  // namespace
-
-AbstractAddress OfferAddress(const FourTuple& tuple) {
-  std::array<std::byte, FourTuple::kWireSize> key{};
-  tuple.Encode(key);
-  return {"smcsock/offer/", key};
-}
-
-bool IsLocal(const End& end) {
-  constexpr size_t kFirstV4Byte = 12;
-  constexpr uint8_t kLoopbackNet = 127;
-  const Endpoint& there = There(end);
-  return there.address == Here(end).address ||
-         (there.IsV4() && there.address[kFirstV4Byte] == kLoopbackNet) ||
-         SocketFinder().Find(there, Here(end)).has_value();
-}
-
-Reason Vouch(const End& end, uid_t uid) {
-  const SocketFinder finder;
-  if (!finder.valid()) {
-    return PrivateFd::Spare() > 0 ? Reason::kKernel : Reason::kNoDescriptors;
-  }
-  // A socket from another network namespace could have a namesake in this one.
-  const std::optional<SocketOwner> ours = finder.Find(Here(end), There(end));
-  if (!ours || ours->inode != end.inode) return Reason::kKernel;
-  const std::optional<SocketOwner> theirs = finder.Find(There(end), Here(end));
-  // Without an inode it has not been accepted yet, or is closed.
-  if (!theirs || theirs->inode == 0) return Reason::kNoAnswer;
-  return theirs->uid == uid && !IsAmbiguousUid(uid) ? Reason::kNone
-                                                    : Reason::kPeerUid;
-}
-
-Started Offer(const End& end) {
+Started Offer(const ConnectionEnd& end) {
   PrivateFd listener = PrivateFd::Open(
       [] { return sys::Call(SYS_socket, AF_UNIX, kSocketType, 0); });
-  if (!listener) return {nullptr, Reason::kNoDescriptors};
+  if (!listener) return {.reason = Reason::kNoDescriptors};
   listener.MarkExposed();
   const AbstractAddress name = OfferAddress(end.tuple);
   int64_t error = sys::Call(SYS_bind, listener.get(), &name.address, name.size);
   if (error == 0) error = sys::Call(SYS_listen, listener.get(), kBacklog);
   if (error < 0) {
-    return {nullptr,
-            error == -EADDRINUSE ? Reason::kNameTaken : Reason::kKernel};
+    return {.reason =
+                error == -EADDRINUSE ? Reason::kNameTaken : Reason::kKernel};
   }
-  return {std::make_unique<LocalOffer>(end, std::move(listener))};
+  return {.attempt = std::make_unique<LocalOffer>(end, std::move(listener))};
 }
 
-Probed Probe(const End& end) {
+Started Probe(const ConnectionEnd& end) {
   const AbstractAddress name = OfferAddress(end.tuple);
   bool refused = false;
   PrivateFd fd = PrivateFd::Open([&]() -> int64_t {
@@ -134,8 +130,24 @@ Probed Probe(const End& end) {
     if (refused) sys::Call(SYS_close, fd);
     return refused ? -1 : fd;
   });
-  if (fd) return Meet(end, std::move(fd));
-  return {std::nullopt, refused ? Reason::kNoAnswer : Reason::kNoDescriptors};
+  if (fd) return Authenticate(end, std::move(fd));
+  return {.reason = refused ? Reason::kNoAnswer : Reason::kNoDescriptors};
 }
+
+}  // namespace
+
+constinit const Strategy kStrategy{
+    .applies =
+        [](const ConnectionEnd& end) {
+          return IsInThisNamespace(end.here(), end.there());
+        },
+    .obstacle = [](const ConnectionEnd&) { return Reason::kNone; },
+    .offer = Offer,
+    .probe = Probe,
+    .reset_after_fork = wr::ResetShmAfterFork,
+    .attempt_time = kOfferTime,
+    .probe_is_immediate = true,
+    .same_namespace = true,
+    .exclusive = true};
 
 }  // namespace smcsock::local

@@ -83,6 +83,14 @@ std::optional<SocketOwner> SocketFinder::Find(const Endpoint& self,
 
 void ForgetUidMap() { ambiguous = kUnknown; }
 
+bool IsInThisNamespace(const Endpoint& here, const Endpoint& there) {
+  constexpr size_t kFirstV4Byte = 12;
+  constexpr uint8_t kLoopbackNet = 127;
+  return there.address == here.address ||
+         (there.IsV4() && there.address[kFirstV4Byte] == kLoopbackNet) ||
+         SocketFinder().Find(there, here).has_value();
+}
+
 bool IsAmbiguousUid(uid_t uid) {
   constexpr int64_t kNobodyIs = -1;
   constexpr int64_t kUsualOverflow = 65534;

@@ -30,8 +30,12 @@ class SocketFinder {
   PrivateFd netlink_;
 };
 
+// Whether the other end of our connection from `here` to `there` is in this
+// network namespace.
+bool IsInThisNamespace(const Endpoint& here, const Endpoint& there);
+
 // Whether `uid` may stand for any user that our user namespace leaves unmapped.
-// What that takes is remembered, so ask once before chroot.
+// The first call reads /proc and keeps the answer, so make one before chroot.
 bool IsAmbiguousUid(uid_t uid);
 // After a change of namespace.
 void ForgetUidMap();

@@ -33,10 +33,12 @@ UnixChannel::Result UnixChannel::Send(Bytes message, int fd) {
   const int64_t result = sys::Call(SYS_sendmsg, socket_.get(), &header,
                                    MSG_DONTWAIT | MSG_NOSIGNAL);
   if (result >= 0) return Result::kDone;
-  return result == -EAGAIN || result == -ETOOMANYREFS || result == -ENOBUFS ||
-                 result == -ENOMEM
-             ? Result::kWouldBlock
-             : Result::kClosed;
+  if (result == -EAGAIN || result == -ETOOMANYREFS || result == -ENOBUFS ||
+      result == -ENOMEM) {
+    return Result::kWouldBlock;
+  }
+  lost_message_ = true;
+  return Result::kClosed;
 }
 
 UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
@@ -55,6 +57,7 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
     for (int i = 0; i < 2 && (i == 0 || size == -ECONNRESET); ++i) {
       size = sys::Call(SYS_recvmsg, socket_.get(), &header,
                        MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+      if (size == -ECONNRESET) lost_message_ = true;
     }
     int fd = -1;
     if (size >= 0 && header.msg_controllen >= CMSG_LEN(sizeof fd) &&
@@ -63,7 +66,7 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
     }
     return fd;
   });
-  // Only a memory file has seals.
+  // Only a memory file has seals. Closing anything else could linger.
   if (message.fd && sys::Call(SYS_fcntl, message.fd.get(), F_GET_SEALS) < 0) {
     message.fd.MarkExposed();
   }

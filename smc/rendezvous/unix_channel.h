@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/private_fd.h"
 #include "linkgroup/control_channel.h"
 
@@ -17,9 +18,11 @@ class UnixChannel final : public linkgroup::ControlChannel {
   int fd() const override { return socket_.get(); }
   Result Send(Bytes message, int fd) override;
   Result Receive(linkgroup::ControlMessage& message) override;
+  bool PeerReadEverything() const override { return !lost_message_; }
 
  private:
   PrivateFd socket_;
+  Relaxed<bool> lost_message_;
 };
 
 }  // namespace smcsock

@@ -218,7 +218,8 @@ class Misbehaviours:
             "too long": [(bytes(300),)],
             "short notice": [(wire.notice(wire.CUT)[:-1],)],
             "short nudge": [(bytes([wire.NUDGE]),)],
-            "two hellos": [(wire.notice(wire.HELLO, 1, 1),)] * 2,
+            "second hello": [(wire.hello(),)],
+            "two liveness words": [(bytes([wire.LIVENESS]), page)] * 2,
             "short grant": [(region[:-1], page)],
             "grant of a later layout": [(wire.grant(wire.REGION, 1, 4096, version=3), page)],
             "grant of no kind": [(wire.grant(9, 1, 4096), page)],
@@ -250,6 +251,29 @@ class Misbehaviours:
         peer.send(wire.notice(wire.CUT, lease=99))
         peer.send_llc(wire.llc(99))
         self.check_ring_works(peer)
+
+    def test_another_version_hears_only_hello(self):
+        peer = self.meet(0)
+        peer.send(wire.hello(version=wire.VERSION + 1))
+        self.check_dropped(peer)
+        self.assertEqual([(m[0], m[9]) for m in peer.heard], [(wire.HELLO, wire.VERSION)])
+        self.check_tcp_works(peer.tcp)
+
+    def test_victims_liveness_can_only_be_read(self):
+        peer = self.meet()
+        word = int.from_bytes(os.pread(peer.liveness.fileno(), 4, 0), sys.byteorder)
+        self.assertEqual(self.victim.proc(f"task/{word}/comm"), "smcsock\n")
+        with self.assertRaises(PermissionError):
+            os.pwrite(peer.liveness.fileno(), wire.OWNER_DIED.to_bytes(4, sys.byteorder), 0)
+
+    def test_liveness_that_could_fault_is_not_mapped(self):
+        for file in memfd(0), memfd(4096), memfd(4096, sealed=False), new_channel():
+            peer = self.meet(1)
+            peer.send(bytes([wire.LIVENESS]), self.keep(file))
+            for step in Peer.STEPS[1:]:
+                step(peer)
+            self.check_ring_works(peer)
+            self.assertNotIn(f" {os.fstat(file.fileno()).st_ino} ", self.victim.proc("maps"))
 
     def test_malformed_clc(self):
         for name, (at, value) in {
@@ -437,7 +461,7 @@ class VictimAccepts(Misbehaviours, unittest.TestCase):
         # The first Proposal has not timed out, so nor did these.
         self.assertEqual(wire.number(peer.clcs(wire.DECLINE)[0], 1, 8), 2)
 
-    def test_one_connection_gets_few_sessions(self):
+    def test_one_connection_gets_few_channels(self):
         ports = self.new_ports()
         listener = self.keep(offer(ports))
         tcp = self.connect(ports)
@@ -518,7 +542,7 @@ class VictimOpens(Misbehaviours, unittest.TestCase):
         with as_user(STRANGER):
             channel = self.keep(probe(ports))
         with suppress(ConnectionError):
-            channel.send(wire.notice(wire.HELLO, 1, 1))
+            channel.send(wire.hello())
             self.assertEqual(channel.recv(256), b"")
         # The offer still stands for the connection's owner.
         self.check_ring_works(self.keep(Peer(tcp, probe(ports), ports, False)).proceed())

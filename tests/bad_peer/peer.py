@@ -59,6 +59,7 @@ class Peer(ExitStack):
         self.ring = self.map(memfd(wire.DATA + wire.RING_SIZE))
         self.granted = {}  # The victim's memory, by kind and key.
         self.ringers = {}  # Of the victim's doorbells, by queue.
+        self.liveness = None  # The file with the victim's word.
         self.heard, self.llc_heard = [], []
         self.closed = False
         self.sent = self.received = self.tcp_sent = self.produced = 0
@@ -99,7 +100,9 @@ class Peer(ExitStack):
             self.closed = not message
             if message:
                 self.heard.append(message)
-            if fds:
+            if fds and message[0] == wire.LIVENESS:
+                self.liveness = self.enter_context(open(fds[0], "r+b", buffering=0))
+            elif fds:
                 _, kind, key, _, _ = wire.GRANT_BODY.unpack_from(message, 1)
                 if kind == wire.DOORBELL:
                     self.ringers[key] = self.enter_context(socket.socket(fileno=fds[0]))
@@ -158,11 +161,11 @@ class Peer(ExitStack):
 
     def greet(self):
         """Ends when it is our turn to name a queue pair and a ring."""
+        self.send(wire.hello(int.from_bytes(os.urandom(8), "big")))
         if self.is_opener:
             self.send(wire.proposal(self.ports))
             self._take_terms(wire.ACCEPT)
         else:
-            self.send(wire.notice(wire.HELLO, int.from_bytes(os.urandom(8), "big"), 1))
             self.wait(lambda: self.clcs(wire.PROPOSAL), "a Proposal")
 
     def name_terms(self, spoil=lambda message: message):

@@ -4,7 +4,8 @@ import struct
 from collections import namedtuple
 
 # Control messages.
-GRANT, NUDGE, SHUTDOWN = 1, 2, 3
+VERSION = 1
+GRANT, NUDGE, SHUTDOWN, LIVENESS = 1, 2, 3, 4
 HELLO, CLC, MAY_SWITCH, SWITCHED, ASK, CUT, RESENT, FINAL, RELEASE = range(16, 25)
 PROPOSAL, ACCEPT, CONFIRM, DECLINE = 1, 2, 3, 4
 CLC_AT = 48
@@ -14,6 +15,7 @@ FIRST_BELL_PORT = 1 << 30
 GRANT_BODY = struct.Struct("=IIII16s")
 GRANT_SIZE = 48
 REASON_PEER_UID = 7
+OWNER_DIED = 1 << 30
 
 # Messages on a link.
 MESSAGE_SIZE = 44
@@ -54,6 +56,10 @@ def grant(kind, key, size, gid=b"", version=LAYOUT_VERSION):
 
 def notice(kind, lease=1, first=0, position=0):
     return struct.pack(">BQBxxQ", kind, lease, first, position)
+
+
+def hello(process=1, version=VERSION):
+    return notice(HELLO, process, version)
 
 
 def _clc(kind, flags, body, lease, ports, code):

@@ -28,6 +28,7 @@ cc_library(
         "//smc/key:key_file",
         "//smc/protocol:four_tuple",
         "//smc/rendezvous",
+        "//smc/rendezvous:socket_owner",
         "//wr/verbs",
     ],
 )
@@ -87,6 +88,7 @@ cc_library(
         "//linkgroup:control_channel",
         "//smc/key:key_file",
         "//smc/protocol:four_tuple",
+        "//smc/protocol:notice",
     ],
 )
 
@@ -97,6 +99,7 @@ cc_test(
     deps = [
         ":handshake",
         ":test_wire",
+        "//smc/protocol:notice",
         "@gtest",
     ],
 )
@@ -242,6 +245,19 @@ cc_test(
         "//base:settings",
         "//base:sys",
         "//smc/key:key_file",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "control_socket_test",
+    size = "small",
+    srcs = ["control_socket_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":control_socket",
+        "//base:clock",
+        "//base:sys",
         "@gtest",
     ],
 )

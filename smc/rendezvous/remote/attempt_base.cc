@@ -10,9 +10,20 @@
 #include "smc/rendezvous/remote/mac.h"
 #include "smc/rendezvous/remote/rdma_availability.h"
 #include "smc/rendezvous/remote/remote.h"
+#include "smc/rendezvous/socket_owner.h"
 #include "wr/verbs/device.h"
 
 namespace smcsock::remote {
+namespace {
+
+// The key has proved the peer, which may then name any connection except one
+// whose other end is here.
+Reason VerifyConnection(const ConnectionEnd& end) {
+  return IsInThisNamespace(end.here(), end.there()) ? Reason::kNoAnswer
+                                                    : Reason::kNone;
+}
+
+}  // namespace
 
 bool LoadLibraries() {
   const SignalDeferral deferral;
@@ -39,7 +50,7 @@ Reason AttemptBase::Prepare() {
   if (!wr::VerbsSurviveFork()) return Reason::kKernel;
 
   reason_ = Begin();
-  if (reason_ == Reason::kNoRdmaDevice) Remember(Setback::kUnreachable);
+  if (reason_ == Reason::kNoRdmaDevice) RecordSetback(Setback::kUnreachable);
   if (reason_ != Reason::kNone) return reason_;
   reason_ = Reason::kNoAnswer;
   started_ = Now();
@@ -65,41 +76,43 @@ void AttemptBase::Unwatch(int fd) {
   sys::Call(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }
 
-Handshake AttemptBase::Greet(PrivateFd socket) const {
+Handshake AttemptBase::BeginHandshake(PrivateFd socket) const {
   return {std::move(socket), key_, role_, tuple_};
 }
 
-std::optional<Meeting> AttemptBase::Meet(
+std::optional<FoundPeer> AttemptBase::Succeed(
     std::unique_ptr<linkgroup::ControlChannel> channel) {
   const SignalDeferral deferral;
   Unwatch(channel->fd());
   const Route& route = cm_.route();
-  Meeting meeting{
+  FoundPeer found{
       .channel = std::move(channel),
-      .devices = wr::OpenVerbsDevices(route.device, route.port, route.gid)};
-  if (meeting.devices.empty()) {
+      .devices = {.list = wr::OpenVerbsDevices(route.device, route.port,
+                                               route.gid)},
+      .traits = {.verify = VerifyConnection, .mode = state::Mode::kRdma}};
+  if (found.devices.list.empty()) {
     constexpr int kDescriptorsOfDevice = 2;
     End(PrivateFd::Spare() < kDescriptorsOfDevice ? Reason::kNoDescriptors
                                                   : Reason::kNoRdmaDevice);
-    Remember(Setback::kRefused);
+    RecordSetback(Setback::kRefused);
     return std::nullopt;
   }
   End(Reason::kNone);
-  rdma_availability::NoteMeeting(peer());
-  return meeting;
+  rdma_availability::NoteSuccess(peer());
+  return found;
 }
 
 void AttemptBase::End(Reason reason) {
   SMCSOCK_LOG(kDebug, "RDMA %s for ports %u>%u ends: %s",
               role_ == Role::kOpener ? "offer" : "probe", tuple_.opener.port,
               tuple_.acceptor.port,
-              reason == Reason::kNone ? "met" : ReasonName(reason));
+              reason == Reason::kNone ? "found" : ReasonName(reason));
   reason_ = reason;
   over_ = true;
   cm_.Close();
 }
 
-void AttemptBase::Remember(Setback setback) const {
+void AttemptBase::RecordSetback(Setback setback) const {
   rdma_availability::NoteSetback(peer(), setback, reason_);
 }
 

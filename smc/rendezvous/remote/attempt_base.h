@@ -43,12 +43,12 @@ class AttemptBase : public Attempt {
   Note MakeNote(uint16_t port) const;
   bool Watch(int fd, uint32_t events);
   void Unwatch(int fd);
-  Handshake Greet(PrivateFd socket) const;
-  // Ends the attempt with a meeting, unless the device cannot be opened.
-  std::optional<Meeting> Meet(
+  Handshake BeginHandshake(PrivateFd socket) const;
+  // Ends the attempt, and gives the peer unless the device cannot be opened.
+  std::optional<FoundPeer> Succeed(
       std::unique_ptr<linkgroup::ControlChannel> channel);
   void End(Reason reason);
-  void Remember(Setback setback) const;
+  void RecordSetback(Setback setback) const;
   // Whether it was given the time to succeed, and did not.
   bool TimedOut() const;
 

@@ -55,7 +55,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   remote::Require(remote::LoadMac());
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   remote::TryHandshake("", input);
-  remote::TryHandshake("SMCK\1\1\2", input);
+  remote::TryHandshake("SMCK\1\377\2", input);
   remote::TryChannel(input);
   return 0;
 }

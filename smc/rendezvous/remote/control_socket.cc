@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <optional>
 
@@ -14,11 +15,15 @@ namespace {
 
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-// The channel's end is taken for the peer's death, so it must sit out any
-// outage that the application's own connections would: by default they give up
-// after about 15 minutes.
+// When the whole network is out, the channel must last as long as the
+// application's connections would, to carry their hand-backs afterwards. By
+// default they give up after about 15 minutes.
 constexpr int kGiveUpMilliseconds = 15 * 60 * 1000;
-constexpr int kKeepaliveSeconds = 30;
+// The probes keep a firewall from forgetting the connection, and let IsSilent
+// tell when it has.
+constexpr int kKeepaliveSeconds = 1;
+constexpr uint32_t kSilenceMilliseconds = 3000;
+constexpr uint8_t kLeastUnanswered = 2;
 
 // Accepted sockets inherit the options.
 PrivateFd BoundSocket(Endpoint local) {
@@ -85,6 +90,15 @@ Accepted AcceptFrom(int listener, const Endpoint& peer) {
   const std::optional<Endpoint> caller = Endpoint::From(address);
   if (!caller || caller->address != peer.address) return {};
   return {std::move(socket)};
+}
+
+bool IsSilent(int socket) {
+  const auto info = sys::GetOption<tcp_info>(socket, IPPROTO_TCP, TCP_INFO);
+  // Time alone would not do: the probes of a full window are minutes apart.
+  return std::max(info.tcpi_probes, info.tcpi_retransmits) >=
+             kLeastUnanswered &&
+         std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) >=
+             kSilenceMilliseconds;
 }
 
 IoResult ReadRest(int socket, MutableBytes bytes, size_t& done) {

@@ -31,6 +31,10 @@ struct Accepted {
 // Takes one caller, and hangs up unless it is at the address of `peer`.
 Accepted AcceptFrom(int listener, const Endpoint& peer);
 
+// Whether the other host has left seconds of probes or retransmissions
+// unanswered.
+bool IsSilent(int socket);
+
 // Both go on from `done`, advance it, and give kDone at the end of `bytes`.
 using IoResult = linkgroup::ControlChannel::Result;
 [[nodiscard]] IoResult ReadRest(int socket, MutableBytes bytes, size_t& done);

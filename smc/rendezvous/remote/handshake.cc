@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/sys.h"
+#include "smc/protocol/notice.h"
 #include "smc/rendezvous/remote/control_socket.h"
 #include "smc/rendezvous/remote/signed_channel.h"
 
@@ -13,9 +14,6 @@ namespace smcsock::remote {
 namespace {
 
 constexpr uint32_t kMagic = 0x534d434b;  // "SMCK"
-// The only one that this release speaks.
-constexpr uint8_t kVersion = 1;
-
 constexpr size_t kOldestVersionAt = 4;
 constexpr size_t kNewestVersionAt = 5;
 constexpr size_t kRoleAt = 6;
@@ -28,8 +26,8 @@ Handshake::Handshake(PrivateFd socket, const key::Key& key, Role role,
                      const FourTuple& tuple)
     : socket_(std::move(socket)), key_(key), role_(role), tuple_(tuple) {
   PutField<4>(hello_, 0, kMagic);
-  PutField<1>(hello_, kOldestVersionAt, kVersion);
-  PutField<1>(hello_, kNewestVersionAt, kVersion);
+  PutField<1>(hello_, kOldestVersionAt, kProtocolVersion);
+  PutField<1>(hello_, kNewestVersionAt, kProtocolVersion);
   PutField<1>(hello_, kRoleAt, role);
   if (sys::Call(SYS_getrandom, &hello_[kNonceAt], kNonceSize, GRND_NONBLOCK) ==
       kNonceSize) {
@@ -86,8 +84,8 @@ bool Handshake::Await(size_t size) {
 
 Reason Handshake::CheckHello() const {
   if (GetField<4>(input_, 0) != kMagic) return Reason::kPeerMisbehaved;
-  if (GetField<1>(input_, kOldestVersionAt) > kVersion ||
-      GetField<1>(input_, kNewestVersionAt) < kVersion) {
+  if (GetField<1>(input_, kOldestVersionAt) > kProtocolVersion ||
+      GetField<1>(input_, kNewestVersionAt) < kProtocolVersion) {
     return Reason::kPeerVersion;
   }
   return static_cast<Role>(GetField<1>(input_, kRoleAt)) == peer_role()

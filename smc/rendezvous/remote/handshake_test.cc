@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "smc/protocol/notice.h"
 #include "smc/rendezvous/remote/test_wire.h"
 
 namespace smcsock::remote {
@@ -143,14 +144,14 @@ TEST_F(HandshakeTest, RefusesAnyChangedByte) {
 
 TEST_F(HandshakeTest, NamesAnIncompatibleRelease) {
   std::string hello = acceptor_.wire.Read();
-  hello[4] = hello[5] = 2;
+  hello[4] = hello[5] = kProtocolVersion + 1;
   opener_.Hear(hello);
   EXPECT_EQ(opener_.handshake.failure(), Reason::kPeerVersion);
 }
 
 TEST_F(HandshakeTest, AnswersALaterReleaseThatStillSpeaksOurs) {
   std::string hello = acceptor_.wire.Read();
-  hello[5] = 2;
+  hello[5] = kProtocolVersion + 1;
   opener_.Hear(hello);
   EXPECT_EQ(opener_.handshake.failure(), Reason::kNone);
   EXPECT_EQ(opener_.wire.Read().size(), Handshake::kHelloSize + kTagSize);

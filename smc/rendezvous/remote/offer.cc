@@ -20,10 +20,10 @@ class RemoteOffer final : public AttemptBase {
   explicit RemoteOffer(const FourTuple& tuple)
       : AttemptBase(tuple, Role::kOpener) {}
   ~RemoteOffer() override {
-    if (TimedOut()) Remember(Setback::kNotProbed);
+    if (TimedOut()) RecordSetback(Setback::kNotProbed);
   }
 
-  std::optional<Meeting> Step() override {
+  std::optional<FoundPeer> Step() override {
     if (over()) return std::nullopt;
     if (!cm_.Serve([this](const Note& note) { return Answer(note); })) {
       End(Reason::kNoRdmaDevice);
@@ -32,10 +32,10 @@ class RemoteOffer final : public AttemptBase {
     AdmitCaller();
     for (std::optional<Handshake>& caller : callers_) {
       if (!caller) continue;
-      if (auto channel = caller->Step()) return Meet(std::move(channel));
+      if (auto channel = caller->Step()) return Succeed(std::move(channel));
       if (caller->failure() == Reason::kNone) continue;
       if (caller->failure() != Reason::kNoAnswer) reason_ = caller->failure();
-      Dismiss(caller);
+      HangUp(caller);
     }
     return std::nullopt;
   }
@@ -65,12 +65,12 @@ class RemoteOffer final : public AttemptBase {
     }
     if (!accepted.socket || !Watch(accepted.socket.get(), EPOLLIN)) return;
     std::optional<Handshake>& place = callers_[admitted_++ % callers_.size()];
-    Dismiss(place);
-    place = Greet(std::move(accepted.socket));
+    HangUp(place);
+    place = BeginHandshake(std::move(accepted.socket));
   }
 
   // Closing alone would leave it in the set while a new child holds a copy.
-  void Dismiss(std::optional<Handshake>& caller) {
+  void HangUp(std::optional<Handshake>& caller) {
     if (caller) Unwatch(caller->fd());
     caller.reset();
   }

@@ -77,7 +77,7 @@ void PeerHistory::NoteSetback(const Endpoint& peer, Setback setback,
   entry.until += entry.pause;
 }
 
-void PeerHistory::NoteMeeting(const Endpoint& peer, Nanos now) {
+void PeerHistory::NoteSuccess(const Endpoint& peer, Nanos now) {
   for (Entry& entry : entries_) {
     if (entry.Covers(peer)) entry = {};
   }

@@ -33,7 +33,7 @@ class PeerHistory {
   Reason Obstacle(const Endpoint& peer, Nanos now) const;
   void NoteSetback(const Endpoint& peer, Setback setback, Reason reason,
                    Nanos now);
-  void NoteMeeting(const Endpoint& peer, Nanos now);
+  void NoteSuccess(const Endpoint& peer, Nanos now);
 
  private:
   struct Entry {

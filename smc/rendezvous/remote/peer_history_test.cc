@@ -38,7 +38,7 @@ TEST_F(PeerHistoryTest, SilentHostIsLeftAloneForLongerEachTime) {
 }
 
 TEST_F(PeerHistoryTest, HostThatWasMetIsSoonTriedAgain) {
-  history_.NoteMeeting(kPeer, now_);
+  history_.NoteSuccess(kPeer, now_);
   for (int i = 0; i < 16; ++i) {
     Note(Setback::kUnreachable);
     EXPECT_EQ(WaitOut(), 4);
@@ -74,10 +74,10 @@ TEST_F(PeerHistoryTest, UnansweredOfferConcernsOnePort) {
   EXPECT_FALSE(Paused(kOtherPort));
 }
 
-TEST_F(PeerHistoryTest, KeepsTheReasonUntilAMeeting) {
+TEST_F(PeerHistoryTest, KeepsTheReasonUntilASuccess) {
   history_.NoteSetback(kPeer, Setback::kRefused, Reason::kKeyMismatch, now_);
   EXPECT_EQ(history_.Obstacle(kPeer, now_), Reason::kKeyMismatch);
-  history_.NoteMeeting(kOtherPort, now_);
+  history_.NoteSuccess(kOtherPort, now_);
   EXPECT_FALSE(Paused());
 }
 

@@ -23,15 +23,15 @@ class RemoteProbe final : public AttemptBase {
   // Once the call is through, silence is one process's, not the host's.
   ~RemoteProbe() override {
     if (!TimedOut()) return;
-    Remember(handshake_ ? Setback::kRefused : Setback::kUnreachable);
+    RecordSetback(handshake_ ? Setback::kRefused : Setback::kUnreachable);
   }
 
-  std::optional<Meeting> Step() override {
+  std::optional<FoundPeer> Step() override {
     if (!over() && !calling_ && !handshake_) AwaitAnswer();
     if (!over() && calling_) AwaitConnection();
     if (over() || !handshake_) return std::nullopt;
 
-    if (auto channel = handshake_->Step()) return Meet(std::move(channel));
+    if (auto channel = handshake_->Step()) return Succeed(std::move(channel));
     if (const Reason failure = handshake_->failure();
         failure != Reason::kNone) {
       Fail(failure, failure == Reason::kNoAnswer ? Setback::kNotOffered
@@ -69,12 +69,12 @@ class RemoteProbe final : public AttemptBase {
     if (sys::PollNow(calling_.get(), POLLOUT) == 0) return;
     Unwatch(calling_.get());
     if (!Watch(calling_.get(), EPOLLIN)) return End(Reason::kNoMemory);
-    handshake_ = Greet(std::move(calling_));
+    handshake_ = BeginHandshake(std::move(calling_));
   }
 
   void Fail(Reason reason, Setback setback) {
     End(reason);
-    Remember(setback);
+    RecordSetback(setback);
   }
 
   PrivateFd calling_;

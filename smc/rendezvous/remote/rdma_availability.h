@@ -1,4 +1,4 @@
-// What this process knows of its chances of meeting a peer: whether it has the
+// Whether a rendezvous between hosts can work: whether this process has the
 // key, a device and the libraries, and how earlier attempts went. Any thread
 // may call these.
 
@@ -21,7 +21,7 @@ void FreezeKey();
 
 void NoteMissingLibrary();
 void NoteSetback(const Endpoint& peer, Setback setback, Reason reason);
-void NoteMeeting(const Endpoint& peer);
+void NoteSuccess(const Endpoint& peer);
 void ResetAfterFork();
 
 }  // namespace smcsock::remote::rdma_availability

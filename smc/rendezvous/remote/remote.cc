@@ -10,6 +10,17 @@
 
 namespace smcsock::remote {
 
+constinit const Strategy kStrategy{
+    .applies = [](const ConnectionEnd&) { return true; },
+    .obstacle = [](const ConnectionEnd& end) { return Obstacle(end.there()); },
+    .offer = [](const ConnectionEnd& end) { return Offer(end.tuple); },
+    .probe = [](const ConnectionEnd& end) { return Probe(end.tuple); },
+    .reset_after_fork = ResetAfterFork,
+    .attempt_time = kAttemptTime,
+    .probe_is_immediate = false,
+    .same_namespace = false,
+    .exclusive = false};
+
 Reason Obstacle(const Endpoint& peer) {
   key::Key key{};
   const Reason reason = rdma_availability::CheckHost(key);

@@ -11,11 +11,14 @@
 
 namespace smcsock::remote {
 
+extern const Strategy kStrategy;
+
 // How long the caller lets an attempt run.
 inline constexpr Nanos kAttemptTime = 5 * kSecond;
 
-// Why meeting this peer cannot work, or kNone: no usable key, no device, or it
-// failed lately. For application threads, so it is quick and loads no library.
+// Why a rendezvous with this peer cannot work, or kNone: no usable key, no
+// device, or it failed lately. For application threads, so it is quick and
+// loads no library.
 Reason Obstacle(const Endpoint& peer);
 
 // For the progress thread.

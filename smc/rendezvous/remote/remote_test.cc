@@ -42,12 +42,12 @@ struct Side {
   }
   void Step() {
     if (!attempt->over() && sys::PollNow(attempt->fd(), POLLIN) != 0) {
-      meeting = attempt->Step();
+      found = attempt->Step();
     }
   }
 
   std::unique_ptr<Attempt> attempt;
-  std::optional<Meeting> meeting;
+  std::optional<FoundPeer> found;
 };
 
 [[nodiscard]] bool Eventually(absl::FunctionRef<bool()> done) {
@@ -76,7 +76,7 @@ class RemoteTest : public ::testing::Test {
   }
   void TearDown() override { unlink(key_path_.c_str()); }
 
-  void ExpectMeeting(Side& offer) {
+  void ExpectRendezvous(Side& offer) {
     Side probe(Probe(tuple_));
     ASSERT_TRUE(offer.attempt && probe.attempt);
     ASSERT_TRUE(Eventually([&] {
@@ -84,20 +84,20 @@ class RemoteTest : public ::testing::Test {
       probe.Step();
       return offer.attempt->over() && probe.attempt->over();
     })) << ReasonName(probe.attempt->reason());
-    ASSERT_TRUE(offer.meeting && probe.meeting);
+    ASSERT_TRUE(offer.found && probe.found);
     for (const Side* side : {&offer, &probe}) {
-      const wr::Gid gid = side->meeting->devices.at(0)->info().address.gid;
+      const wr::Gid gid = side->found->devices.list.at(0)->info().address.gid;
       EXPECT_EQ(gid, tuple_.opener.address);
     }
-    ASSERT_EQ(probe.meeting->channel->Send(AsBytes("hi"), -1), Result::kDone);
+    ASSERT_EQ(probe.found->channel->Send(AsBytes("hi"), -1), Result::kDone);
     linkgroup::ControlMessage message;
     EXPECT_TRUE(Eventually([&] {
-      return offer.meeting->channel->Receive(message) == Result::kDone;
+      return offer.found->channel->Receive(message) == Result::kDone;
     }));
   }
-  void ExpectMeeting() {
+  void ExpectRendezvous() {
     Side offer(Offer(tuple_));
-    ExpectMeeting(offer);
+    ExpectRendezvous(offer);
   }
 
   void ExpectNoOffer(Side& offer, const FourTuple& tuple) {
@@ -156,11 +156,11 @@ class RemoteTest : public ::testing::Test {
 
 TEST_F(RemoteTest, MeetsWithoutTakingOrLeakingDescriptors) {
   const std::vector<int> low = LowDescriptors();
-  ExpectMeeting();
+  ExpectRendezvous();
   const int spare = PrivateFd::Spare();
   {
     Side offer(Offer(tuple_));
-    ExpectMeeting(offer);
+    ExpectRendezvous(offer);
     EXPECT_EQ(LowDescriptors(), low);
   }
   EXPECT_EQ(PrivateFd::Spare(), spare);
@@ -169,7 +169,7 @@ TEST_F(RemoteTest, MeetsWithoutTakingOrLeakingDescriptors) {
 TEST_F(RemoteTest, EarlyProbeCanBeRepeated) {
   Side nobody({});
   ExpectNoOffer(nobody, tuple_);
-  ExpectMeeting();
+  ExpectRendezvous();
 }
 
 TEST_F(RemoteTest, OfferIsForOneConnection) {
@@ -178,7 +178,7 @@ TEST_F(RemoteTest, OfferIsForOneConnection) {
   ++other.acceptor.port;
   ExpectNoOffer(offer, other);
   EXPECT_EQ(Offer(other).reason, Reason::kNegotiating);
-  ExpectMeeting(offer);
+  ExpectRendezvous(offer);
 }
 
 TEST_F(RemoteTest, OfferOutlastsSilentCallers) {
@@ -188,7 +188,7 @@ TEST_F(RemoteTest, OfferOutlastsSilentCallers) {
   std::vector<PrivateFd> callers(20);
   for (PrivateFd& caller : callers) caller = Call(offer, port);
   EXPECT_EQ(spare - PrivateFd::Spare(), callers.size() + 4);
-  ExpectMeeting(offer);
+  ExpectRendezvous(offer);
 }
 
 TEST_F(RemoteTest, OfferRefusesReplayAndOutlastsIt) {
@@ -210,23 +210,23 @@ TEST_F(RemoteTest, OfferRefusesReplayAndOutlastsIt) {
     offer.Step();
     return offer.attempt->reason() == Reason::kKeyMismatch;
   }));
-  ExpectMeeting(offer);
+  ExpectRendezvous(offer);
 }
 
 TEST_F(RemoteTest, MeetsInForkChild) {
-  ExpectMeeting();
-  ExpectInChild([&] { ExpectMeeting(); });
-  ExpectMeeting();
+  ExpectRendezvous();
+  ExpectInChild([&] { ExpectRendezvous(); });
+  ExpectRendezvous();
 }
 
 TEST_F(RemoteTest, MeetsAfterSetuidWithRootsKey) {
   if (geteuid() != 0) GTEST_SKIP() << "setuid needs root";
   ExpectInChild([&] {
-    ExpectMeeting();
+    ExpectRendezvous();
     PrepareForConfinement();
     ASSERT_EQ(setuid(12345), 0);
     sys::SleepFor(kSecond);  // The key file is due for another look.
-    ExpectMeeting();
+    ExpectRendezvous();
   });
 }
 

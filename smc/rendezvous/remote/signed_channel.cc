@@ -60,6 +60,8 @@ bool SignedChannel::Delivered() const {
   return queued == 0 || sys::PollNow(fd(), POLLRDHUP) != 0;
 }
 
+bool SignedChannel::Silent() const { return IsSilent(fd()); }
+
 // A bad frame stays in the buffer, so every later call refuses it again.
 SignedChannel::Result SignedChannel::Receive(
     linkgroup::ControlMessage& message) {

@@ -29,6 +29,8 @@ class SignedChannel final : public linkgroup::ControlChannel {
   Result Flush() override;
   bool Delivered() const override;
   Result Receive(linkgroup::ControlMessage& message) override;
+  bool CanFallSilent() const override { return true; }
+  bool Silent() const override;
 
  private:
   // Offsets in a Direction's buffer, which has the number before the frame.

@@ -1,0 +1,52 @@
+#include "smc/progress/candidate.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/settings.h"
+#include "smc/rendezvous/protection.h"
+#include "smc/tcp/tcp.h"
+
+namespace smcsock {
+
+Reason Candidate::CheckPath(bool same_namespace) const {
+  SocketPath path;
+  {
+    const Socket::Locked locked(*socket.socket);
+    if (!socket.valid()) return Reason::kShutdown;
+    path = SocketPath::Of(socket.socket->fd(), end.tuple, end.is_opener,
+                          same_namespace);
+  }
+  return CheckProtection(path);
+}
+
+void Candidate::ReportFailure(Reason reason) const {
+  const Socket::Locked locked(*socket.socket);
+  if (socket.valid()) socket.socket->AttemptFailed(reason);
+}
+
+Candidate::Examined Candidate::Examine(const PeerTraits& peer) const {
+  if (const Reason reason = peer.verify(end); reason != Reason::kNone) {
+    return {reason};
+  }
+  // Two connections to one peer can take different paths.
+  if (const Reason reason = CheckPath(peer.same_namespace);
+      reason != Reason::kNone) {
+    return {reason};
+  }
+  Socket& target = *socket.socket;
+  const Socket::Locked locked(target);
+  if (!socket.valid()) return {Reason::kShutdown};
+  if (const Reason reason = target.Obstacle(); reason != Reason::kNone) {
+    return {reason};
+  }
+  // All of a ring must fit into TCP at a hand-back.
+  const size_t capacity =
+      std::bit_floor(std::max(tcp::ResendCapacity(target.fd()), kMinRingSize));
+  const size_t largest = std::min(Trigger::kBulkRingSize, capacity);
+  return {
+      .sizes = {.wanted = std::min(target.trigger().WantedRingSize(), capacity),
+                .largest = settings().ring_size != 0 ? 0 : largest}};
+}
+
+}  // namespace smcsock

@@ -1,0 +1,78 @@
+#include "smc/progress/lease_scheduler.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+namespace smcsock {
+namespace {
+
+constexpr Nanos kTick = 50 * kMillisecond;
+// A lease with no traffic for this long gives way when ring memory is short.
+constexpr Nanos kIdle = 250 * kMillisecond;
+constexpr int kRequestsPerTurn = 64;
+
+}  // namespace
+
+void LeaseScheduler::Schedule(LeaseId id, bool at_once, Nanos now) {
+  const auto advance = [](LeaseHandle& lease) {
+    lease.OnScheduled();
+    return !lease.finished();
+  };
+  if (!at_once || peers_.WithLease(id, advance)) StartTicks(id, now);
+}
+
+void LeaseScheduler::StartTicks(LeaseId id, Nanos now) {
+  if (ticking_.empty()) next_tick_ = now + kTick;
+  ticking_.insert(id);
+}
+
+void LeaseScheduler::TickIfDue(Nanos now) {
+  if (now < next_tick()) return;
+  next_tick_ = now + kTick;
+  std::erase_if(ticking_, [&](LeaseId id) {
+    return !peers_.WithLease(
+        id, [now](LeaseHandle& lease) { return lease.Tick(now); });
+  });
+}
+
+void LeaseScheduler::OnTcpEvent(LeaseId id, Nanos now) {
+  if (peers_.WithLease(id,
+                       [](LeaseHandle& lease) { return lease.OnTcpEvent(); })) {
+    StartTicks(id, now);
+  }
+}
+
+// Anyone can send a request, so a whole batch costs one pass over the leases.
+void LeaseScheduler::ServeRequests(ownership::RequestBox& requests, Nanos now) {
+  std::map<uint64_t, Reason> reasons;  // By inode.
+  for (int i = 0; i < kRequestsPerTurn; ++i) {
+    const std::optional<ownership::RequestBox::Request> request =
+        requests.Take();
+    if (!request) break;
+    const bool known = static_cast<size_t>(request->reason) < kReasonCount;
+    reasons[request->inode] = known ? request->reason : Reason::kShared;
+  }
+  for (const auto& [id, place] : peers_.leases().places()) {
+    const bool needs_ticks = peers_.WithLease(id, [&](LeaseHandle& lease) {
+      const auto asked = reasons.find(lease.inode());
+      return asked != reasons.end() && lease.OnOwnershipRequest(asked->second);
+    });
+    if (needs_ticks) StartTicks(id, now);
+  }
+}
+
+void LeaseScheduler::HandBackIdleLeases(Nanos now) {
+  if (now < next_eviction_) return;
+  next_eviction_ = now + kTick;
+  const auto& places = peers_.leases().places();
+  size_t wanted = std::max<size_t>(places.size() / 4, 2);
+  for (auto it = places.begin(); it != places.end() && wanted > 0; ++it) {
+    if (ticking_.contains(it->first)) continue;
+    wanted -= peers_.WithLease(it->first, [now](LeaseHandle& lease) {
+      return lease.EndIfIdle(now - kIdle);
+    });
+  }
+}
+
+}  // namespace smcsock

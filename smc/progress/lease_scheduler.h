@@ -1,0 +1,44 @@
+// Gives leases their turns on the progress thread: when they ask, on a tick
+// while they are busy, and when their socket or their rings are wanted
+// elsewhere.
+
+#ifndef SMCSOCK_SMC_PROGRESS_LEASE_SCHEDULER_H_
+#define SMCSOCK_SMC_PROGRESS_LEASE_SCHEDULER_H_
+
+#include <set>
+
+#include "base/clock.h"
+#include "smc/mailbox/mailbox.h"
+#include "smc/progress/peer_table.h"
+#include "smc/tcp/ownership.h"
+
+namespace smcsock {
+
+class LeaseScheduler {
+ public:
+  explicit LeaseScheduler(PeerTable& peers) : peers_(peers) {}
+
+  // For mailbox::Schedule.
+  void Schedule(LeaseId id, bool at_once, Nanos now);
+  void OnTcpEvent(LeaseId id, Nanos now);
+  // Serves other processes that want a socket back on TCP.
+  void ServeRequests(ownership::RequestBox& requests, Nanos now);
+  // Ends some idle leases, so that busy connections can have their rings.
+  void HandBackIdleLeases(Nanos now);
+
+  void TickIfDue(Nanos now);
+  bool ticking() const { return !ticking_.empty(); }
+  Nanos next_tick() const { return ticking() ? next_tick_ : kNever; }
+
+ private:
+  void StartTicks(LeaseId id, Nanos now);
+
+  PeerTable& peers_;
+  std::set<LeaseId> ticking_;
+  Nanos next_tick_ = 0;
+  Nanos next_eviction_ = 0;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_PROGRESS_LEASE_SCHEDULER_H_

@@ -1,0 +1,71 @@
+#include "smc/progress/ring_budget.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <string>
+
+#include "base/settings.h"
+
+namespace smcsock {
+namespace {
+
+constexpr size_t kMebibyte = 1 << 20;
+
+class RingBudgetTest : public testing::Test {
+ protected:
+  void TearDown() override { std::filesystem::remove_all(root_); }
+
+  void Write(const std::string& name, const std::string& text) {
+    const std::filesystem::path path = root_ + name;
+    std::filesystem::create_directories(path.parent_path());
+    std::ofstream(path) << text << '\n';
+  }
+  // Each call is late enough to read the files again.
+  size_t Limit() {
+    static Nanos now = 0;
+    return CurrentRingBudget(now += 3600 * kSecond, root_).limit;
+  }
+
+  const std::string root_ = testing::TempDir() + "/root";
+};
+
+TEST_F(RingBudgetTest, IsAnEighthOfTheTightestCgroupAboveUs) {
+  Write("/proc/self/cgroup", "0::/slice/pod/app");
+  Write("/sys/fs/cgroup/slice/memory.max", std::to_string(800 * kMebibyte));
+  Write("/sys/fs/cgroup/slice/pod/memory.max", std::to_string(80 * kMebibyte));
+  Write("/sys/fs/cgroup/slice/pod/app/memory.max", "max");
+  EXPECT_EQ(Limit(), 10 * kMebibyte);
+}
+
+TEST_F(RingBudgetTest, FindsVersionOnesLimitAtTheTopOfAContainersMount) {
+  Write("/proc/self/cgroup", "5:pids:/\n4:memory:/docker/1234\n0::/");
+  Write("/sys/fs/cgroup/memory/memory.limit_in_bytes",
+        std::to_string(64 * kMebibyte));
+  EXPECT_EQ(Limit(), 8 * kMebibyte);
+  std::filesystem::remove_all(root_);
+  EXPECT_EQ(Limit(), 8 * kMebibyte) << "as after chroot";
+}
+
+TEST_F(RingBudgetTest, IsNeverAboveTheDefault) {
+  Write("/proc/self/cgroup", "0::/");
+  Write("/sys/fs/cgroup/memory.max", std::to_string(16 * kMebibyte));
+  EXPECT_EQ(Limit(), 2 * kMebibyte);
+  Write("/sys/fs/cgroup/memory.max", "max");
+  EXPECT_EQ(Limit(), Settings().ring_budget);
+}
+
+TEST_F(RingBudgetTest, SettingOverridesTheCgroup) {
+  Write("/proc/self/cgroup", "0::/");
+  Write("/sys/fs/cgroup/memory.max", std::to_string(16 * kMebibyte));
+  const std::array<const char*, 2> environment{"SMCSOCK_RING_BUDGET=256MiB",
+                                               nullptr};
+  ParseSettings(environment.data(), MutableSettingsForTest());
+  EXPECT_EQ(Limit(), 256 * kMebibyte);
+  MutableSettingsForTest() = {};
+}
+
+}  // namespace
+}  // namespace smcsock

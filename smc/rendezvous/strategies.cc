@@ -1,0 +1,33 @@
+#include "smc/rendezvous/strategies.h"
+
+#include <array>
+
+#include "smc/rendezvous/local.h"
+#include "smc/rendezvous/remote/remote.h"
+
+namespace smcsock {
+namespace {
+
+constexpr std::array kStrategies{&local::kStrategy, &remote::kStrategy};
+
+}  // namespace
+
+std::span<const Strategy* const> AllStrategies() { return kStrategies; }
+
+void ResetStrategiesAfterFork() {
+  for (const Strategy* strategy : kStrategies) strategy->reset_after_fork();
+}
+
+StrategyCursor::StrategyCursor(std::span<const Strategy* const> list,
+                               const ConnectionEnd& end)
+    : rest_(list) {
+  while (!rest_.empty() && !rest_.front()->applies(end)) {
+    rest_ = rest_.subspan(1);
+  }
+}
+
+void StrategyCursor::Advance(const ConnectionEnd& end) {
+  *this = {rest_.subspan(rest_.front()->exclusive ? rest_.size() : 1), end};
+}
+
+}  // namespace smcsock
