@@ -293,3 +293,9 @@ cc_library(
     name = "reserve",
     hdrs = ["reserve.h"],
 )
+
+cc_library(
+    name = "timing",
+    hdrs = ["timing.h"],
+    deps = [":clock"],
+)

@@ -21,6 +21,11 @@ inline timespec ToTimespec(Nanos time) {
   return {.tv_sec = time / kSecond, .tv_nsec = time % kSecond};
 }
 
+// Whether the kernel would take it as a timeout.
+inline bool IsValid(const timespec& time) {
+  return time.tv_sec >= 0 && time.tv_nsec >= 0 && time.tv_nsec < kSecond;
+}
+
 // Saturates at kNever.
 inline Nanos FromTimespec(const timespec& time) {
   if (time.tv_sec >= kNever / kSecond / 2) return kNever;

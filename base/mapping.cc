@@ -30,6 +30,22 @@ Mapping Mapping::Anonymous(size_t size) {
   return Map(MAP_PRIVATE | MAP_ANONYMOUS, -1, size, 0);
 }
 
+Mapping Mapping::SharedAnonymous(size_t size) {
+  return Map(MAP_SHARED | MAP_ANONYMOUS, -1, size, 0);
+}
+
+Mapping Mapping::Inheritable(void* pages, size_t size) {
+  // With an old size of 0, mremap leaves the old view in place.
+  Mapping mapping = Anonymous(size);
+  if (!mapping ||
+      sys::Call(SYS_mremap, pages, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                mapping.data()) < 0 ||
+      sys::Call(SYS_madvise, mapping.data(), size, MADV_DOFORK) < 0) {
+    return {};
+  }
+  return mapping;
+}
+
 Mapping Mapping::Shared(int fd, size_t size, size_t offset) {
   return Map(MAP_SHARED, fd, size, offset);
 }

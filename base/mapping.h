@@ -1,4 +1,4 @@
-// Memory mappings. None is inherited by a fork child.
+// Memory mappings. A fork child inherits only those that say so.
 
 #ifndef SMCSOCK_BASE_MAPPING_H_
 #define SMCSOCK_BASE_MAPPING_H_
@@ -24,6 +24,10 @@ class Mapping {
 
   // Each is invalid on failure.
   [[nodiscard]] static Mapping Anonymous(size_t size);
+  // Like Anonymous, but it can be the subject of Inheritable.
+  [[nodiscard]] static Mapping SharedAnonymous(size_t size);
+  // A second view of shared pages, which fork children do inherit.
+  [[nodiscard]] static Mapping Inheritable(void* pages, size_t size);
   [[nodiscard]] static Mapping Shared(int fd, size_t size, size_t offset = 0);
   // Maps a memfd from a peer, provided that touching it can never fault: it is
   // ordinary shared memory, at least this large, and sealed against shrinking.

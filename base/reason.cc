@@ -54,7 +54,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kSandbox, "sandbox", "the process changed its user, namespace or sandbox"},
     {kStalled, "stalled", "the reader stopped reading"},
     {kResizing, "resizing", "changing to a larger ring"},
-    {kIdle, "idle", "idle, and its ring was needed elsewhere"},
+    {kIdle, "idle", "idle, so it gave its rings back"},
     {kShutdown, "shutdown", "the connection is shut down or closing"},
     {kForeignIo, "foreign_io", "something uses the socket without libc"},
     {kRequested, "requested", "the program asked for TCP"},
@@ -65,6 +65,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kOtherRoute, "other_route",
      "its route avoids the interface that has its address"},
     {kPrivileged, "privileged", "a set-ID program does not use RDMA"},
+    {kRingFull, "ring_full", "the ring was full, and TCP took the write"},
 });
 static_assert(kRows.size() == kReasonCount);
 

@@ -56,9 +56,10 @@ enum class Reason : uint8_t {
   kTunnel,
   kOtherRoute,
   kPrivileged,
+  kRingFull,
 };
 inline constexpr size_t kReasonCount =
-    static_cast<size_t>(Reason::kPrivileged) + 1;
+    static_cast<size_t>(Reason::kRingFull) + 1;
 
 // A stable identifier, such as "no_answer".
 const char* ReasonName(Reason reason);

@@ -30,7 +30,7 @@ SMCSOCK_WRAP_PAUSED(setgroups, ChangeCredentials, (size_t n, const gid_t* ids),
                     n, ids)
 SMCSOCK_WRAP_PAUSED(initgroups, ChangeCredentials, (const char* user, gid_t id),
                     user, id)
-SMCSOCK_WRAP_PAUSED(capset, ChangeCredentials, (void* header, void* data),
+SMCSOCK_WRAP_PAUSED(capset, ChangeThreadCredentials, (void* header, void* data),
                     header, data)
 SMCSOCK_WRAP_PAUSED(chroot, ChangeCredentials, (const char* path), path)
 SMCSOCK_WRAP_PAUSED(unshare, ChangeNamespace, (int flags), flags)

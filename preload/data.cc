@@ -160,7 +160,7 @@ SMCSOCK_WRAP(ssize_t, splice,
              (int from, off_t* from_offset, int to, off_t* to_offset,
               size_t size, unsigned flags)) {
   return ToErrno<ssize_t>(syscalls::Splice(
-      from, from_offset, to,
+      from, from_offset, to, to_offset, size, flags,
       SMCSOCK_REAL(splice, from, from_offset, to, to_offset, size, flags)));
 }
 

@@ -18,6 +18,10 @@ void Pin(int fd, Reason reason) {
   if (syscalls::Find(fd) != nullptr) descriptors::Pin(fd, reason);
 }
 
+void PinForWriting(int fd, Reason reason) {
+  if (syscalls::Find(fd) != nullptr) descriptors::PinForWriting(fd, reason);
+}
+
 template <typename Real>
 auto CloseStream(FILE* stream, Real real) {
   int fd = -1;
@@ -52,13 +56,13 @@ SMCSOCK_WRAP(FILE*, freopen,
 SMCSOCK_ALIAS(freopen64, freopen);
 
 SMCSOCK_WRAP(int, vdprintf, (int fd, const char* format, va_list list)) {
-  Pin(fd, Reason::kStdio);
+  PinForWriting(fd, Reason::kStdio);
   return SMCSOCK_NEXT(vdprintf)(fd, format, list);
 }
 
 SMCSOCK_WRAP(int, __vdprintf_chk,
              (int fd, int flag, const char* format, va_list list)) {
-  Pin(fd, Reason::kStdio);
+  PinForWriting(fd, Reason::kStdio);
   return SMCSOCK_NEXT(__vdprintf_chk)(fd, flag, format, list);
 }
 
@@ -80,7 +84,7 @@ SMCSOCK_WRAP(int, __dprintf_chk, (int fd, int flag, const char* format, ...)) {
 
 SMCSOCK_WRAP(void, backtrace_symbols_fd,
              (void* const* frames, int count, int fd)) {
-  Pin(fd, Reason::kStdio);
+  PinForWriting(fd, Reason::kStdio);
   SMCSOCK_NEXT(backtrace_symbols_fd)(frames, count, fd);
 }
 
@@ -91,7 +95,7 @@ SMCSOCK_WRAP(int, aio_read, (aiocb * request)) {
 SMCSOCK_ALIAS(aio_read64, aio_read);
 
 SMCSOCK_WRAP(int, aio_write, (aiocb * request)) {
-  Pin(request->aio_fildes, Reason::kRareCall);
+  PinForWriting(request->aio_fildes, Reason::kRareCall);
   return SMCSOCK_NEXT(aio_write)(request);
 }
 SMCSOCK_ALIAS(aio_write64, aio_write);

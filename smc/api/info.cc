@@ -8,8 +8,10 @@
 #include "base/sys.h"
 #include "base/version.h"
 #include "smc/api/handles.h"
+#include "smc/lease/lease.h"
 #include "smc/progress/upgrade_request.h"
-#include "smc/socket/lease.h"
+#include "smc/socket/lease_slot.h"
+#include "smc/socket/sharing.h"
 #include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
@@ -55,14 +57,14 @@ bool IsUpgraded(Socket& socket) {
   // Reading reaches the ring only after what TCP still holds, and our caller
   // cannot read that while it waits.
   return lease->rx_path() == Path::kRing ||
-         (lease->rx_path() == Path::kCounted && tcp::Unread(socket.fd()) > 0);
+         (lease->rx_path() == Path::kMerged && tcp::Unread(socket.fd()) > 0);
 }
 
 int WaitUpgrade(Socket& socket, Timeout timeout) {
-  socket.Claim();
+  Claim(socket);
   for (Nanos pause = 50 * kMicrosecond;;
        pause = std::min(2 * pause, 10 * kMillisecond)) {
-    socket.Advance();
+    Advance(socket);
     if (IsUpgraded(socket)) return 0;
     // One that is still connecting is not writable.
     if (socket.pinned() ||

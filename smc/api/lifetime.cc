@@ -10,6 +10,7 @@
 #include "base/sys.h"
 #include "smc/api/handles.h"
 #include "smc/process/descriptors.h"
+#include "smc/socket/hand_back.h"
 #include "smc/syscalls/sockets.h"
 #include "smc/tcp/tcp.h"
 
@@ -162,7 +163,7 @@ int smcsock_release(smcsock_socket* socket) {
   for (smcsock_poller* poller : entry->pollers) {
     smcsock_poller_watch(poller, socket, 0, 0);
   }
-  entry->socket().Pin(Reason::kRequested, /*everywhere=*/false);
+  Pin(entry->socket(), Reason::kRequested, /*everywhere=*/false);
   const int fd = RemoveEntry(*entry);
   return descriptors::Close(fd, [fd] { return fd; });
 }

@@ -12,7 +12,7 @@
 #include "base/sys.h"
 #include "smc/io/quick.h"
 #include "smc/io/transfer.h"
-#include "smc/socket/lease.h"
+#include "smc/lease/lease.h"
 #include "smc/wait/poll.h"
 
 namespace smcsock::api {
@@ -78,7 +78,7 @@ int64_t Sender::SendAll(Buffers buffers, Timeout& timeout) {
     if (result >= 0) continue;
     if (total == 0) return result;
     if (result != -EAGAIN && result != -EINTR && result != -EPIPE) {
-      socket_.KeepError(static_cast<int>(-result));  // For the next call.
+      socket_.tcp().KeepError(static_cast<int>(-result));  // For the next call.
     }
     break;
   }

@@ -6,6 +6,9 @@
 
 #include "base/sys.h"
 #include "smc/io/void_on_close.h"
+#include "smc/progress/upgrade_request.h"
+#include "smc/socket/lease_slot.h"
+#include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -13,9 +16,9 @@ namespace smcsock {
 int64_t Call::AfterClose(KernelCall kernel) const {
   if (bound()) return Fail(EBADF);
   // The call counts as made after the close, on whatever has the number now.
-  std::optional<Socket::Hold> hold;
+  std::optional<Hold> hold;
   if (auto* successor = FdTable::Get<Socket>(fd)) {
-    hold.emplace(*successor, Reason::kRareCall);
+    hold.emplace(*successor, Reason::kRareCall, Socket::Need::kEndNow);
   }
   return kernel();
 }
@@ -24,20 +27,36 @@ int64_t Call::HandBackFor(KernelCall kernel, Socket::Need need,
                           Reason reason) const {
   // A close waits for the same hand-back, and may see its end first.
   const bool may_wait = socket.leased() || socket.shared();
-  const Socket::Hold hold(socket, reason, need);
+  Hold hold(socket, reason, need);
+  const OnJump on_jump([&hold] { hold.Release(); });
   return may_wait && Closed() ? -EBADF : kernel();
+}
+
+void Call::AfterTcp(int64_t count, bool wrote) const {
+  if (count > 0) {
+    state::Connection& record = socket.record();
+    state::Bump((wrote ? record.sent : record.received).traffic.tcp_bytes,
+                count);
+    if (wrote) socket.trigger().CountWrite(count);
+  }
+  if (socket.leased()) {
+    // Our call may have been what kept a direction from switching.
+    Advance(socket, /*check_tcp=*/count <= 0 && count != -EAGAIN);
+  } else if (count > 0 && socket.trigger().Count(count)) {
+    RequestUpgrade(socket);
+  }
 }
 
 int Call::TakeErrorLocking() const {
   const SignalDeferral deferral;
   const Lock lock(socket.tx().mutex);
-  return Closed() ? 0 : socket.TakeError();
+  return Closed() ? 0 : socket.tcp().TakeError();
 }
 
 void Call::KeepError(int error) const {
   const SignalDeferral deferral;
   const Lock lock(socket.tx().mutex);
-  if (!Closed()) socket.KeepError(error);
+  if (!Closed()) socket.tcp().KeepError(error);
 }
 
 int64_t Call::Transfer(int64_t number, Buffers& buffers, size_t limit,

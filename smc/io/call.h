@@ -15,20 +15,14 @@
 #include "base/clock.h"
 #include "base/signal_deferral.h"
 #include "smc/io/buffers.h"
-#include "smc/progress/upgrade_request.h"
-#include "smc/socket/lease.h"
+#include "smc/lease/lease.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/sharing.h"
 #include "smc/socket/socket.h"
 #include "smc/state/publisher.h"
 #include "smc/wait/await.h"
 
 namespace smcsock {
-
-inline void CountRingBytes(const Lease& lease, state::Direction& direction,
-                           size_t size) {
-  state::Bump(lease.mode() == state::Mode::kShm ? direction.traffic.shm_bytes
-                                                : direction.traffic.rdma_bytes,
-              size);
-}
 
 // Makes the application's original call. Returns a count or -errno.
 using KernelCall = absl::FunctionRef<int64_t()>;
@@ -58,13 +52,15 @@ struct Call {
                       Socket::Need need = Socket::Need::kEndNow,
                       Reason reason = Reason::kRareCall) const;
   // After a data call through the kernel, whose result is `count`.
-  void AfterTcp(int64_t count, bool wrote) const {
-    if (socket.AfterTcp(count, wrote)) RequestUpgrade(socket);
+  void AfterTcp(int64_t count, bool wrote) const;
+  // See sharing.h. False if it waited, and is Closed() by now.
+  [[nodiscard]] bool Claim() const {
+    return !smcsock::Claim(socket) || !Closed();
   }
-  // Like the socket's own. False if it waited, and is Closed() by now.
-  [[nodiscard]] bool Claim() const { return !socket.Claim() || !Closed(); }
   // Like the socket's own, unless it is Closed().
-  int TakeError() const { return socket.has_error() ? TakeErrorLocking() : 0; }
+  int TakeError() const {
+    return socket.tcp().has_error() ? TakeErrorLocking() : 0;
+  }
   void KeepError(int error) const;
 
   bool MayBlock() const {
@@ -88,6 +84,9 @@ struct Call {
   std::optional<int64_t> Wait(Socket::Side& side, Lease& lease, uint32_t epoch,
                               Predicate ready) {
     const Nanos timeout = side.timeout;
+    // A peer can end every wait at once.
+    if (retries > kMostRetries && deadline != 0 && TimeLeft(deadline) <= 0)
+      return Fail(EAGAIN);
     if (deadline == 0) deadline = DeadlineAfter(timeout);
     waited = true;
     const Waited outcome = Await(lease, epoch, deadline, ready);
@@ -119,6 +118,9 @@ struct Call {
   int flags;
   size_t total = 0;
   Nanos deadline = 0;  // Set by the first wait.
+  // Looks at a lease, in a row, that have moved no byte.
+  static constexpr int kMostRetries = 8;
+  int retries = 0;
   bool waited = false;
   bool signalled = false;
 

@@ -10,9 +10,11 @@
 #include <cstddef>
 #include <cstring>
 
+#include "base/mutex.h"
 #include "base/signal_deferral.h"
-#include "smc/io/call.h"
-#include "smc/socket/lease.h"
+#include "smc/lease/lease.h"
+#include "smc/socket/fd_table.h"
+#include "smc/socket/hand_back.h"
 #include "smc/socket/socket.h"
 
 namespace smcsock {
@@ -41,20 +43,17 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
   {
     const Lock lock(socket.tx().mutex);
     Lease* lease = SteadyLease(socket, fd);
-    if (lease == nullptr || lease->Room() < size || lease->ReaderHasCut()) {
-      return false;
-    }
-    const MutableBytes space = lease->TxSpan(lease->produced(), size);
-    if (space.size() < size) return false;
+    if (lease == nullptr || socket.write_turn().taken()) return false;
+    Transport& transport = lease->transport();
+    const MutableBytes space = transport.Reserve(size);
+    if (space.size() < size || transport.ReaderMayHaveLeft()) return false;
     std::memcpy(space.data(), data, size);
     if (!lease->Commit(size)) return false;
-    CountRingBytes(*lease, socket.record().sent, size);
-    lease->MarkActive();
-    if (!lease->ReaderHasCut()) [[likely]] {
+    if (!transport.ReaderMayHaveLeft()) [[likely]] {
       return true;
     }
   }
-  socket.Advance();
+  ResendLastWrite(socket);
   return true;
 }
 
@@ -67,14 +66,12 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
   const Lock lock(socket.rx().mutex);
   Lease* lease = SteadyLease(socket, fd);
   if (lease == nullptr) return 0;
-  size = std::min(size, lease->Fetch(size));
-  const Bytes bytes = lease->RxSpan(lease->consumed(), size);
+  Transport& transport = lease->transport();
+  size = std::min(size, transport.Fetch(size));
+  const Bytes bytes = transport.rx().Span(transport.consumed(), size);
   if (size - 1 >= kQuickSize || bytes.size() < size) return 0;
   std::memcpy(data, bytes.data(), size);
-  if (!lease->Consume(size)) return 0;
-  CountRingBytes(*lease, socket.record().received, size);
-  lease->MarkActive();
-  return size;
+  return lease->Consume(size) ? size : 0;
 }
 
 }  // namespace smcsock

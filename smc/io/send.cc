@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -7,106 +6,21 @@
 #include <cerrno>
 #include <optional>
 
+#include "base/glibc.h"
 #include "base/mapping.h"
 #include "base/sys.h"
 #include "smc/io/call.h"
+#include "smc/io/ring_write.h"
 #include "smc/io/transfer.h"
 
 namespace smcsock {
 namespace {
-
-using Path = Lease::Path;
 
 // None of these asks for anything that a ring does not give.
 constexpr int kRingFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE | MSG_EOR |
                            MSG_DONTROUTE | MSG_CONFIRM | MSG_WAITALL;
 // A longer write goes to TCP in pieces, between which it may switch to a ring.
 constexpr size_t kTcpPiece = 256 << 10;
-// The reader can start on one piece while we copy the next.
-constexpr size_t kRingPiece = 64 << 10;
-
-// Copies what fits. Returns 0, or -errno from reading a file.
-template <typename Source>
-int64_t Fill(Call& call, Lease& lease, Source& source) {
-  while (source.remaining() > 0) {
-    if (lease.Room() < source.remaining()) lease.link().Poll();
-    const size_t size =
-        std::min({lease.Room(), source.remaining(), kRingPiece});
-    if (size == 0) break;
-    const Source before = source;
-    const MutableBytes first = lease.TxSpan(lease.produced(), size);
-    int64_t copied = source.CopyOut(first);
-    if (copied <= 0) return copied;
-    if (first.size() < size && source.remaining() > 0) {
-      copied += std::max<int64_t>(
-          source.CopyOut(lease.TxSpan(0, size - first.size())), 0);
-    }
-    if (!lease.Commit(copied)) [[unlikely]] {
-      source = before;
-      break;
-    }
-    call.total += copied;
-    CountRingBytes(lease, call.socket.record().sent, copied);
-    lease.MarkActive();
-  }
-  return 0;
-}
-
-// Returns the call's result, or null to start over.
-template <typename Source>
-std::optional<int64_t> SendOnLease(Call& call, Source& source) {
-  const SignalDeferral deferral;
-  Socket& socket = call.socket;
-  std::shared_ptr<Lease> held;
-  uint32_t epoch = 0;
-  bool unsettled = false;
-  {
-    const Lock lock(socket.tx().mutex);
-    Lease* lease = socket.lease();
-    if (lease == nullptr || lease->tx_path() == Path::kKernel ||
-        call.Closed()) {
-      return std::nullopt;
-    }
-    const auto disturbed = [lease] {
-      return lease->alerted() || lease->ReaderHasCut();
-    };
-    if (lease->tx_path() == Path::kRing && !disturbed()) [[likely]] {
-      if (const int64_t error = Fill(call, *lease, source)) {
-        return call.Fail(static_cast<int>(-error));
-      }
-    }
-    // After a cut, the bytes are not sent until we have re-sent them.
-    unsettled = disturbed();
-    if (source.remaining() == 0 && !unsettled) [[likely]] {
-      return call.total;
-    }
-    held = lease->shared_from_this();
-    epoch = lease->epoch();
-  }
-
-  Lease& lease = *held;
-  if (unsettled) {
-    socket.Advance();
-    return source.remaining() == 0 ? std::optional<int64_t>(call.total)
-                                   : std::nullopt;
-  }
-  if (lease.tx_path() == Path::kRing) {
-    lease.link().PollLocking();
-    if (lease.Room() > 0) return std::nullopt;
-    state::Bump(socket.record().sent.ring_full_stalls);
-    // A small ring never pushes back where TCP would not have.
-    if (lease.CanGrow() && lease.link().HasRoom()) {
-      socket.trigger().Outgrew(lease.tx_size(),
-                               call.total + source.remaining());
-      socket.BeginHandBack(Socket::Need::kEndLazily, Reason::kResizing);
-      return std::nullopt;
-    }
-  }
-  if (!call.MayBlock()) return call.Fail(EAGAIN);
-  return call.Wait(socket.tx(), lease, epoch, [&lease] {
-    return lease.tx_path() == Path::kRing && lease.Writable();
-  });
-}
 
 // What a write keeps between its pieces on TCP.
 struct Pieces {
@@ -114,16 +28,24 @@ struct Pieces {
   int flags = 0;
   bool whole = false;  // Whether all of the last one went.
   // No other thread can close the descriptor during the call.
-  const bool sole_thread = __libc_single_threaded != 0;
+  const bool sole_thread = glibc::IsSingleThreaded();
+  // Whether the socket has been full, so that the write needs no turn.
+  bool blocked = false;
   Mapping file_copy;
 };
 
-bool WorthSplitting(Call& /*call*/, Buffers& /*buffers*/, Pieces& /*pieces*/) {
-  return true;
+// Another thread's write must not get between the pieces.
+bool WorthSplitting(Call& call, Buffers& /*buffers*/, Pieces& pieces,
+                    WriteTurn::Writer& writer) {
+  if (pieces.sole_thread || pieces.blocked || call.total > 0) return true;
+  if (writer.TryTake() && call.socket.tx().gate.calls() == 1) return true;
+  writer.Release();
+  return false;
 }
 
 // Only an upgrade makes up for pieces that have to be copied.
-bool WorthSplitting(Call& call, FilePart& /*part*/, Pieces& pieces) {
+bool WorthSplitting(Call& call, FilePart& /*part*/, Pieces& pieces,
+                    WriteTurn::Writer& /*writer*/) {
   return pieces.sole_thread || call.socket.trigger().expects_upgrade() ||
          !call.StartTimeout(POLLOUT);
 }
@@ -152,9 +74,10 @@ int64_t SendPiece(Call& call, FilePart& part, Pieces& pieces) {
 template <typename Source>
 int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
   Socket& socket = call.socket;
+  WriteTurn::Writer writer(socket.write_turn());
   for (Pieces pieces;;) {
     if (socket.tx().gate.closed()) {
-      if (const auto result = SendOnLease(call, source)) return *result;
+      if (const auto result = WriteToRing(call, source, writer)) return *result;
       if (call.Closed()) return call.AfterClose(kernel);
       continue;
     }
@@ -164,27 +87,46 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
     }
     Gate::Pass pass(socket.tx().gate);
     if (!pass) continue;
+    if (writer.must_wait()) {
+      pass.Leave();
+      writer.Wait();
+      continue;
+    }
+    // The kernel's own sendfile lets other writes in between its pieces.
+    if constexpr (std::is_same_v<Source, FilePart>) writer.Release();
     const bool in_pieces = source.remaining() > kTcpPiece && !socket.pinned() &&
                            socket.trigger().hopeful() &&
-                           WorthSplitting(call, source, pieces);
+                           WorthSplitting(call, source, pieces, writer);
     const bool by_kernel = !call.bound() && !in_pieces;
     const bool resumed = call.total > 0;
+    const bool has_turn = writer.has_turn();
     if (in_pieces) call.StartTimeout(POLLOUT);
     pieces.limit = in_pieces ? kTcpPiece : SIZE_MAX;
-    pieces.flags = call.flags | (resumed ? MSG_NOSIGNAL | MSG_DONTWAIT : 0);
-    const auto send = [&] { return SendPiece(call, source, pieces); };
+    pieces.flags = call.flags | (resumed ? MSG_NOSIGNAL : 0) |
+                   (resumed || has_turn ? MSG_DONTWAIT : 0);
+    const auto send = [&] {
+      const int64_t count = SendPiece(call, source, pieces);
+      if (count == -EAGAIN) {
+        pieces.blocked = true;
+        writer.Release();
+      }
+      return count;
+    };
     const int64_t count = pass.Use([&] {
       return by_kernel ? kernel()
              : resumed ? call.Resume(POLLOUT, send)
                        : send();
     });
+    // The first piece blocks as the application asked, without the turn.
+    if (count == -EAGAIN && has_turn && !resumed) continue;
     if (socket.generation() == call.generation) call.AfterTcp(count, true);
     if (count == -EBADF && !by_kernel && call.Closed()) {
       return call.AfterClose(kernel);
     }
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
     call.total += count;
-    if (count == 0 || !(pieces.whole || resumed) || source.remaining() == 0) {
+    if (count == 0 || !(pieces.whole || resumed || has_turn) ||
+        source.remaining() == 0) {
       return static_cast<int64_t>(call.total);
     }
   }
@@ -193,16 +135,22 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
 }  // namespace
 
 int64_t SendByKernel(const Call& call, KernelCall kernel) {
-  // The urgent mark would upset the count of unread bytes.
-  if ((call.flags & MSG_OOB) != 0) {
-    const int64_t held = call.HandBackFor([&] {
-      call.socket.Pin(Reason::kUrgentData, true);
-      return 0;
-    });
-    if (held < 0) return held;
-  }
-  // What a dead peer has left in the ring can stay there.
-  return call.HandBackFor(kernel, Socket::Need::kEndLazily);
+  Socket& socket = call.socket;
+  return call.HandBackFor(
+      [&]() -> int64_t {
+        // The urgent mark would upset the count of unread bytes.
+        if ((call.flags & MSG_OOB) != 0) {
+          Pin(socket, Reason::kUrgentData, true, Socket::Need::kEndLazily);
+        }
+        if (socket.tx().gate.closed()) {
+          if (!call.MayBlock()) return -EAGAIN;
+          FinishHandBack(socket, Socket::Need::kEndLazily, Reason::kRareCall,
+                         0);
+          if (call.Closed()) return -EBADF;
+        }
+        return kernel();
+      },
+      Socket::Need::kEndLazily);
 }
 
 int64_t Send(Call call, Buffers buffers, KernelCall kernel) {
@@ -216,7 +164,8 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
   // Most calls on TCP need no look at the file.
   if (size <= kTcpPiece || socket.pinned()) {
     if (!call.Claim()) return -EBADF;
-    if (Gate::Pass pass(socket.tx().gate); pass) {
+    if (Gate::Pass pass(socket.tx().gate);
+        pass && !socket.write_turn().taken()) {
       const int64_t count = pass.Use(kernel);
       call.AfterTcp(count, true);
       return count;
@@ -247,22 +196,17 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
   return count;
 }
 
-int64_t CountUnconsumed(const Call& call, KernelCall kernel) {
-  if (!call.socket.leased()) return kernel();
+// The ring's bytes count as delivered, as they would be on TCP.
+int64_t CountUnacknowledged(const Call& call, KernelCall kernel) {
+  TcpSocket& tcp = call.socket.tcp();
+  if (!call.socket.leased() && !tcp.has_repeated()) return kernel();
   const SignalDeferral deferral;
-  // Under the lock, or bytes that are re-sent meanwhile would be in no count.
+  // Under the lock, so that no re-send comes in between.
   const Lock lock(call.socket.tx().mutex);
   const int64_t count = kernel();
-  Lease* lease = call.socket.lease();
-  if (count < 0 || lease == nullptr || lease->tx_path() == Path::kKernel ||
-      call.Closed()) {
-    return count;
-  }
-  lease->link().Poll();
-  const uint64_t consumed =
-      std::clamp(lease->mapped() ? lease->PeerConsumed() : 0,
-                 lease->acknowledged(), lease->produced());
-  return count + static_cast<int64_t>(lease->produced() - consumed);
+  return count <= 0 || call.Closed()
+             ? count
+             : static_cast<int64_t>(tcp.CountUnacknowledged(count));
 }
 
 }  // namespace smcsock

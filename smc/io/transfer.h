@@ -24,10 +24,14 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
                  KernelCall kernel);
 int64_t Receive(Call call, Buffers buffers, KernelCall kernel);
 
+// splice or sendfile from the socket. `flags` are splice's.
+int64_t SpliceToPipe(const Call& call, int pipe, size_t size, unsigned flags,
+                     KernelCall kernel);
+
 // FIONREAD, SIOCOUTQ and SIOCATMARK, with the rings taken into account.
 // `kernel` gives the kernel's own answer, or -errno.
 int64_t CountUnread(const Call& call, KernelCall kernel);
-int64_t CountUnconsumed(const Call& call, KernelCall kernel);
+int64_t CountUnacknowledged(const Call& call, KernelCall kernel);
 int64_t AtUrgentMark(const Call& call, KernelCall kernel);
 
 }  // namespace smcsock

@@ -18,7 +18,7 @@
 
 #include "base/signal_deferral.h"
 #include "smc/io/call.h"
-#include "smc/socket/watch_list.h"
+#include "smc/lease/watch_list.h"
 
 namespace smcsock {
 

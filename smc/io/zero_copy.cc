@@ -1,10 +1,8 @@
 #include "smc/io/zero_copy.h"
 
-#include <algorithm>
-
+#include "base/mutex.h"
 #include "base/signal_deferral.h"
-#include "smc/io/call.h"
-#include "smc/socket/lease.h"
+#include "smc/socket/hand_back.h"
 
 namespace smcsock {
 
@@ -12,10 +10,13 @@ RingLoan Reserve(Socket& socket, size_t size) {
   const SignalDeferral deferral;
   const Lock lock(socket.tx().mutex);
   Lease* lease = socket.lease();
-  if (lease == nullptr || lease->tx_path() != Lease::Path::kRing) return {};
-  if (lease->Room() < size) lease->link().Poll();
-  return {lease->TxSpan(lease->produced(), std::min(size, lease->Room())),
-          lease->produced(), lease->shared_from_this()};
+  if (lease == nullptr || !lease->TakesWrites() ||
+      socket.write_turn().taken()) {
+    return {};
+  }
+  Transport& transport = lease->transport();
+  if (transport.Room() < size) lease->events().Poll();
+  return {transport.Reserve(size), transport.produced(), socket.slot().lease};
 }
 
 bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
@@ -24,15 +25,14 @@ bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
     const Lock lock(socket.tx().mutex);
     Lease* lease = socket.lease();
     if (lease == nullptr || lease != loan.lease.get() ||
-        lease->tx_path() != Lease::Path::kRing ||
-        lease->produced() != loan.position || !lease->Commit(size)) {
+        !lease->TakesWrites() ||
+        lease->transport().produced() != loan.position ||
+        !lease->Commit(size)) {
       return false;
     }
-    CountRingBytes(*lease, socket.record().sent, size);
-    lease->MarkActive();
-    if (!lease->ReaderHasCut()) return true;
+    if (!lease->transport().ReaderMayHaveLeft()) return true;
   }
-  socket.Advance();
+  ResendLastWrite(socket);
   return true;
 }
 
@@ -41,24 +41,19 @@ RingLoan View(Socket& socket) {
   const Lock lock(socket.rx().mutex);
   Lease* lease = socket.lease();
   if (lease == nullptr || lease->rx_path() != Lease::Path::kRing) return {};
-
-  const Bytes bytes = lease->RxSpan(lease->consumed(), lease->Fetch(1));
-  return {{const_cast<std::byte*>(bytes.data()), bytes.size()},
-          lease->consumed(),
-          lease->shared_from_this()};
+  Transport& transport = lease->transport();
+  const size_t size = transport.Fetch(1);
+  if (!lease->ReadsRingOnly()) return {};
+  return {transport.rx().Span(transport.consumed(), size), transport.consumed(),
+          socket.slot().lease};
 }
 
 bool Consume(Socket& socket, const RingLoan& loan, size_t size) {
   const SignalDeferral deferral;
   const Lock lock(socket.rx().mutex);
   Lease* lease = socket.lease();
-  if (lease == nullptr || lease != loan.lease.get() || !lease->steady() ||
-      lease->consumed() != loan.position || !lease->Consume(size)) {
-    return false;
-  }
-  CountRingBytes(*lease, socket.record().received, size);
-  lease->MarkActive();
-  return true;
+  return lease != nullptr && lease == loan.lease.get() && lease->steady() &&
+         lease->transport().consumed() == loan.position && lease->Consume(size);
 }
 
 }  // namespace smcsock

@@ -1,27 +1,231 @@
+# Millions of states on one thread: TSan would add only minutes.
+MODEL_COPTS = ["-fno-sanitize=thread"]
+
 cc_library(
     name = "handover",
     srcs = ["handover.cc"],
     hdrs = ["handover.h"],
     visibility = ["//smc:above_lease"],
+    deps = [":stream_reader"],
 )
 
 cc_library(
-    name = "ring_pair",
-    srcs = ["ring_pair.cc"],
-    hdrs = [
-        "ring_header.h",
-        "ring_pair.h",
+    name = "driver",
+    srcs = ["driver.cc"],
+    hdrs = ["driver.h"],
+    deps = [
+        ":handover",
+        ":lease_io",
+        ":stream_reader",
+        "//base:check",
+        "//base:reason",
+        "//smc/protocol:notice",
     ],
+)
+
+cc_library(
+    name = "gate",
+    hdrs = ["gate.h"],
+    visibility = ["//smc:above_lease"],
+    deps = ["//base:signal_deferral"],
+)
+
+cc_library(
+    name = "lease_io",
+    hdrs = ["lease_io.h"],
+    deps = [
+        "//base:reason",
+        "//smc/protocol:notice",
+        "//smc/tcp:tcp_input",
+    ],
+)
+
+cc_library(
+    name = "lease_record",
+    srcs = ["lease_record.cc"],
+    hdrs = ["lease_record.h"],
+    deps = [
+        "//base:reason",
+        "//base:settings",
+        "//smc/state:layout",
+        "//smc/state:publisher",
+    ],
+)
+
+cc_library(
+    name = "lease_site",
+    hdrs = ["lease_site.h"],
     visibility = ["//smc:above_lease"],
     deps = [
-        "//base:bytes",
+        ":gate",
+        ":watch_list",
+        "//base:mutex",
+        "//smc/state:layout",
+        "//smc/tcp:tcp_socket",
+    ],
+)
+
+cc_library(
+    name = "lease_timer",
+    srcs = ["lease_timer.cc"],
+    hdrs = ["lease_timer.h"],
+    visibility = ["//smc:above_lease"],
+    deps = [
+        ":lease",
+        ":stall_detector",
+        "//base:clock",
+        "//base:reason",
+        "//base:timing",
+        "//smc/state:publisher",
+        "//smc/tcp",
+    ],
+)
+
+cc_library(
+    name = "push_back",
+    srcs = ["push_back.cc"],
+    hdrs = ["push_back.h"],
+    deps = [
+        "//base:clock",
+        "//base:mutex",
+        "//base:timing",
+    ],
+)
+
+cc_library(
+    name = "socket_io",
+    srcs = ["socket_io.cc"],
+    hdrs = ["socket_io.h"],
+    deps = [
+        ":lease_io",
+        ":lease_site",
+        "//base:settings",
+        "//base:sys",
+        "//linkgroup:outbox",
+        "//smc/ring:transport",
+        "//smc/state:publisher",
+        "//smc/tcp",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "stall_detector",
+    srcs = ["stall_detector.cc"],
+    hdrs = ["stall_detector.h"],
+    deps = [
+        "//base:clock",
+        "//base:timing",
+    ],
+)
+
+cc_library(
+    name = "stream_reader",
+    srcs = ["stream_reader.cc"],
+    hdrs = ["stream_reader.h"],
+    deps = [
+        "//base:sys",
+        "//smc/ring:ring_view",
+        "//smc/tcp:tcp_input",
+    ],
+)
+
+cc_library(
+    name = "watch_list",
+    srcs = ["watch_list.cc"],
+    hdrs = ["watch_list.h"],
+    visibility = ["//smc:above_lease"],
+    deps = [
+        "//base:mutex",
+        "//smc/ring:transport",
+    ],
+)
+
+cc_library(
+    name = "lease",
+    srcs = ["lease.cc"],
+    hdrs = ["lease.h"],
+    visibility = ["//smc:above_lease"],
+    deps = [
+        ":driver",
+        ":lease_record",
+        ":lease_site",
+        ":push_back",
+        ":socket_io",
+        ":stream_reader",
+        "//base:check",
+        "//base:clock",
         "//base:mapping",
         "//base:mutex",
+        "//base:reason",
         "//base:sys",
-        "//linkgroup:link",
-        "//linkgroup:ring_pool",
-        "//smc/protocol:cdc",
+        "//smc/mailbox",
         "//smc/ring:event_source",
+        "//smc/ring:transport",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "model_state",
+    testonly = True,
+    hdrs = ["model_state.h"],
+)
+
+cc_library(
+    name = "model_tcp",
+    testonly = True,
+    srcs = ["model_tcp.cc"],
+    hdrs = ["model_tcp.h"],
+    copts = MODEL_COPTS,
+    deps = [
+        ":model_state",
+        "//smc/tcp:tcp_input",
+    ],
+)
+
+cc_library(
+    name = "model_io",
+    testonly = True,
+    srcs = ["model_io.cc"],
+    hdrs = ["model_io.h"],
+    copts = MODEL_COPTS,
+    deps = [
+        ":lease_io",
+        ":model_state",
+        ":model_tcp",
+        "//base:reason",
+        "//smc/protocol:notice",
+        "//smc/ring:ring_header",
+    ],
+)
+
+cc_library(
+    name = "model_process",
+    testonly = True,
+    srcs = ["model_process.cc"],
+    hdrs = ["model_process.h"],
+    copts = MODEL_COPTS,
+    deps = [
+        ":driver",
+        ":model_io",
+        ":model_state",
+        ":stream_reader",
+        "//smc/ring:ring_header",
+    ],
+)
+
+cc_library(
+    name = "model_world",
+    testonly = True,
+    srcs = ["model_world.cc"],
+    hdrs = ["model_world.h"],
+    copts = MODEL_COPTS,
+    deps = [
+        ":model_io",
+        ":model_process",
+        ":model_state",
+        ":model_tcp",
     ],
 )
 
@@ -30,32 +234,65 @@ cc_library(
     testonly = True,
     srcs = ["handover_model.cc"],
     hdrs = ["handover_model.h"],
-    # Millions of states on one thread: TSan would add only minutes.
-    copts = ["-fno-sanitize=thread"],
-    deps = [":handover"],
+    copts = MODEL_COPTS,
+    deps = [
+        ":model_world",
+    ],
 )
 
 cc_test(
     name = "handover_test",
-    timeout = "long",
+    size = "medium",
     srcs = ["handover_test.cc"],
+    linkstatic = True,
     deps = [
-        ":handover",
         ":handover_model",
         "@gtest",
     ],
 )
 
 cc_test(
-    name = "ring_pair_test",
+    name = "stream_reader_test",
     size = "small",
-    srcs = ["ring_pair_test.cc"],
+    srcs = ["stream_reader_test.cc"],
     linkstatic = True,
     deps = [
-        ":ring_pair",
-        "//base:settings",
-        "//base:test_preemption",
-        "//linkgroup:test_groups",
+        ":stream_reader",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "push_back_test",
+    size = "small",
+    srcs = ["push_back_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":push_back",
+        "//base:timing",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "stall_detector_test",
+    size = "small",
+    srcs = ["stall_detector_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":stall_detector",
+        "//base:timing",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "gate_test",
+    size = "small",
+    srcs = ["gate_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":gate",
         "@gtest",
     ],
 )

@@ -1,12 +1,9 @@
 // Upgrade and hand-back at one end of a lease, as a state machine with no I/O.
 //
-// The caller reports events, asks Next for one step at a time, carries it out,
-// and reports that. Positions count the bytes that have passed through a ring.
-//
-// With mapped rings the reader commits each read by compare-and-swap, so either
-// end cuts alone by setting a bit in that word. Without, only the reader can
-// cut; a writer asks it to, and if there is no answer leaves its bytes in the
-// ring and names their end.
+// The caller reports events, asks for one step at a time, carries it out, and
+// reports that. Each direction is ended by its writer, who asks nobody: it
+// fixes the ring's end and re-sends on TCP what may be unread. The reader keeps
+// the ring until the kernel can take over (see StreamReader).
 
 #ifndef SMCSOCK_SMC_LEASE_HANDOVER_H_
 #define SMCSOCK_SMC_LEASE_HANDOVER_H_
@@ -14,123 +11,108 @@
 #include <compare>
 #include <cstdint>
 
+#include "smc/lease/stream_reader.h"
+
 namespace smcsock {
 
 class Handover {
  public:
-  // What this end needs, in rising order.
+  // What this end needs, in rising order. All but the first two end both
+  // directions.
   enum class Need : uint8_t {
     kNothing,
-    kStopSending,  // For shutdown: the other direction carries on.
-    kEndLazily,    // Both directions, each when its writer gets to it.
-    kEndNow,       // Both, now: the kernel is about to read the socket.
-    kDiscard,      // Both, now: nobody will read the socket again.
+    kStopSending,  // A FIN is about to follow our bytes.
+    kEndLazily,    // Reading goes on from the ring for as long as it must.
+    kEndNow,       // The reader is about to leave the library.
+    kClose,        // We close, but another process may go on reading.
+    kDiscard,      // We close, and nobody will read again.
   };
-
-  enum class Tx : uint8_t {
-    kTcp,  // Not switched yet.
-    kRing,
-    kAsking,     // Waiting for the reader's cut; writes wait too.
-    kResending,  // From cut().
-    kResent,     // The reader has yet to be told.
-    kDone,
-  };
-
-  enum class Rx : uint8_t {
-    kTcp,   // Not granted yet.
-    kOpen,  // TCP up to the offset that the writer names, then the ring.
-    kCut,   // Waiting for the writer to re-send, or to name its end.
-    kDone,
-  };
-
+  enum class Tx : uint8_t { kNotSwitched, kRing, kResending, kDone };
+  enum class Rx : uint8_t { kNotOffered, kOpen, kDone };
   enum class Step : uint8_t {
     kNone,
-    kGrant,       // Tell the writer that it may switch.
+    // The writer's.
     kSwitch,      // Name the TCP offset at which the ring starts.
-    kCutTx,       // Set the bit in the peer's ring. Report with DidCutTx.
-    kAsk,         // Ask the reader to cut.
-    kResend,      // Write the bytes from cut() on to TCP.
-    kTellResent,  // Tell the reader that they are there.
-    kTellFinal,   // Tell the reader where the ring's bytes end.
-    kCutRx,       // Take no more from the ring, and tell the writer.
-    kFinishRx,    // From now on the kernel has every unread byte.
-    kReset,       // Bytes cannot be delivered: reset the connection.
+    kEndWriting,  // Fix the ring's end, and where the re-send starts.
+    kResend,      // Report it once the kernel has taken all.
+    kGiveUpResend,
+    // The reader's.
+    kAllowSwitch,
+    kRequestEnd,
+    kSeal,
+    kMarkLost,
+    kFinishReading,  // The kernel has the rest, for every holder.
+    kStopReading,    // The ring is left to another reader.
+    // Either's. What is in the ring stays readable.
+    kReset,
   };
 
-  // What is true at this moment.
-  struct Facts {
-    bool may_grant = false;     // No kernel call is reading; waiters see rings.
-    bool may_switch = false;    // No kernel call is writing; the link is up.
-    uint64_t produced = 0;      // By us.
-    uint64_t acknowledged = 0;  // Of those, known to be consumed.
-    bool writes_landed = false;  // Every RDMA write has completed.
-    // Whether the peer's ring has bytes that we have had neither from it nor
-    // again from TCP. With mapped rings, from its header.
-    bool unread = false;
-    bool in_ring = false;  // Every TCP byte before the ring's has been read.
+  struct WriterFacts {
+    bool may_switch = false;      // No kernel call is writing; the link is up.
+    bool resend_blocked = false;  // The kernel takes no more just now.
+    bool reader_has_all = false;  // It can do without the rest of the re-send.
+  };
+  struct ReaderFacts {
+    bool may_allow = false;  // No kernel call is reading; waiters see rings.
+    // Every other holder of the socket could read on without us.
+    bool others_can_cope = false;
+    StreamReader::Status stream;
   };
 
-  explicit Handover(bool mapped) : mapped_(mapped) {}
+  // For a lease that only reads what an earlier one has left in its ring.
+  static Handover OfTail();
 
-  // Events at this end.
   void Want(Need need);
-  // The reader has not answered kAsk for a while.
-  void OnPatienceOver() { impatient_ = true; }
-  // The caller can wait no longer for what it wanted.
+  // The lease must end though the ring may still be needed.
+  void OnDetach() { detaching_ = true; }
+  // The caller can wait no longer for the peer, or for room to re-send.
   void OnDeadline() { deadline_ = true; }
-  // TCP is readable, though the writer has not said that it left the ring.
-  void OnTcpInput() { tcp_input_ = true; }
-  // A read met the end of the TCP stream, and ring bytes are missing from it.
-  void OnShortResend();
-  // The peer broke the protocol, or our own re-send failed.
+  void OnResendDeadline() { resend_deadline_ = true; }
+  // The connection cannot go on.
   void OnFault() { fault_ = true; }
-
-  // Events from the peer. With mapped rings the headers tell of them too.
-  void OnGrant() { granted_ = true; }
-  void OnAsk() { asked_ = true; }
-  void OnReaderCut(uint64_t consumed);
-  void OnWriterCut();
-  void OnResent() { resent_ = true; }
-  // Facts::unread must count up to the final position from now on.
-  void OnFinal();
+  // The same, and the ring is not to be trusted.
+  void OnPeerFault() { fault_ = peer_fault_ = true; }
+  // The peer is to be asked to end, though our own writing goes on for now.
+  void OnEndSuspected() { end_suspected_ = true; }
+  void OnSwitchAllowed() { switch_allowed_ = true; }
+  // Nothing more will come from the peer but through TCP.
   void OnPeerGone() { gone_ = true; }
 
-  Step Next(const Facts& facts) const;
-  void Did(Step step, const Facts& facts);
-  // `consumed` is what the word held, and `by_reader` whether the bit was set.
-  void DidCutTx(uint64_t consumed, bool by_reader);
+  // Ask for the writer's steps first: a reset would strand its bytes.
+  Step NextForWriter(const WriterFacts& facts) const;
+  Step NextForReader(const ReaderFacts& facts) const;
+  void Did(Step step);
 
   Tx tx() const { return tx_; }
   Rx rx() const { return rx_; }
   Need need() const { return need_; }
-  uint64_t cut() const { return cut_; }
-  bool granted() const { return granted_; }
+  bool switch_allowed() const { return switch_allowed_; }
   bool peer_gone() const { return gone_; }
-  // Whether the ring's end is known, so that reads need not be committed.
-  bool draining() const { return final_; }
   bool done() const { return tx_ == Tx::kDone && rx_ == Rx::kDone; }
+  // Whether a call that has this need can go on.
+  bool Meets(Need need) const {
+    return need >= Need::kEndNow ? done() : tx_ == Tx::kDone;
+  }
 
   auto operator<=>(const Handover&) const = default;
 
  private:
-  Step NextTx(const Facts& facts) const;
-  Step NextRx(const Facts& facts) const;
+  Step NextToLetGo(const ReaderFacts& facts) const;
 
-  bool mapped_;
-  Tx tx_ = Tx::kTcp;
-  Rx rx_ = Rx::kTcp;
+  Tx tx_ = Tx::kNotSwitched;
+  Rx rx_ = Rx::kNotOffered;
   Need need_ = Need::kNothing;
-  bool granted_ = false;
-  bool reader_cut_ = false;
-  bool asked_ = false;
-  bool resent_ = false;
-  bool final_ = false;
+  bool last_byte_written_ = false;
+  bool switch_allowed_ = false;
+  bool end_suspected_ = false;
+  bool requested_ = false;
   bool gone_ = false;
-  bool impatient_ = false;
+  bool detaching_ = false;
   bool deadline_ = false;
-  bool tcp_input_ = false;
+  bool resend_deadline_ = false;
   bool fault_ = false;
-  uint64_t cut_ = 0;
+  bool peer_fault_ = false;
+  bool reset_ = false;
 };
 
 }  // namespace smcsock

@@ -1,72 +1,67 @@
-// A small world around two Handovers, and a search of all that can happen in
-// it.
+// Tries every order of a scenario's events on two ends that run the real
+// LeaseDriver, Handover and StreamReader, and checks the promises in each
+// state.
 //
-// The world has a TCP stream, a ring and an ordered control channel in each
-// direction. It drives Handover as smc/socket/lease_steps.cc does, and moves
-// bytes as smc/io does, so a change to those belongs here too. The peer may
-// act, and either end may die, between any two steps or re-sent bytes. TCP
-// itself has no delay: an end that has not looked yet stands for that.
+// A driver's step, a read and a write are indivisible here, and a lease may
+// advance at any time. So the model says nothing of memory order or wake-ups.
 
 #ifndef SMCSOCK_SMC_LEASE_HANDOVER_MODEL_H_
 #define SMCSOCK_SMC_LEASE_HANDOVER_MODEL_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
-#include <set>
 #include <string>
-#include <vector>
 
-#include "smc/lease/handover.h"
+#include "smc/lease/model_world.h"
 
 namespace smcsock::model {
 
-// Seeded on purpose, to show that the search finds such things.
-enum class Mistake : uint8_t {
+enum class Violation : uint8_t {
   kNone,
-  kResendFromStart,
-  kResendSkipsByte,
-  kFinishInsteadOfReset,
-  kResetWhenWriterDies,
-  kIgnoreAsk,
-  kIgnoreShortResend,
-  kCommitDespiteCut,
-  kImpatientAtOnce,
+  kWrongByte,
+  kByteTakenBack,
+  kEarlyEnd,
+  kNeedlessReset,
+  kHang,
+  kWaitsForPeer,
+  kDriverWentWrong,
 };
 
-struct Scenario {
-  bool mapped = false;
-  // For each end: how much it may write (at most 3), and what it may want.
-  std::array<uint8_t, 2> bytes{};
-  std::array<std::vector<Handover::Need>, 2> wants;
-  bool death = false;
-  bool link_failure = false;
-  bool timeouts = false;
-  bool failed_resend = false;
-  Mistake mistake = Mistake::kNone;
+// Each excuses a reset and nothing else, unless it says otherwise.
+enum Excuse : uint32_t {
+  kNoExcuse = 0,
+  // An end has closed, or died, with bytes that it will never read.
+  kAsOnTcp = 1,
+  // The two exceptions of the design.
+  kReaderLeft = 2,
+  kRdmaOwnerKilled = 4,
+  // Known limits, which count only where a test names them.
+  // Re-sent bytes, which the reader had read from the ring, reach its socket
+  // too late to be discarded before it closes.
+  kLateDuplicate = 8,
+  // The control channel is gone, and the RDMA link has failed or stays full. So
+  // the reader cannot learn where the re-send starts.
+  kNoWayToTell = 16,
+  // The send buffer has no room for a re-send that cannot be given up: the
+  // bytes have not landed, or a fork relative may write on. A close or a
+  // shutdown then waits for room, and resets if none comes, which drops its
+  // own input.
+  kNoWayToSend = 32,
+  // On RDMA, TCP has overtaken word of the ring's start. Its bytes cannot be
+  // read from when that word arrives until word of the ring's end does.
+  // This excuses that, and no reset.
+  kStartOvertaken = 64,
 };
 
-enum class Flaw : uint8_t {
-  kWrongByte,      // A gap or a repeat.
-  kEarlyEnd,       // End of stream before the last accepted byte.
-  kNeedlessReset,  // Though nothing died, timed out or closed with bytes
-                   // unread.
-  kLostToDeath,  // On mapped rings, a killed writer's bytes must still arrive.
-  kStuck,
-};
-
-struct Findings {
+struct Result {
+  Violation violation = Violation::kNone;
+  std::string trace;  // A shortest way to the violation.
   size_t states = 0;
-  // Early ends that are a documented limit: the reader gave up on a stopped
-  // writer and left its bytes in a mapped ring, and then the writer was killed.
-  size_t excused = 0;
-  std::set<Handover::Step> steps;
-  // The shortest way that was found to each.
-  std::map<Flaw, std::vector<std::string>> flaws;
+  uint32_t excuses_needed = 0;
 };
 
-Findings Explore(const Scenario& scenario);
+// `known_limits` is a set of Excuse.
+Result Explore(const Scenario& scenario, uint32_t known_limits = 0);
 
 }  // namespace smcsock::model
 

@@ -1,10 +1,7 @@
-#include "smc/lease/handover.h"
-
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstddef>
-#include <cstdio>
+#include <cstdint>
+#include <iostream>
 #include <vector>
 
 #include "smc/lease/handover_model.h"
@@ -12,136 +9,219 @@
 namespace smcsock::model {
 namespace {
 
-using ::testing::Contains;
-using ::testing::IsEmpty;
-using ::testing::Key;
-using enum Handover::Need;
+using enum Event;
+using Events = std::vector<Event>;
 
-std::vector<Handover::Need> Anything() {
-  return {kStopSending, kEndLazily, kEndNow, kDiscard};
+Events Calls() {
+  return {kEndLazily,    kLeaveLink,    kShutdownWrite,
+          kShutdownRead, kShutdownBoth, kLeave,
+          kClose,        kCloseShared,  kCloseToRelative};
 }
 
-// The parameter says whether rings are mapped.
+Events Faults() {
+  return {
+      kKill,    kFailLink, kLoseChannel, kFillSendBuffer, kNearlyFillSendBuffer,
+      kFillLink};
+}
+
+Events operator+(Events events, const Events& more) {
+  events.insert(events.end(), more.begin(), more.end());
+  return events;
+}
+
+// The parameter says whether the transport is RDMA.
 class HandoverTest : public testing::TestWithParam<bool> {
  protected:
-  // `least` guards against a model that has stopped getting anywhere.
-  static Findings Check(Scenario scenario, size_t least) {
-    scenario.mapped = GetParam();
-    Findings findings = Explore(scenario);
-    std::printf("%zu states\n", findings.states);
-    EXPECT_THAT(findings.flaws, IsEmpty());
-    EXPECT_GE(findings.states, least);
-    if (!scenario.mapped || !scenario.timeouts || !scenario.death) {
-      EXPECT_EQ(findings.excused, 0U);
-    }
-    return findings;
+  void TearDown() override { std::cout << states_ << " states\n"; }
+
+  static bool rdma() { return GetParam(); }
+  // RDMA's messages make for many more states, so it mostly does without split
+  // rounds. Each message there can be delayed by itself anyway.
+  static Scenario Between(Scenario::Side a, Scenario::Side b) {
+    return {.options = {.rdma = rdma(), .split_rounds = !rdma()},
+            .sides = {a, b}};
   }
+  // Returns the excuses that were needed.
+  uint32_t ExpectSound(const Scenario& scenario, uint32_t known_limits = 0) {
+    const Result result = Explore(scenario, known_limits);
+    EXPECT_EQ(result.violation, Violation::kNone) << result.trace;
+    states_ += result.states;
+    return result.excuses_needed;
+  }
+  Violation Find(Scenario scenario, Mistake mistake = Mistake::kNone) {
+    scenario.options.mistake = mistake;
+    const Result result = Explore(scenario);
+    states_ += result.states;
+    return result.violation;
+  }
+
+ private:
+  size_t states_ = 0;
 };
 
-TEST_P(HandoverTest, WriterWantsAnything) {
-  Check({.bytes = {3, 0},
-         .wants = {Anything(), {}},
-         .death = true,
-         .timeouts = true},
-        50'000);
+TEST_P(HandoverTest, OneCallOfTheWriterOrTheReader) {
+  for (const bool by_writer : {true, false}) {
+    Scenario scenario = Between({.writes = 2}, {});
+    scenario.sides[by_writer ? 0 : 1].events = Calls();
+    scenario.options.split_rounds = true;
+    ExpectSound(scenario);
+  }
 }
 
-TEST_P(HandoverTest, ReaderWantsAnything) {
-  const Findings findings = Check({.bytes = {2, 0},
-                                   .wants = {{{}, Anything()}},
-                                   .death = true,
-                                   .timeouts = true},
-                                  50'000);
-  // The documented limit is real, and is all that the search lets pass.
-  EXPECT_EQ(findings.excused > 0, GetParam());
+TEST_P(HandoverTest, OneCallWhileBothWriteAndTcpIsSlow) {
+  Scenario scenario = Between({.writes = 1, .events = Calls()}, {.writes = 1});
+  scenario.slow_tcp = true;
+  ExpectSound(scenario);
 }
 
-TEST_P(HandoverTest, HandBacksCross) {
-  const Findings findings =
-      Check({.bytes = {2, 0},
-             .wants = {{{kStopSending, kDiscard}, {kEndNow, kDiscard}}},
-             .death = true,
-             .timeouts = true},
-            200'000);
-  // Every step but kCutTx, or but kAsk and kTellFinal.
-  EXPECT_EQ(findings.steps.size(), GetParam() ? 9U : 10U);
+TEST_P(HandoverTest, ACallAtEachEnd) {
+  ExpectSound(Between({.writes = rdma() ? 1 : 2, .events = Calls()},
+                      {.events = Calls()}),
+              kLateDuplicate);
 }
 
-TEST_P(HandoverTest, BothEndsWrite) {
-  Check(
-      {.bytes = {1, 1}, .wants = {{{kStopSending}, {kDiscard}}}, .death = true},
-      50'000);
-  Check({.bytes = {1, 1}, .wants = {{{kEndNow}, {kEndNow}}}, .death = true},
-        50'000);
+TEST_P(HandoverTest, TwoCallsAtOneEnd) {
+  const int writes = rdma() ? 1 : 2;
+  ExpectSound(
+      Between({.writes = writes, .most_calls = 2, .events = Calls()}, {}));
+  ExpectSound(Between({.writes = writes}, {.most_calls = 2, .events = Calls()}),
+              kLateDuplicate);
 }
 
-TEST_P(HandoverTest, LinkFails) {
-  Check({.bytes = {2, 0},
-         .wants = {{{kStopSending}, {}}},
-         .death = true,
-         .link_failure = true,
-         .timeouts = true},
-        20'000);
+TEST_P(HandoverTest, AFaultAndACallOfTheWriter) {
+  ExpectSound(
+      Between({.writes = 1, .events = Calls() + Faults()}, {.events = {kKill}}),
+      kLateDuplicate | kNoWayToSend);
 }
 
-TEST_P(HandoverTest, LinkFailureAloneNeverResets) {
-  const Findings findings =
-      Check({.bytes = {2, 1}, .link_failure = true}, 5'000);
-  EXPECT_FALSE(findings.steps.contains(Handover::Step::kReset));
+TEST_P(HandoverTest, AFaultAndACallOfTheReader) {
+  ExpectSound(Between({.writes = 1, .events = Faults()},
+                      {.events = Calls() + Events{kKill}}),
+              kLateDuplicate);
 }
 
-TEST_P(HandoverTest, ResendFails) {
-  Check({.bytes = {2, 0},
-         .wants = {{{kDiscard}, {kEndNow}}},
-         .failed_resend = true},
-        10'000);
+TEST_P(HandoverTest, AResendThatDoesNotFitStaysPending) {
+  const Scenario scenario =
+      Between({.writes = rdma() ? 2 : 3,
+               .most_calls = 2,
+               .events = {kEndLazily, kShutdownWrite, kClose, kFillSendBuffer,
+                          kNearlyFillSendBuffer}},
+              {.events = {kEndLazily}});
+  EXPECT_EQ(ExpectSound(scenario), kNoExcuse);
 }
 
-// Takes minutes. Run it with --gtest_also_run_disabled_tests after a change to
-// the state machine.
-TEST_P(HandoverTest, DISABLED_BothEndsWantAnything) {
-  Check({.bytes = {2, 0},
-         .wants = {Anything(), Anything()},
-         .death = true,
-         .link_failure = true,
-         .timeouts = true,
-         .failed_resend = true},
-        1'000'000);
-  Check({.bytes = {1, 1}, .wants = {Anything(), Anything()}, .death = true},
-        1'000'000);
+TEST_P(HandoverTest, LosingTheLinkOrTheChannelResetsNothing) {
+  Scenario scenario = Between(
+      {.writes = 1, .events = {kShutdownWrite, kFailLink, kLoseChannel}},
+      {.writes = 1});
+  scenario.slow_tcp = true;
+  scenario.most_faults = rdma() ? 1 : 2;
+  EXPECT_EQ(ExpectSound(scenario), kNoExcuse);
+}
+
+TEST_P(HandoverTest, AKilledWriterCostsAResetOnlyOnRdma) {
+  Scenario scenario = Between({.writes = 2, .events = {kEndLazily, kKill}}, {});
+  scenario.options.split_rounds = scenario.slow_tcp = true;
+  EXPECT_EQ(ExpectSound(scenario), rdma() ? kRdmaOwnerKilled : kNoExcuse);
+}
+
+TEST_P(HandoverTest, TwoFaults) {
+  Scenario scenario = Between({.writes = 2, .events = Faults()},
+                              {.events = {kKill, kFillLink}});
+  scenario.most_faults = 2;
+  ExpectSound(scenario, kLateDuplicate | kNoWayToTell);
+}
+
+TEST_P(HandoverTest, AReaderLeavesWithoutTheLinkAndTheChannel) {
+  Scenario scenario = Between(
+      {.writes = 1, .events = {kFailLink, kLoseChannel}}, {.events = {kLeave}});
+  scenario.most_faults = 2;
+  ExpectSound(scenario, rdma() ? kNoWayToTell : kNoExcuse);
+}
+
+TEST_P(HandoverTest, ARelativeWritesOnAfterAPendingResend) {
+  ExpectSound(
+      Between({.writes = 2, .events = {kFillSendBuffer, kCloseToRelative}}, {}),
+      kNoWayToSend);
+}
+
+TEST_P(HandoverTest, AnUpgradeMeetsACallOrAFault) {
+  for (Scenario scenario :
+       {Between({.writes = 2, .events = Calls()}, {}),
+        Between({.writes = 2}, {.events = Calls()}),
+        Between({.writes = 2, .events = Faults()}, {.events = {kKill}})}) {
+    scenario.starts_on_tcp = true;
+    ExpectSound(scenario, kLateDuplicate | kStartOvertaken);
+  }
+}
+
+// A limit that has been overcome is to be taken out of the model.
+TEST_P(HandoverTest, TheKnownLimitsAreReal) {
+  EXPECT_EQ(Find(Between({.writes = 1, .events = {kEndLazily}},
+                         {.events = {kClose}})),
+            Violation::kNeedlessReset);
+  EXPECT_EQ(Find(Between(
+                {.writes = 1, .events = {kFillSendBuffer, kCloseShared}}, {})),
+            Violation::kWaitsForPeer);
+  if (!rdma()) return;
+
+  Scenario cut_off =
+      Between({.writes = 1, .events = {kFailLink, kLoseChannel}}, {});
+  cut_off.most_faults = 2;
+  EXPECT_EQ(Find(cut_off), Violation::kNeedlessReset);
+  Scenario overtaken = Between({.writes = 1, .events = {kEndLazily}}, {});
+  overtaken.starts_on_tcp = true;
+  EXPECT_EQ(Find(overtaken), Violation::kByteTakenBack);
+}
+
+TEST_P(HandoverTest, FindsAByteThatComesTwice) {
+  EXPECT_EQ(Find(Between({.writes = 2, .events = {kEndLazily}}, {}),
+                 Mistake::kResendOneTooMany),
+            Violation::kWrongByte);
+}
+
+TEST_P(HandoverTest, FindsAByteThatIsTakenBack) {
+  EXPECT_EQ(Find(Between({.writes = 1, .events = {kKill}}, {}),
+                 Mistake::kEmptyRingAtDeath),
+            Violation::kByteTakenBack);
+}
+
+TEST_P(HandoverTest, FindsAnEarlyEnd) {
+  EXPECT_EQ(
+      Find(Between({.writes = 1, .events = {kKill}}, {.events = {kLeave}}),
+           Mistake::kNeverReset),
+      Violation::kEarlyEnd);
+}
+
+TEST_P(HandoverTest, FindsANeedlessReset) {
+  EXPECT_EQ(Find(Between({.writes = 1, .events = {kLoseChannel}},
+                         {.events = {kLeave}}),
+                 Mistake::kTakeChannelLossForDeath),
+            Violation::kNeedlessReset);
+}
+
+TEST_P(HandoverTest, FindsAHang) {
+  EXPECT_EQ(Find(Between({.writes = 1}, {.events = {kLeave}}),
+                 Mistake::kResendNothing),
+            Violation::kHang);
+}
+
+TEST_P(HandoverTest, FindsACloseThatWaitsForThePeer) {
+  EXPECT_EQ(
+      Find(Between({.writes = 1, .events = {kFillSendBuffer, kClose}}, {}),
+           Mistake::kInsistOnResend),
+      Violation::kWaitsForPeer);
+}
+
+TEST_P(HandoverTest, FindsADriverThatBlamesItsPeer) {
+  EXPECT_EQ(Find(Between({.writes = 1, .events = {kEndLazily}}, {}),
+                 Mistake::kCallRingBroken),
+            Violation::kDriverWentWrong);
 }
 
 INSTANTIATE_TEST_SUITE_P(, HandoverTest, testing::Bool(), [](const auto& info) {
-  return info.param ? "Mapped" : "Unmapped";
+  return info.param ? "Rdma" : "Mapped";
 });
-
-TEST(HandoverModelTest, FindsSeededMistakes) {
-  struct Seed {
-    Mistake mistake;
-    bool mapped;
-    Flaw flaw;
-  };
-  for (const Seed seed : std::vector<Seed>{
-           {Mistake::kResendFromStart, true, Flaw::kWrongByte},
-           {Mistake::kResendFromStart, false, Flaw::kWrongByte},
-           {Mistake::kResendSkipsByte, true, Flaw::kWrongByte},
-           {Mistake::kCommitDespiteCut, true, Flaw::kWrongByte},
-           {Mistake::kIgnoreShortResend, true, Flaw::kEarlyEnd},
-           {Mistake::kFinishInsteadOfReset, true, Flaw::kEarlyEnd},
-           {Mistake::kFinishInsteadOfReset, false, Flaw::kEarlyEnd},
-           {Mistake::kResetWhenWriterDies, true, Flaw::kLostToDeath},
-           {Mistake::kIgnoreAsk, false, Flaw::kStuck},
-           {Mistake::kImpatientAtOnce, false, Flaw::kNeedlessReset},
-       }) {
-    SCOPED_TRACE(static_cast<int>(seed.mistake));
-    const Findings findings = Explore({.mapped = seed.mapped,
-                                       .bytes = {2, 0},
-                                       .wants = {{{kEndLazily}, {kEndNow}}},
-                                       .death = true,
-                                       .mistake = seed.mistake});
-    EXPECT_THAT(findings.flaws, Contains(Key(seed.flaw)));
-  }
-}
 
 }  // namespace
 }  // namespace smcsock::model

@@ -16,12 +16,16 @@
 #include "smc/progress/acceptors.h"
 #include "smc/progress/upgrade_request.h"
 #include "smc/socket/fd_table.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/sharing.h"
 #include "smc/tcp/ownership.h"
 #include "smc/tcp/tcp.h"
 #include "smc/wait/epoll_set.h"
 
 namespace smcsock::descriptors {
 namespace {
+
+using Need = Socket::Need;
 
 // Retired objects, under the table's lock.
 template <typename T>
@@ -58,7 +62,7 @@ T* Track(int fd) {
 Socket* TrackSocket(int fd) {
   Socket* socket = Track<Socket>(fd);
   if (socket != nullptr && fd <= STDERR_FILENO)
-    socket->Pin(Reason::kStdio, true);
+    smcsock::Pin(*socket, Reason::kStdio, true);
   return socket;
 }
 
@@ -122,10 +126,15 @@ class Closing {
       stays_registered = !last && socket.watchers().Find(uses_fd) != nullptr;
     }
     // The kernel keeps that registration, under a number that we cannot name.
-    if (stays_registered) socket.Pin(Reason::kRareCall, false);
-    hold_.emplace(socket, last ? Reason::kShutdown : Reason::kRareCall,
-                  last ? socket.NeedForClose() : Socket::Need::kEndNow,
-                  /*claim=*/false);
+    if (stays_registered) smcsock::Pin(socket, Reason::kRareCall, false);
+    if (last) {
+      hold_.emplace(socket, Reason::kShutdown, NeedForClose(socket));
+    } else {
+      hold_.emplace(socket);
+      // The close drops the record locks that keep other holders away.
+      if (socket.shared())
+        BeginHandBack(socket, Need::kEndLazily, Reason::kShared);
+    }
     if (ForgetSocket(fd, socket)) {
       survivor_ = &socket;
     } else {
@@ -133,22 +142,29 @@ class Closing {
     }
   }
   ~Closing() {
-    if (survivor_ != nullptr) survivor_->Relock();
+    if (survivor_ != nullptr) Relock(*survivor_);
   }
   Closing(const Closing&) = delete;
   Closing& operator=(const Closing&) = delete;
 
  private:
-  std::optional<Socket::Hold> hold_;
+  std::optional<Hold> hold_;
   Socket* survivor_ = nullptr;
 };
 
 // A vfork child has its own descriptors but its parent's memory, so it can only
 // use the locks on the socket. The parent's progress thread still runs.
-void PinFromVforkChild(int fd, Reason reason) {
+void PinFromVforkChild(Socket& socket, int fd, Reason reason) {
   if (sys::SocketInode(fd) == 0) return;
-  ownership::Claim(fd, reason);
   ownership::Pin(fd);
+  constexpr auto kWish = ownership::Wish::kEverything;
+  std::optional<ownership::Claimed> claimed;
+  while (!(claimed = ownership::TryClaim(fd, kWish))) {
+    ownership::AwaitClaim(fd, kWish, reason);
+  }
+  if (claimed->broken) tcp::Reset(fd);
+  // A lease that is left only reads a tail, and no thread looks after it.
+  if (claimed->locked) FinishHandBack(socket, Need::kEndNow, reason, Now());
 }
 
 }  // namespace
@@ -193,7 +209,7 @@ Socket* OnReceived(int fd) {
   }
   Socket* socket = TrackSocket(fd);
   if (socket == nullptr) return nullptr;
-  socket->MarkShared();
+  MarkShared(*socket);
   // It may be only passing through, so even the eager policy waits for traffic.
   socket->OnConnected(Socket::Role::kReceived);
   return socket;
@@ -217,7 +233,8 @@ void OnDuplicate(int fd, int copy) {
   Tracked* tracked = FdTable::Get(fd);
   if (tracked == nullptr && FdTable::Get(copy) == nullptr) return;
   if (process::InVforkChild()) {
-    if (tracked != nullptr) PinFromVforkChild(copy, Reason::kExec);
+    if (auto* socket = FdTable::Get<Socket>(fd))
+      PinFromVforkChild(*socket, copy, Reason::kExec);
     return;
   }
   Close(copy, [] { return 0; });
@@ -257,22 +274,22 @@ void BeforePassing(int fd) {
   if (socket == nullptr) return;
   // The receiver may lack the library, so we never upgrade it again. If it has
   // the library it may, once we have closed our copy.
-  socket->MarkShared();
-  socket->Pin(Reason::kPassed, /*everywhere=*/false);
+  MarkShared(*socket);
+  smcsock::Pin(*socket, Reason::kPassed, /*everywhere=*/false);
 }
 
 void Pin(int fd, Reason reason) {
   auto* socket = FdTable::Get<Socket>(fd);
   if (socket == nullptr) return;
-  if (process::InVforkChild()) return PinFromVforkChild(fd, reason);
-  socket->Pin(reason, /*everywhere=*/true);
+  if (process::InVforkChild()) return PinFromVforkChild(*socket, fd, reason);
+  smcsock::Pin(*socket, reason, /*everywhere=*/true);
 }
 
-void ForEachSocket(absl::FunctionRef<void(Socket&)> visit) {
-  for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1)) {
-    auto* socket = FdTable::Get<Socket>(fd);
-    if (socket != nullptr && socket->fd() == fd) visit(*socket);
-  }
+void PinForWriting(int fd, Reason reason) {
+  auto* socket = FdTable::Get<Socket>(fd);
+  if (socket == nullptr || process::InVforkChild()) return Pin(fd, reason);
+  smcsock::Pin(*socket, reason, /*everywhere=*/true, Need::kEndLazily);
+  FinishHandBack(*socket, Need::kEndLazily, reason, Now());
 }
 
 void ResetAfterFork() {

@@ -35,9 +35,8 @@ int Replace(int fd, int target, absl::FunctionRef<int()> duplicate);
 void BeforePassing(int fd);
 // Before code that we cannot see may use it: stdio, or another program.
 void Pin(int fd, Reason reason);
-
-// Calls `visit` once for each socket, taking no lock.
-void ForEachSocket(absl::FunctionRef<void(Socket&)> visit);
+// The same for code that only writes, so that no re-send is waited for.
+void PinForWriting(int fd, Reason reason);
 
 void ResetAfterFork();
 

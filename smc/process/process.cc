@@ -12,6 +12,8 @@
 #include "base/settings.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/lease/lease_timer.h"
+#include "smc/process/all_leases.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/summary.h"
 #include "smc/progress/acceptors.h"
@@ -19,8 +21,11 @@
 #include "smc/rendezvous/remote/remote.h"
 #include "smc/rendezvous/socket_owner.h"
 #include "smc/rendezvous/strategies.h"
+#include "smc/socket/all_sockets.h"
 #include "smc/socket/fd_table.h"
-#include "smc/socket/lease.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/lease_slot.h"
+#include "smc/socket/sharing.h"
 #include "smc/socket/socket.h"
 #include "smc/state/publisher.h"
 #include "smc/wait/epoll_set.h"
@@ -28,9 +33,6 @@
 
 namespace smcsock::process {
 namespace {
-
-using descriptors::ForEachSocket;
-using Need = Socket::Need;
 
 constinit std::atomic<pid_t> own_pid{0};  // 0 until started.
 constinit std::atomic<bool> sandboxed{false};
@@ -52,51 +54,52 @@ void ForEachSet(Visitor visit) {
   }
 }
 
-// All at once, so that the waits for the peers overlap.
-template <typename NeedOf>
-void HandBackEach(Reason reason, NeedOf need) {
-  ForEachSocket([&](Socket& socket) {
-    if (socket.leased()) socket.BeginHandBack(need(socket), reason);
-  });
-  const Nanos began = Now();
-  ForEachSocket([&](Socket& socket) {
-    socket.FinishHandBack(need(socket), reason, began);
-  });
-}
-
-void HandBackForKernel(Reason reason) {
-  HandBackEach(reason, [](Socket&) { return Need::kEndNow; });
-}
-
 void StopProgressThread() {
   const SignalDeferral deferral;
   ProgressThread::Get().Stop();
 }
 
 void Suspend(Reason reason) {
-  Socket::suspension_reason = reason;
-  ++Socket::upgrades_suspended;
+  suspension_reason = reason;
+  ++upgrades_suspended;
 }
 
 void HandBackForExit() {
   Suspend(Reason::kShutdown);
-  HandBackEach(Reason::kShutdown,
-               [](Socket& socket) { return socket.NeedForClose(); });
+  all_leases::EndForExit();
 }
 
 void PinInheritable() {
-  for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1)) {
-    if (FdTable::Get<Socket>(fd) != nullptr &&
-        sys::Call(SYS_fcntl, fd, F_GETFD) == 0) {
-      descriptors::Pin(fd, Reason::kExec);
+  const auto for_each = [](auto visit) {
+    for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1)) {
+      auto* socket = FdTable::Get<Socket>(fd);
+      if (socket != nullptr && sys::Call(SYS_fcntl, fd, F_GETFD) == 0)
+        visit(fd, *socket);
     }
+  };
+  // So that the peers work at the same time.
+  if (!InVforkChild()) {
+    for_each([](int /*fd*/, Socket& socket) {
+      BeginHandBack(socket, Socket::Need::kEndLazily, Reason::kExec);
+    });
   }
+  for_each(
+      [](int fd, Socket& /*socket*/) { descriptors::Pin(fd, Reason::kExec); });
+}
+
+// Returns whether our descriptors have been closed. See LeaveLinks for `must`.
+bool EndProgressThread(bool must) {
+  Suspend(Reason::kNoDescriptors);
+  const bool left = all_leases::LeaveLinks(Reason::kNoDescriptors, must);
+  if (left) StopProgressThread();
+  --upgrades_suspended;
+  return left;
 }
 
 void BeforeFork() {
   SignalDeferral::Enter();
   FdTable::mutex().lock();
-  ForEachSocket([](Socket& socket) { socket.BeforeFork(); });
+  ForEachSocket([](Socket& socket) { smcsock::BeforeFork(socket); });
   ForEachSet([](EpollSet& set) { set.BeforeFork(); });
   PrivateFd::opening_mutex().lock();
   allocator_mutex.lock();
@@ -181,7 +184,7 @@ void AfterForkInChild() {
   if (!Started()) return SignalDeferral::Leave();
   if (Tracking()) own_pid = static_cast<pid_t>(sys::Call(SYS_getpid));
   exited = false;
-  Socket::upgrades_suspended = lasting_suspensions.load();
+  upgrades_suspended = lasting_suspensions.load();
   state::ResetAfterFork();
   acceptors::ResetAfterFork();
   descriptors::ResetAfterFork();
@@ -199,34 +202,40 @@ Suspension::Suspension(For purpose) : purpose_(purpose) {
   if (purpose == For::kSpawn || InVforkChild()) return;
   suspended_ = true;
   Suspend(Reason::kSandbox);
-  // Not as for closing: exec may fail, and then the bytes are still wanted.
-  HandBackForKernel(purpose == For::kExec ? Reason::kExec : Reason::kSandbox);
-  // What a peer has not been told yet would be lost with the process.
   if (purpose == For::kExec || purpose == For::kDaemon) {
+    all_leases::EndBeforeReplacement(
+        purpose == For::kExec ? Reason::kExec : Reason::kSandbox,
+        /*forks=*/purpose == For::kDaemon);
+    // What a peer has not been told yet would be lost with the process.
     ProgressThread::Flush();
     return;
   }
   // Afterwards we could not reach the owner of a socket that we share.
-  if (purpose == For::kNamespace)
-    ForEachSocket([](Socket& socket) { socket.Claim(); });
+  if (purpose == For::kNamespace) {
+    ForEachSocket([](Socket& socket) { Claim(socket); });
+  }
+  // Our thread changes with the others, so it may stay for a silent peer.
+  const bool left = all_leases::LeaveLinks(
+      Reason::kSandbox, /*must=*/purpose != For::kCredentials);
+  const bool credentials =
+      purpose == For::kCredentials || purpose == For::kThreadCredentials;
   const SignalDeferral deferral;
-  // The thread must not keep credentials, or have them changed under it.
   ProgressThread& thread = ProgressThread::Get();
-  purpose == For::kCredentials ? thread.StopUnlessKept() : thread.Stop();
-  if (purpose != For::kCredentials) return;
+  if (left) credentials ? thread.StopUnlessKept() : thread.Stop();
+  if (!credentials) return;
   IsAmbiguousUid(0);
   if (has_listener) remote::PrepareForConfinement();
 }
 
 Suspension::~Suspension() {
   // A fork child has dropped the suspension already.
-  if (!suspended_ || Socket::upgrades_suspended == lasting_suspensions) return;
+  if (!suspended_ || upgrades_suspended == lasting_suspensions) return;
   if (purpose_ == For::kNamespace) ForgetUidMap();
-  --Socket::upgrades_suspended;
+  --upgrades_suspended;
 }
 
 void BeforeThreadLimit(uint64_t limit) {
-  if (!has_listener || !Active() || Socket::upgrades_suspended != 0 ||
+  if (!has_listener || !Active() || upgrades_suspended != 0 ||
       settings().upgrade == UpgradePolicy::kOff) {
     return;
   }
@@ -241,7 +250,7 @@ void EnterSandbox() {
   if (Started()) {
     StopUpgrading(Reason::kSandbox);
     // The record locks keep every other holder on TCP as long as we have them.
-    ForEachSocket([](Socket& socket) { socket.Pin(Reason::kSandbox, false); });
+    ForEachSocket([](Socket& socket) { Pin(socket, Reason::kSandbox, false); });
     ForEachSet([](EpollSet& set) { set.PinMembers(Reason::kSandbox); });
     StopProgressThread();
     const SignalDeferral deferral;
@@ -256,7 +265,8 @@ void StopUpgrading(Reason reason) {
   if (!Tracking() || InVforkChild() || lasting_suspensions != 0) return;
   ++lasting_suspensions;
   Suspend(reason);
-  HandBackForKernel(reason);
+  ForEachSocket([reason](Socket& socket) { Claim(socket, reason); });
+  all_leases::EndNow(reason);
 }
 
 void Exit() {
@@ -274,9 +284,13 @@ void Vacate(int fd) {
   if (!PrivateFd::IsPrivate(fd)) return;
   // The others are known to the kernel by number, in epoll sets. Start afresh.
   Suspend(Reason::kNoDescriptors);
-  ReleaseDescriptors();
-  if (Active()) remote::ReleaseDescriptors();
-  --Socket::upgrades_suspended;
+  if (Active()) {
+    EndProgressThread(/*must=*/true);
+    remote::ReleaseDescriptors();
+    // The number may be that of a lease which only reads a tail.
+    if (PrivateFd::IsPrivate(fd)) all_leases::EndNow(Reason::kNoDescriptors);
+  }
+  --upgrades_suspended;
   constexpr int kTries = 1000;  // For threads that were asleep to let go.
   for (int i = 0; i < kTries && PrivateFd::IsPrivate(fd); ++i)
     sys::SleepFor(kMillisecond);
@@ -288,18 +302,14 @@ bool ReleaseDescriptors() {
     const SignalDeferral deferral;
     if (!ProgressThread::Get().running()) return false;
   }
-  Suspend(Reason::kNoDescriptors);
-  HandBackForKernel(Reason::kNoDescriptors);
-  StopProgressThread();
-  --Socket::upgrades_suspended;
-  return true;
+  return EndProgressThread(/*must=*/false);
 }
 
 void HandBackAll() {
-  if (Active()) HandBackForKernel(Reason::kRequested);
+  if (Active()) all_leases::EndLazily(Reason::kRequested);
 }
 
-void DisableStallTimer() { Lease::stall_timer_disabled = true; }
+void DisableStallTimer() { LeaseTimer::rescues_disabled = true; }
 
 void FailLinks() {
   const SignalDeferral deferral;

@@ -39,10 +39,11 @@ class Suspension {
   enum class For : uint8_t {
     kExec,         // Sockets that survive it are pinned.
     kSpawn,        // Only those that a child program inherits are touched.
-    kCredentials,  // setuid and its kin, and chroot.
-    kNamespace,    // unshare and setns.
-    kOwnTable,     // The thread is about to get a copy of the descriptor table.
-    kDaemon,       // The process is about to be replaced by its child.
+    kCredentials,  // Of every thread.
+    kThreadCredentials,  // Of the caller alone.
+    kNamespace,          // unshare and setns.
+    kOwnTable,  // The thread is about to get a copy of the descriptor table.
+    kDaemon,    // The process is about to be replaced by its child.
   };
   explicit Suspension(For purpose);
   ~Suspension();

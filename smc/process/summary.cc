@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/reason.h"
-#include "smc/process/descriptors.h"
+#include "smc/socket/all_sockets.h"
 #include "smc/state/publisher.h"
 
 namespace smcsock {
@@ -27,7 +27,7 @@ void PrintSummary() {
   std::array<uint64_t, kReasonCount> fallbacks{};
   for (size_t i = 0; i < kReasonCount; ++i)
     fallbacks[i] = Get(header.fallbacks[i]);
-  descriptors::ForEachSocket([&](Socket& socket) {
+  ForEachSocket([&](Socket& socket) {
     state::Connection& record = socket.record();
     if (Get(record.kind) != state::Kind::kConnection) return;
     add(record.sent.traffic);

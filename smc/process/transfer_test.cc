@@ -16,9 +16,9 @@
 #include "base/settings.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/lease/lease.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
-#include "smc/socket/lease.h"
 #include "smc/state/publisher.h"
 #include "smc/tcp/test_connection.h"
 
@@ -56,13 +56,13 @@ class End {
     return count;
   }
   void Shutdown() {
-    const Socket::Hold hold(socket_, Reason::kShutdown,
-                            Socket::Need::kStopSending);
+    const Hold hold(socket_, Reason::kShutdown, Socket::Need::kStopSending);
     shutdown(fd_, SHUT_WR);
   }
 
   void FinishHandBack(Nanos began) {
-    socket_.FinishHandBack(Socket::Need::kEndNow, Reason::kRequested, began);
+    smcsock::FinishHandBack(socket_, Socket::Need::kEndNow, Reason::kRequested,
+                            began);
   }
 
   // Whether both directions are on rings of this kind.
@@ -70,7 +70,8 @@ class End {
     const SignalDeferral deferral;
     const Socket::Locked locked(socket_);
     const Lease* lease = socket_.lease();
-    return lease != nullptr && lease->steady() && lease->mapped() == mapped;
+    return lease != nullptr && lease->steady() &&
+           lease->transport().ends_by_message() != mapped;
   }
   bool leased() const { return socket_.leased(); }
   uint64_t written() const { return written_; }

@@ -28,6 +28,7 @@ cc_library(
         "//base:sys",
         "//linkgroup:outbox",
         "//smc/mailbox",
+        "//smc/socket:lease_slot",
         "//smc/wait:sleeper",
     ],
 )
@@ -70,6 +71,7 @@ cc_library(
         "//base:signal_deferral",
         "//smc/rendezvous:strategies",
         "//smc/socket",
+        "//smc/socket:lease_slot",
     ],
 )
 
@@ -90,6 +92,7 @@ cc_library(
         "//smc/rendezvous",
         "//smc/rendezvous:protection",
         "//smc/socket",
+        "//smc/socket:lease_slot",
         "//smc/tcp",
     ],
 )
@@ -172,6 +175,7 @@ cc_library(
     deps = [
         ":peer_table",
         "//base:clock",
+        "//base:timing",
         "//smc/mailbox",
         "//smc/tcp:ownership",
     ],
@@ -287,6 +291,7 @@ smcsock_fuzzer(
         ":ring_budget",
         ":test_peers",
         "//smc/protocol:notice",
+        "//smc/socket:hand_back",
     ],
 )
 
@@ -302,6 +307,7 @@ cc_test(
         "//base:settings",
         "//smc/protocol:notice",
         "//smc/rendezvous:local",
+        "//smc/socket:hand_back",
         "@gtest",
     ],
 )
@@ -317,6 +323,7 @@ cc_test(
         ":test_peers",
         "//base:settings",
         "//smc/protocol:notice",
+        "//smc/socket:hand_back",
         "@gtest",
     ],
 )
@@ -331,6 +338,7 @@ cc_test(
         ":test_peers",
         "//base:settings",
         "//smc/protocol:notice",
+        "//smc/socket:hand_back",
         "//smc/state:publisher",
         "@gtest",
     ],
@@ -346,6 +354,8 @@ cc_test(
         ":test_peers",
         "//base:sys",
         "//smc/rendezvous:local",
+        "//smc/socket:hand_back",
+        "//smc/socket:lease_slot",
         "@gtest",
     ],
 )
@@ -381,5 +391,17 @@ cc_library(
         "//smc/socket",
         "//smc/tcp:test_connection",
         "//wr/shm",
+    ],
+)
+
+cc_test(
+    name = "silence_detector_test",
+    size = "small",
+    srcs = ["silence_detector_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":silence_detector",
+        "//linkgroup:test_groups",
+        "@gtest",
     ],
 )

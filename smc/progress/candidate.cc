@@ -5,6 +5,7 @@
 
 #include "base/settings.h"
 #include "smc/rendezvous/protection.h"
+#include "smc/socket/lease_slot.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -37,7 +38,7 @@ Candidate::Examined Candidate::Examine(const PeerTraits& peer) const {
   Socket& target = *socket.socket;
   const Socket::Locked locked(target);
   if (!socket.valid()) return {Reason::kShutdown};
-  if (const Reason reason = target.Obstacle(); reason != Reason::kNone) {
+  if (const Reason reason = FindObstacle(target); reason != Reason::kNone) {
     return {reason};
   }
   // All of a ring must fit into TCP at a hand-back.

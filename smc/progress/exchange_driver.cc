@@ -47,7 +47,10 @@ ExchangeDriver::ExchangeDriver(const ExchangeContext& context, uint64_t wire_id,
       peer_terms_(proposal) {}
 
 ExchangeDriver::~ExchangeDriver() {
-  if (lease_ != nullptr) context_.leases.Remove(lease_->id());
+  if (lease_ != nullptr) {
+    context_.leases.Remove(lease_->id());
+    ring_->spoiled |= !lease_->RingIsReusable();
+  }
   ReturnRings();
 }
 
@@ -244,10 +247,7 @@ Reason ExchangeDriver::BeginLease() {
 
 void ExchangeDriver::Revoke() {
   context_.SendDecline(wire_id_, exchange_.failure());
-  // A client that has begun its lease ignores the Decline. Without mapped rings
-  // it must also hear that no byte is missing, or it would reset.
-  Notice{.type = Notice::Type::kResent, .id = wire_id_, .whole = true}.SendTo(
-      *context_.outbox);
+  // A client that has begun its lease ignores the Decline.
   SendRelease();
   // It may write to our ring until it has read those.
   ring_->spoiled = true;

@@ -4,12 +4,13 @@
 #include <map>
 #include <optional>
 
+#include "base/timing.h"
+
 namespace smcsock {
 namespace {
 
-constexpr Nanos kTick = 50 * kMillisecond;
-// A lease with no traffic for this long gives way when ring memory is short.
-constexpr Nanos kIdle = 250 * kMillisecond;
+using timing::kTick;
+
 constexpr int kRequestsPerTurn = 64;
 
 }  // namespace
@@ -25,14 +26,38 @@ void LeaseScheduler::Schedule(LeaseId id, bool at_once, Nanos now) {
 void LeaseScheduler::StartTicks(LeaseId id, Nanos now) {
   if (ticking_.empty()) next_tick_ = now + kTick;
   ticking_.insert(id);
+  quiet_.erase(id);
+}
+
+void LeaseScheduler::WakeQuietLeases(Nanos now) {
+  first_quiet_ = kNever;
+  std::erase_if(quiet_, [&](const auto& entry) {
+    const auto [id, due] = entry;
+    if (due <= now) {
+      ticking_.insert(id);
+    } else {
+      first_quiet_ = std::min(first_quiet_, due);
+    }
+    return due <= now;
+  });
 }
 
 void LeaseScheduler::TickIfDue(Nanos now) {
   if (now < next_tick()) return;
+  if (now >= first_quiet_) WakeQuietLeases(now);
   next_tick_ = now + kTick;
   std::erase_if(ticking_, [&](LeaseId id) {
-    return !peers_.WithLease(
-        id, [now](LeaseHandle& lease) { return lease.Tick(now); });
+    Nanos next = kNever;
+    peers_.WithLease(id, [&](LeaseHandle& lease) {
+      next = lease.Tick(now);
+      return true;
+    });
+    if (next <= next_tick_) return false;
+    if (next != kNever) {
+      quiet_[id] = next;
+      first_quiet_ = std::min(first_quiet_, next);
+    }
+    return true;
   });
 }
 
@@ -70,7 +95,7 @@ void LeaseScheduler::HandBackIdleLeases(Nanos now) {
   for (auto it = places.begin(); it != places.end() && wanted > 0; ++it) {
     if (ticking_.contains(it->first)) continue;
     wanted -= peers_.WithLease(it->first, [now](LeaseHandle& lease) {
-      return lease.EndIfIdle(now - kIdle);
+      return lease.EndIfIdle(now - timing::kIdleWhenShort);
     });
   }
 }

@@ -1,10 +1,12 @@
 // Gives leases their turns on the progress thread: when they ask, on a tick
-// while they are busy, and when their socket or their rings are wanted
-// elsewhere.
+// while they are busy, once more after their last traffic, and when their
+// socket or their rings are wanted elsewhere.
 
 #ifndef SMCSOCK_SMC_PROGRESS_LEASE_SCHEDULER_H_
 #define SMCSOCK_SMC_PROGRESS_LEASE_SCHEDULER_H_
 
+#include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/clock.h"
@@ -28,14 +30,20 @@ class LeaseScheduler {
 
   void TickIfDue(Nanos now);
   bool ticking() const { return !ticking_.empty(); }
-  Nanos next_tick() const { return ticking() ? next_tick_ : kNever; }
+  Nanos next_tick() const {
+    return std::min(ticking() ? next_tick_ : kNever, first_quiet_);
+  }
 
  private:
   void StartTicks(LeaseId id, Nanos now);
+  void WakeQuietLeases(Nanos now);
 
   PeerTable& peers_;
   std::set<LeaseId> ticking_;
   Nanos next_tick_ = 0;
+  // The leases without traffic, and when each wants its next tick.
+  std::map<LeaseId, Nanos> quiet_;
+  Nanos first_quiet_ = kNever;  // No later than the earliest of those.
   Nanos next_eviction_ = 0;
 };
 

@@ -12,6 +12,7 @@
 #include "smc/progress/ring_budget.h"
 #include "smc/progress/test_peers.h"
 #include "smc/protocol/notice.h"
+#include "smc/socket/hand_back.h"
 
 namespace smcsock {
 namespace {
@@ -119,8 +120,8 @@ class Fuzzer {
         peers_.now += Take() * 50 * kMillisecond;
         return;
       case 8:
-        return sockets_[Take() % sockets_.size()].opener.BeginHandBack(
-            Socket::Need::kEndNow, Reason::kRequested);
+        return BeginHandBack(sockets_[Take() % sockets_.size()].opener,
+                             Socket::Need::kEndNow, Reason::kRequested);
       default:
         to.channel.ended = true;
     }

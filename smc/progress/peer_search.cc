@@ -161,7 +161,10 @@ void PeerSearch::OnFound(FoundPeer found, Nanos now) {
 
 void PeerSearch::CheckForHello(Nanos now) {
   Peer* peer = found_ ? peers_.Find(*found_) : nullptr;
-  if (peer == nullptr || peer->state() != Peer::State::kOpen) return;
+  if (peer != nullptr && peer->state() == Peer::State::kAwaitingHello) return;
+  // The acceptor has dropped the channel, and will probe again.
+  if (peer == nullptr || peer->state() != Peer::State::kOpen)
+    return Fail(Reason::kNoAnswer);
   const Reason refusal = Propose(peers_.Merge(*peer, now), now);
   if (refusal != Reason::kNone) Fail(refusal);
 }

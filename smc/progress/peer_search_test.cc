@@ -13,6 +13,7 @@
 #include "smc/progress/test_peers.h"
 #include "smc/protocol/notice.h"
 #include "smc/rendezvous/local.h"
+#include "smc/socket/hand_back.h"
 
 namespace smcsock {
 namespace {
@@ -72,7 +73,7 @@ TEST_F(PeerSearchTest, OpenerTriesTheKnownPeerWithoutAnOffer) {
   Request(sockets_, false);
   Pass(kMillisecond);
   ASSERT_TRUE(sockets_.leased());
-  sockets_.opener.BeginHandBack(Socket::Need::kEndNow, Reason::kRequested);
+  BeginHandBack(sockets_.opener, Socket::Need::kEndNow, Reason::kRequested);
   Pass(0);
   ASSERT_FALSE(sockets_.opener.leased());
   const Strategy failing = Failing();

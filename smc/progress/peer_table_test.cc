@@ -9,6 +9,7 @@
 #include "smc/progress/ring_budget.h"
 #include "smc/progress/test_peers.h"
 #include "smc/protocol/notice.h"
+#include "smc/socket/hand_back.h"
 
 namespace smcsock {
 namespace {
@@ -70,7 +71,7 @@ TEST_F(PeerTableTest, FindsALeaseByItsIdUntilItIsReleased) {
   const LeaseId id = table_.leases().places().begin()->first;
   const auto is_it = [id](LeaseHandle& lease) { return lease.id() == id; };
   EXPECT_TRUE(table_.WithLease(id, is_it));
-  first_.opener.BeginHandBack(Socket::Need::kEndNow, Reason::kRequested);
+  BeginHandBack(first_.opener, Socket::Need::kEndNow, Reason::kRequested);
   peers_.Settle();
   EXPECT_FALSE(table_.WithLease(id, is_it));
 }
@@ -85,7 +86,7 @@ TEST_F(PeerTableTest, ReportsAShortageOfRings) {
 TEST_F(PeerTableTest, FreesSparesForAnExchangeThatLacksMemory) {
   MutableSettingsForTest().ring_size = 4 * kMinRingSize;
   ASSERT_EQ(peers_.Upgrade(second_), Reason::kNone);
-  second_.opener.BeginHandBack(Socket::Need::kEndNow, Reason::kRequested);
+  BeginHandBack(second_.opener, Socket::Need::kEndNow, Reason::kRequested);
   peers_.Settle();
   // Those spares use up the budget, and are too large to be reused.
   MutableSettingsForTest().ring_size = 0;

@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "smc/progress/test_peers.h"
 #include "smc/protocol/notice.h"
+#include "smc/socket/hand_back.h"
 #include "smc/state/publisher.h"
 
 namespace smcsock {
@@ -23,7 +24,7 @@ class PeerTest : public testing::TestWithParam<bool> {
     return peer.group().links().front().link;
   }
   void HandBack(TestSockets& sockets) {
-    sockets.opener.BeginHandBack(Socket::Need::kEndNow, Reason::kRequested);
+    BeginHandBack(sockets.opener, Socket::Need::kEndNow, Reason::kRequested);
     peers_.Settle();
   }
   void Pass(Nanos time) {
@@ -72,7 +73,7 @@ TEST_P(PeerTest, GivesBackSparesAndThenTheGroup) {
 
 TEST_P(PeerTest, DeclinesASocketThatItCannotLease) {
   ASSERT_EQ(peers_.Upgrade(first_), Reason::kNone);
-  second_.acceptor.Pin(Reason::kStdio, /*everywhere=*/false);
+  Pin(second_.acceptor, Reason::kStdio, /*everywhere=*/false);
   EXPECT_EQ(peers_.Upgrade(second_), Reason::kPeerDeclined);
   EXPECT_EQ(peers_.OutcomeOf(second_.acceptor), Reason::kStdio);
   EXPECT_TRUE(first_.leased());

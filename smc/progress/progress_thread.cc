@@ -17,6 +17,7 @@
 #include "base/sys.h"
 #include "linkgroup/outbox.h"
 #include "smc/progress/ring_budget.h"
+#include "smc/socket/lease_slot.h"
 #include "smc/wait/sleeper.h"
 
 namespace smcsock {
@@ -77,7 +78,7 @@ void ProgressThread::Install() {
 Reason ProgressThread::Submit(UpgradeRequest request) {
   const Lock lock(mutex_);
   // Whoever suspends upgrades calls Stop next, which this must not undo.
-  if (Socket::upgrades_suspended != 0) return Socket::suspension_reason;
+  if (upgrades_suspended != 0) return suspension_reason;
   if (const Reason reason = Start(); reason != Reason::kNone) return reason;
   orders_.upgrades.push_back(std::move(request));
   mailbox::Wake();

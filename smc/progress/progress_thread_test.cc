@@ -11,6 +11,8 @@
 #include "base/sys.h"
 #include "smc/progress/test_peers.h"
 #include "smc/rendezvous/local.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/lease_slot.h"
 
 namespace smcsock {
 namespace {
@@ -54,7 +56,8 @@ TEST_F(ProgressThreadTest, RunsOnlyWhileThereIsWork) {
   ASSERT_EQ(Submit(false), Reason::kNone);
   ASSERT_TRUE(Eventually([&] { return sockets_.leased(); }));
   EXPECT_TRUE(ThreadExists());
-  sockets_.opener.HandBack(Socket::Need::kEndNow, Reason::kRequested);
+  FinishHandBack(sockets_.opener, Socket::Need::kEndNow, Reason::kRequested,
+                 Now());
   EXPECT_TRUE(Eventually([&] { return !ThreadExists(); }));
   EXPECT_FALSE(thread_.running());
 }
@@ -88,10 +91,10 @@ TEST_F(ProgressThreadTest, KeptThreadEndsItsWorkButStays) {
 }
 
 TEST_F(ProgressThreadTest, DoesNotStartWhileUpgradesAreSuspended) {
-  Socket::suspension_reason = Reason::kExec;
-  ++Socket::upgrades_suspended;
+  suspension_reason = Reason::kExec;
+  ++upgrades_suspended;
   EXPECT_EQ(Submit(true), Reason::kExec);
-  --Socket::upgrades_suspended;
+  --upgrades_suspended;
   EXPECT_FALSE(thread_.running());
 }
 

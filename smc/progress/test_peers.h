@@ -105,7 +105,7 @@ class TestPeers {
   bool was_short_of_rings = false;
   Reactor reactor;
   const TestMailbox mailbox{reactor};
-  PeerTable table{reactor, ownership::OwnerId{1}};
+  PeerTable table{reactor, ownership::RequestBox().id()};
 
  private:
   LeaseScheduler scheduler_{table};

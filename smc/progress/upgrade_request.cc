@@ -11,6 +11,7 @@
 #include "smc/progress/candidate.h"
 #include "smc/progress/progress_thread.h"
 #include "smc/rendezvous/strategies.h"
+#include "smc/socket/lease_slot.h"
 
 namespace smcsock {
 namespace {
@@ -48,7 +49,7 @@ Reason Submit(const Candidate& candidate) {
 // Returns kNone if the socket's trigger has been seen to, or will be.
 Reason BeginAttempt(Candidate& candidate) {
   Socket& socket = *candidate.socket.socket;
-  if (Socket::upgrades_suspended != 0) return Socket::suspension_reason;
+  if (upgrades_suspended != 0) return suspension_reason;
   if (MemoryIsShort()) return Reason::kNoMemory;
   // The application's call must not queue behind an RDMA library's.
   if (PrivateFd::SlowOpening::UnderWay()) {
@@ -62,7 +63,7 @@ Reason BeginAttempt(Candidate& candidate) {
   }
   const auto& [tuple, is_opener] = *identity;
   if (!settings().AllowsPorts(tuple.opener.port, tuple.acceptor.port)) {
-    socket.Pin(Reason::kPortExcluded, /*everywhere=*/false);
+    socket.MarkPinned(Reason::kPortExcluded);
     return Reason::kNone;
   }
   candidate.end = {tuple, is_opener, socket.inode()};

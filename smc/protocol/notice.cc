@@ -1,14 +1,38 @@
 #include "smc/protocol/notice.h"
 
+#include <array>
+
 namespace smcsock {
 namespace {
 
-// All start with type (1) and id (8). Three more bytes follow, then a position,
-// or a four-tuple and a CLC message.
+// All start with type (1) and id (8). Three more bytes follow, then zeros, an
+// Ending's four numbers, or a four-tuple and a CLC message.
 constexpr size_t kBodyOffset = 12;
 constexpr size_t kPlainSize = kBodyOffset + 8;
+constexpr size_t kEndingSize = kBodyOffset + 32;
 constexpr size_t kClcOffset = kBodyOffset + FourTuple::kWireSize;
 static_assert(kClcOffset + Clc::kMaxSize <= linkgroup::kMaxControlMessage);
+
+// Each travels plus one, and as zero if it is not set.
+constexpr std::array kNumbers = {&Ending::start, &Ending::resend_from,
+                                 &Ending::end, &Ending::request};
+
+Ending DecodeEnding(Bytes bytes) {
+  Ending ending{.resent = GetField<1>(bytes, 9) != 0};
+  for (size_t i = 0; i < kNumbers.size(); ++i) {
+    const uint64_t word = GetField<8>(bytes, kBodyOffset + 8 * i);
+    if (word != 0) ending.*kNumbers[i] = word - 1;
+  }
+  return ending;
+}
+
+void EncodeEnding(const Ending& ending, MutableBytes out) {
+  PutField<1>(out, 9, ending.resent);
+  for (size_t i = 0; i < kNumbers.size(); ++i) {
+    const std::optional<uint64_t>& number = ending.*kNumbers[i];
+    PutField<8>(out, kBodyOffset + 8 * i, number ? *number + 1 : 0);
+  }
+}
 
 }  // namespace
 
@@ -28,10 +52,10 @@ std::optional<Notice> Notice::Decode(Bytes bytes) {
     notice.link_number = GetField<1>(bytes, 10);
     notice.mapped = GetField<1>(bytes, 11) != 0;
     notice.tuple = FourTuple::Decode(bytes.subspan(kBodyOffset));
-  } else {
-    notice.whole = GetField<1>(bytes, 9) != 0;
+  } else if (notice.type == Type::kEnding) {
+    if (bytes.size() < kEndingSize) return std::nullopt;
+    notice.ending = DecodeEnding(bytes);
     notice.reason = static_cast<Reason>(GetField<1>(bytes, 10));
-    notice.position = GetField<8>(bytes, kBodyOffset);
   }
   return notice;
 }
@@ -49,10 +73,10 @@ linkgroup::ControlMessage Notice::Encode() const {
     PutField<1>(out, 11, mapped);
     tuple.Encode(out.subspan(kBodyOffset));
     message.size = kClcOffset + clc.Encode(out.subspan(kClcOffset));
-  } else {
-    PutField<1>(out, 9, whole);
+  } else if (type == Type::kEnding) {
+    EncodeEnding(ending, out);
     PutField<1>(out, 10, reason);
-    PutField<8>(out, kBodyOffset, position);
+    message.size = kEndingSize;
   }
   return message;
 }

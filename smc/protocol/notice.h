@@ -16,21 +16,33 @@
 namespace smcsock {
 
 // Releases with different numbers leave their connections on TCP.
-inline constexpr uint8_t kProtocolVersion = 1;
+inline constexpr uint8_t kProtocolVersion = 2;
+
+// How one end's hand-back stands. Each report repeats the earlier ones. The
+// fields are those of the ring's header (smc/ring/ring_header.h).
+struct Ending {
+  // The sender's own direction.
+  std::optional<uint64_t> start;
+  std::optional<uint64_t> resend_from;
+  std::optional<uint64_t> end;
+  bool resent = false;
+  // Set if the other direction should end too. The sender needs no re-send
+  // before this position.
+  std::optional<uint64_t> request;
+
+  bool operator==(const Ending&) const = default;
+};
 
 // Each type uses only the fields that name it.
 struct Notice {
   enum class Type : uint8_t {
     kHello = 16,  // The acceptor's first word.
     kClc,
-    kGrant,     // Receiver: my waiters can see the ring.
-    kSwitched,  // Sender: I have named the offset.
-    kAsk,       // Sender: please cut.
-    kCut,       // Receiver: I consumed up to `position`, and no more.
-    kResent,    // Sender: everything after the cut is on TCP.
-    kFinal,     // Sender: the ring holds up to `position`; then comes TCP.
-    kRelease,   // I will not touch either ring again.
-    kLeased,    // Without mapped rings: I will hand back before I leave.
+    kLeased,     // I have the lease, and will end it before I exit.
+    kMaySwitch,  // Reader: my waiters can see the ring.
+    kSwitched,   // Writer: I have named the ring's start.
+    kEnding,
+    kRelease,  // I will not touch either ring again.
   };
 
   // Null if malformed. A later release may add types, and bytes at the end of
@@ -53,9 +65,8 @@ struct Notice {
   uint8_t link_number = 0;
   bool mapped = false;
 
-  // From kAsk to kFinal.
-  uint64_t position = 0;
-  bool whole = false;  // The other direction should end too.
+  // kEnding.
+  Ending ending;
   Reason reason = Reason::kNone;
 };
 

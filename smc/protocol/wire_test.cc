@@ -216,13 +216,12 @@ TEST(CdcTest, DistanceHoldsWhereTheWrapCountWraps) {
 }
 
 TEST(NoticeTest, Layouts) {
-  ExpectWire(Notice{.id = 0x0102}, Layout(20, {{0, "10"}, {7, "010201"}}));
-  ExpectWire(Notice{.type = Notice::Type::kCut,
+  ExpectWire(Notice{.id = 0x0102}, Layout(20, {{0, "10"}, {7, "010202"}}));
+  ExpectWire(Notice{.type = Notice::Type::kEnding,
                     .id = 3,
-                    .position = 0x0405,
-                    .whole = true,
+                    .ending = {.start = 0, .end = 0x0404, .resent = true},
                     .reason = Reason{6}},
-             Layout(20, {{0, "15"}, {8, "030106"}, {18, "0405"}}));
+             Layout(44, {{0, "15"}, {8, "030106"}, {19, "01"}, {34, "0405"}}));
 }
 
 TEST(NoticeTest, CarriesAClcMessageWhole) {

@@ -85,6 +85,7 @@ cc_library(
     srcs = ["unix_channel.cc"],
     hdrs = ["unix_channel.h"],
     deps = [
+        ":foreign_file",
         "//base:linger_guard",
         "//base:mutex",
         "//base:private_fd",
@@ -116,5 +117,15 @@ cc_library(
         ":local",
         ":rendezvous",
         "//smc/rendezvous/remote",
+    ],
+)
+
+cc_library(
+    name = "foreign_file",
+    srcs = ["foreign_file.cc"],
+    hdrs = ["foreign_file.h"],
+    deps = [
+        "//base:clock",
+        "//base:sys",
     ],
 )

@@ -9,6 +9,7 @@
 
 #include "base/linger_guard.h"
 #include "base/sys.h"
+#include "smc/rendezvous/foreign_file.h"
 
 namespace smcsock {
 namespace {
@@ -51,7 +52,9 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
                 .msg_controllen = CMSG_LEN(sizeof(int))};
   const LingerGuard guard;
   int64_t size = 0;
+  bool foreign = false;
   message.fd = PrivateFd::Open([&] {
+    if (!foreign_file::MayReceive()) header.msg_controllen = 0;
     // A peer that closes with our messages unread leaves ECONNRESET, which the
     // kernel reports ahead of the peer's own last messages.
     for (int i = 0; i < 2 && (i == 0 || size == -ECONNRESET); ++i) {
@@ -63,6 +66,7 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
     if (size >= 0 && header.msg_controllen >= CMSG_LEN(sizeof fd) &&
         control.header()->cmsg_type == SCM_RIGHTS) {
       std::memcpy(&fd, CMSG_DATA(control.header()), sizeof fd);
+      foreign = foreign_file::Replace(fd, socket_.get());
     }
     return fd;
   });
@@ -71,7 +75,8 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
     message.fd.MarkExposed();
   }
   if (size == -EAGAIN) return Result::kWouldBlock;
-  if (size <= 0 || (header.msg_flags & MSG_TRUNC) != 0) return Result::kClosed;
+  if (size <= 0 || foreign || (header.msg_flags & MSG_TRUNC) != 0)
+    return Result::kClosed;
   message.size = size;
   return Result::kDone;
 }

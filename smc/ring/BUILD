@@ -2,10 +2,6 @@ cc_library(
     name = "event_source",
     hdrs = ["event_source.h"],
     visibility = ["//smc:above_ring"],
-    deps = [
-        "//linkgroup:link",
-        "//smc/mailbox",
-    ],
 )
 
 cc_library(
@@ -27,6 +23,95 @@ cc_test(
     linkstatic = True,
     deps = [
         ":liveness",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "link_events",
+    srcs = ["link_events.cc"],
+    hdrs = ["link_events.h"],
+    visibility = ["//smc:above_ring"],
+    deps = [
+        ":event_source",
+        ":liveness",
+        "//linkgroup:link",
+        "//smc/mailbox",
+    ],
+)
+
+cc_library(
+    name = "mapped_transport",
+    srcs = ["mapped_transport.cc"],
+    hdrs = ["mapped_transport.h"],
+    visibility = ["//smc:above_ring"],
+    deps = [
+        ":transport",
+        "//base:signal_deferral",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "rdma_transport",
+    srcs = ["rdma_transport.cc"],
+    hdrs = ["rdma_transport.h"],
+    visibility = ["//smc:above_ring"],
+    deps = [":transport"],
+)
+
+cc_library(
+    name = "ring_header",
+    hdrs = ["ring_header.h"],
+    visibility = ["//smc:above_ring"],
+    deps = ["//linkgroup:ring_pool"],
+)
+
+cc_library(
+    name = "ring_view",
+    hdrs = ["ring_view.h"],
+    visibility = ["//smc:above_ring"],
+    deps = [
+        ":ring_header",
+        "//base:bytes",
+    ],
+)
+
+cc_library(
+    name = "transport",
+    srcs = ["transport.cc"],
+    hdrs = ["transport.h"],
+    visibility = ["//smc:above_ring"],
+    deps = [
+        ":event_source",
+        ":link_events",
+        ":liveness",
+        ":ring_view",
+        "//base:bytes",
+        "//base:clock",
+        "//base:mapping",
+        "//base:mutex",
+        "//base:reason",
+        "//base:sys",
+        "//linkgroup:link",
+        "//linkgroup:ring_pool",
+        "//smc/protocol:cdc",
+        "//smc/protocol:notice",
+    ],
+)
+
+cc_test(
+    name = "transport_test",
+    size = "small",
+    srcs = ["transport_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":mapped_transport",
+        ":rdma_transport",
+        ":transport",
+        "//base:settings",
+        "//base:test_preemption",
+        "//linkgroup:test_groups",
         "@gtest",
     ],
 )

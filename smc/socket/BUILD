@@ -7,50 +7,6 @@ cc_library(
 )
 
 cc_library(
-    name = "gate",
-    hdrs = ["gate.h"],
-    deps = ["//base:signal_deferral"],
-)
-
-cc_library(
-    name = "socket",
-    srcs = [
-        "lease.cc",
-        "lease_steps.cc",
-        "socket.cc",
-        "watch_list.cc",
-    ],
-    hdrs = [
-        "lease.h",
-        "socket.h",
-        "watch_list.h",
-    ],
-    visibility = ["//smc:above_socket"],
-    deps = [
-        ":fd_table",
-        ":gate",
-        ":trigger",
-        "//base:clock",
-        "//base:mapping",
-        "//base:mutex",
-        "//base:reason",
-        "//base:settings",
-        "//base:signal_deferral",
-        "//base:sys",
-        "//linkgroup:outbox",
-        "//smc/lease:handover",
-        "//smc/lease:ring_pair",
-        "//smc/mailbox",
-        "//smc/protocol:four_tuple",
-        "//smc/protocol:notice",
-        "//smc/state:layout",
-        "//smc/state:publisher",
-        "//smc/tcp",
-        "//smc/tcp:ownership",
-    ],
-)
-
-cc_library(
     name = "trigger",
     srcs = ["trigger.cc"],
     hdrs = ["trigger.h"],
@@ -80,16 +36,134 @@ cc_library(
     hdrs = ["lease_handle.h"],
     visibility = ["//smc:above_socket"],
     deps = [
+        ":lease_slot",
         ":socket",
         "//base:clock",
         "//base:reason",
         "//linkgroup:link",
         "//linkgroup:outbox",
         "//linkgroup:ring_pool",
+        "//smc/lease",
+        "//smc/lease:lease_timer",
         "//smc/mailbox",
         "//smc/protocol:notice",
         "//smc/ring:liveness",
+        "//smc/ring:mapped_transport",
+        "//smc/ring:rdma_transport",
+        "//smc/ring:transport",
         "//smc/state:layout",
         "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "socket",
+    srcs = ["socket.cc"],
+    hdrs = ["socket.h"],
+    visibility = ["//smc:above_socket"],
+    deps = [
+        ":fd_table",
+        ":trigger",
+        ":write_turn",
+        "//base:arch",
+        "//base:check",
+        "//base:clock",
+        "//base:mutex",
+        "//base:reason",
+        "//base:settings",
+        "//base:signal_deferral",
+        "//smc/lease",
+        "//smc/lease:gate",
+        "//smc/lease:lease_site",
+        "//smc/lease:watch_list",
+        "//smc/mailbox",
+        "//smc/protocol:four_tuple",
+        "//smc/state:layout",
+        "//smc/state:publisher",
+        "//smc/tcp",
+        "//smc/tcp:tcp_socket",
+    ],
+)
+
+cc_library(
+    name = "hand_back",
+    srcs = ["hand_back.cc"],
+    hdrs = ["hand_back.h"],
+    visibility = ["//smc:above_socket"],
+    deps = [
+        ":lease_slot",
+        ":sharing",
+        ":socket",
+        "//base:clock",
+        "//base:reason",
+        "//base:sys",
+        "//base:timing",
+        "//smc/lease:gate",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "lease_slot",
+    srcs = ["lease_slot.cc"],
+    hdrs = ["lease_slot.h"],
+    visibility = ["//smc:above_socket"],
+    deps = [
+        ":socket",
+        ":tcp_events",
+        "//base:reason",
+        "//base:settings",
+        "//base:signal_deferral",
+        "//base:sys",
+        "//base:timing",
+        "//smc/lease",
+        "//smc/mailbox",
+        "//smc/tcp",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "sharing",
+    srcs = ["sharing.cc"],
+    hdrs = ["sharing.h"],
+    visibility = ["//smc:above_socket"],
+    deps = [
+        ":lease_slot",
+        ":socket",
+        "//base:reason",
+        "//base:signal_deferral",
+        "//smc/tcp:ownership",
+    ],
+)
+
+cc_library(
+    name = "tcp_events",
+    srcs = ["tcp_events.cc"],
+    hdrs = ["tcp_events.h"],
+    deps = [
+        "//base:private_fd",
+        "//base:sys",
+        "//smc/ring:event_source",
+    ],
+)
+
+cc_library(
+    name = "write_turn",
+    hdrs = ["write_turn.h"],
+    visibility = ["//smc:above_socket"],
+    deps = [
+        "//base:signal_deferral",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "all_sockets",
+    hdrs = ["all_sockets.h"],
+    visibility = ["//smc:above_socket"],
+    deps = [
+        ":fd_table",
+        ":socket",
     ],
 )

@@ -1,113 +1,125 @@
 #include "smc/socket/lease_handle.h"
 
+#include <atomic>
+#include <optional>
 #include <utility>
 
-#include "smc/socket/lease.h"
+#include "smc/ring/mapped_transport.h"
+#include "smc/ring/rdma_transport.h"
+#include "smc/socket/lease_slot.h"
 
 namespace smcsock {
 
 std::unique_ptr<LeaseHandle> LeaseHandle::Create(
     Terms terms, std::shared_ptr<linkgroup::Link> link,
     std::shared_ptr<linkgroup::Ring> ring) {
-  auto lease = std::make_shared<Lease>(
-      Lease::Terms{terms.id, terms.wire_id, terms.outbox, terms.socket,
-                   terms.mode, terms.group_id},
-      link, std::move(ring));
-  const std::optional<linkgroup::Token> token = link->Subscribe(lease.get());
-  if (!token) return nullptr;
-  return std::unique_ptr<LeaseHandle>(new LeaseHandle(lease, *token));
-}
-
-LeaseHandle::~LeaseHandle() { lease_->link().Unsubscribe(token_); }
-
-LeaseId LeaseHandle::id() const { return lease_->id(); }
-
-Reason LeaseHandle::Connect(const PeerRing& peer,
-                            std::shared_ptr<linkgroup::Ring> staging,
-                            size_t receive_size) {
-  // A misaligned atomic in the header could fault.
-  if (peer.address % alignof(RingHeader) != 0) return Reason::kPeerMisbehaved;
-  RingPair::Remote remote{peer.token, peer.rkey, peer.address, peer.size};
-  remote.staging = std::move(staging);
-  if (lease_->mapped()) {
-    remote.mapping = lease_->link().domain()->pd->MapRemote(
-        peer.address, peer.rkey, linkgroup::kRingHeaderSize + peer.size);
-    if (remote.mapping == nullptr) return Reason::kNoMemory;
+  const bool mapped = link->mapped();
+  // On RDMA, the peer's last notices must be read before its end counts.
+  Transport::Resources resources{std::move(link), std::move(ring),
+                                 mapped ? terms.peer_liveness : nullptr};
+  std::shared_ptr<Transport> transport;
+  if (mapped) {
+    transport = std::make_shared<MappedTransport>(std::move(resources));
+  } else {
+    transport = std::make_shared<RdmaTransport>(std::move(resources));
   }
-  lease_->Connect(std::move(remote), receive_size);
-  return Reason::kNone;
+  const std::optional<linkgroup::Token> token = transport->Subscribe();
+  if (!token) return nullptr;
+  return std::unique_ptr<LeaseHandle>(
+      new LeaseHandle(std::move(terms), std::move(transport), *token));
 }
+
+LeaseHandle::~LeaseHandle() { transport_->Unsubscribe(); }
 
 Reason LeaseHandle::Begin(ownership::OwnerId owner, size_t largest_size) {
-  const Socket::Locked locked(lease_->socket());
-  const Reason refusal = lease_->Begin(owner, largest_size);
-  if (refusal == Reason::kNone) inode_ = lease_->socket().inode();
+  lease_ = std::make_shared<Lease>(socket().site(),
+                                   Lease::Terms{terms_.id,
+                                                {terms_.outbox, terms_.wire_id},
+                                                terms_.mode,
+                                                terms_.group_id,
+                                                largest_size},
+                                   transport_);
+  timer_.emplace(*lease_, Now());
+  const Socket::Locked locked(socket());
+  const Reason refusal = terms_.socket.valid() ? Attach(socket(), lease_, owner)
+                                               : Reason::kShutdown;
+  if (refusal == Reason::kNone) inode_ = socket().inode();
+  lease_->Begin(refusal);
+  DetachIfFinished(socket());
   return refusal;
 }
 
+void LeaseHandle::Run(bool check_tcp, absl::FunctionRef<void()> action) {
+  const Socket::Locked locked(socket());
+  action();
+  lease_->Advance(check_tcp);
+  DetachIfFinished(socket());
+}
+
+// A finished lease still takes note, for the relatives that read its tail.
 void LeaseHandle::OnNotice(const Notice& notice) {
-  const Socket::Locked locked(lease_->socket());
-  notice.type == Notice::Type::kRelease
-      ? lease_->OnPeerGone(Reason::kPeerHandedBack)
-      : lease_->OnNotice(notice);
+  Run(false, [&] { lease_->OnNotice(notice); });
 }
 
 void LeaseHandle::OnChannelClosed(Reason reason) {
-  const Socket::Locked locked(lease_->socket());
-  // A peer that lives on would not know that we have stopped listening.
-  reason == Reason::kPeerMisbehaved ? lease_->OnPeerFault()
-                                    : lease_->OnPeerGone(reason);
+  Run(true, [&] {
+    reason == Reason::kPeerMisbehaved
+        ? lease_->driver().OnPeerFault()
+        : lease_->driver().OnChannelClosed(reason);
+  });
 }
 
 void LeaseHandle::OnLinkActive() {
-  const Socket::Locked locked(lease_->socket());
-  lease_->Advance();
+  Run(false, [] {});
 }
 
 void LeaseHandle::OnScheduled() {
-  const Socket::Locked locked(lease_->socket());
-  if (lease_->alerted()) lease_->Advance();
+  if (lease_->alerted()) Run(false, [] {});
 }
 
 bool LeaseHandle::OnTcpEvent() {
-  {
-    const Socket::Locked locked(lease_->socket());
-    lease_->Advance(/*check_tcp=*/true);
-  }
+  Run(true, [] {});
   return OnOwnershipRequest(Reason::kShared);
 }
 
 bool LeaseHandle::OnOwnershipRequest(Reason reason) {
-  const Socket::Locked locked(lease_->socket());
-  if (finished() || !ownership::IsWanted(lease_->socket().fd())) return false;
-  lease_->Evict(reason, Now());
+  const Socket::Locked locked(socket());
+  const ownership::Wish wish = finished() ? ownership::Wish::kNothing
+                                          : ownership::FindWish(socket().fd());
+  if (wish == ownership::Wish::kNothing) return false;
+  if (wish == ownership::Wish::kEverything) {
+    timer_->Evict(reason, Now());
+  } else {
+    lease_->driver().Want(Lease::Need::kEndLazily, reason);
+  }
+  lease_->Advance();
+  DetachIfFinished(socket());
   return true;
 }
 
-bool LeaseHandle::Tick(Nanos now) {
-  const Socket::Locked locked(lease_->socket());
-  return lease_->Tick(now);
+Nanos LeaseHandle::Tick(Nanos now) {
+  const Socket::Locked locked(socket());
+  const Nanos next = timer_->Tick(now);
+  DetachIfFinished(socket());
+  return next;
 }
 
 bool LeaseHandle::EndIfIdle(Nanos since) {
-  const Socket::Locked locked(lease_->socket());
-  if (finished() || lease_->last_active() > since) return false;
-  lease_->Want(Lease::Need::kEndLazily, Reason::kIdle);
+  if (finished() || timer_->last_active() > since) return false;
+  Run(false,
+      [&] { lease_->driver().Want(Lease::Need::kEndLazily, Reason::kIdle); });
   return true;
 }
 
-bool LeaseHandle::finished() const { return lease_->finished(); }
-
 bool LeaseHandle::SuspectsLink() const {
-  return !lease_->mapped() && lease_->reason() == Reason::kStalled;
+  return transport_->ends_by_message() && lease_->reason() == Reason::kStalled;
 }
 
 bool LeaseHandle::MayRelease() const {
-  linkgroup::Link& link = lease_->link();
-  return lease_.use_count() == 1 && (link.mapped() || link.failed() ||
-                                     link.Completed(lease_->last_post()));
+  if (lease_.use_count() > 1) return false;
+  // Pairs with the last other holder's release of its reference.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return transport_->failed() || transport_->WritesLanded();
 }
-
-bool LeaseHandle::NeedsNoticesDelivered() const { return !lease_->mapped(); }
 
 }  // namespace smcsock

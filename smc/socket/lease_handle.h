@@ -7,15 +7,21 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "base/clock.h"
 #include "base/reason.h"
 #include "linkgroup/link.h"
 #include "linkgroup/outbox.h"
 #include "linkgroup/ring_pool.h"
+#include "smc/lease/lease.h"
+#include "smc/lease/lease_timer.h"
 #include "smc/mailbox/mailbox.h"
 #include "smc/protocol/notice.h"
 #include "smc/ring/liveness.h"
+#include "smc/ring/transport.h"
 #include "smc/socket/socket.h"
 #include "smc/state/layout.h"
 #include "smc/tcp/ownership.h"
@@ -34,13 +40,7 @@ class LeaseHandle {
     // Null between hosts, and if the peer's word could not be mapped.
     std::shared_ptr<const PeerLiveness> peer_liveness;
   };
-  // What the peer's CLC message says of its receive ring.
-  struct PeerRing {
-    linkgroup::Token token{};
-    wr::Rkey rkey{};
-    uint64_t address = 0;
-    size_t size = 0;  // The part of it that we write to.
-  };
+  using PeerRing = Transport::PeerRing;
 
   // `ring` is our receive ring. Null if the link has no token left.
   static std::unique_ptr<LeaseHandle> Create(
@@ -50,14 +50,16 @@ class LeaseHandle {
   LeaseHandle(const LeaseHandle&) = delete;
   LeaseHandle& operator=(const LeaseHandle&) = delete;
 
-  LeaseId id() const;
+  LeaseId id() const { return terms_.id; }
   linkgroup::Token token() const { return token_; }
 
   // Before Begin. `staging` is our copy of the peer's ring, and is null if the
   // link is mapped. The peer uses the first `receive_size` bytes of our ring.
   [[nodiscard]] Reason Connect(const PeerRing& peer,
                                std::shared_ptr<linkgroup::Ring> staging,
-                               size_t receive_size);
+                               size_t receive_size) {
+    return transport_->Connect(peer, std::move(staging), receive_size);
+  }
   // Attaches to the socket, or ends at once and says why. `largest_size` bounds
   // the growth of the ring that we write to.
   [[nodiscard]] Reason Begin(ownership::OwnerId owner, size_t largest_size);
@@ -70,31 +72,46 @@ class LeaseHandle {
   void OnLinkActive();
   // For mailbox::Schedule with `at_once`.
   void OnScheduled();
-  // These three return whether the lease needs ticks from now on.
+  // These two return whether the lease needs ticks from now on.
   bool OnTcpEvent();
   // Someone says that it wants the socket with this inode.
   bool OnOwnershipRequest(Reason reason);
-  bool Tick(Nanos now);
+  // Returns when to be called again. The lease may ask for an earlier call.
+  Nanos Tick(Nanos now);
   uint64_t inode() const { return inode_; }
   // Starts a hand-back unless it has had traffic after `since`. Returns whether
   // it did.
   bool EndIfIdle(Nanos since);
 
-  bool finished() const;
+  bool finished() const { return lease_->finished(); }
   // Whether the way that it finished casts doubt on the link.
   bool SuspectsLink() const;
   // Whether no thread here has a view of the rings, and no write of ours can
   // still land in the peer's.
   bool MayRelease() const;
   // Whether the peer needs our last notices to read the stream to its end.
-  bool NeedsNoticesDelivered() const;
+  bool NeedsNoticesDelivered() const { return transport_->ends_by_message(); }
+  // False if anyone may go on reading our ring as a tail.
+  bool RingIsReusable() const {
+    return lease_ == nullptr || !lease_->shared_tail();
+  }
 
  private:
-  LeaseHandle(std::shared_ptr<Lease> lease, linkgroup::Token token)
-      : lease_(std::move(lease)), token_(token) {}
+  LeaseHandle(Terms terms, std::shared_ptr<Transport> transport,
+              linkgroup::Token token)
+      : terms_(std::move(terms)),
+        transport_(std::move(transport)),
+        token_(token) {}
 
-  std::shared_ptr<Lease> lease_;
-  linkgroup::Token token_;
+  Socket& socket() const { return *terms_.socket.socket; }
+  // Tells the lease something, and lets it act.
+  void Run(bool check_tcp, absl::FunctionRef<void()> action);
+
+  const Terms terms_;
+  const std::shared_ptr<Transport> transport_;
+  const linkgroup::Token token_;
+  std::shared_ptr<Lease> lease_;  // From Begin on.
+  std::optional<LeaseTimer> timer_;
   uint64_t inode_ = 0;
 };
 

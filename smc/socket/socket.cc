@@ -1,15 +1,12 @@
 #include "smc/socket/socket.h"
 
-#include <algorithm>
-#include <cerrno>
+#include <memory>
 #include <utility>
 
-#include "base/log.h"
+#include "base/check.h"
 #include "base/settings.h"
 #include "base/signal_deferral.h"
-#include "base/sys.h"
 #include "smc/mailbox/mailbox.h"
-#include "smc/socket/lease.h"
 #include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
@@ -28,31 +25,50 @@ void AddTraffic(state::Traffic& total, state::Traffic& part) {
 
 }  // namespace
 
-Socket::Hold::Hold(Socket& socket, Reason reason, Need need, bool claim)
-    : socket_(socket) {
-  ++socket.holds_;
-  socket.HandBack(need, reason);
-  if (claim && socket.needs_claim_) socket.ClaimSlowly(reason);
+void Socket::Reset() {
+  SMCSOCK_DCHECK(slot_.lease == nullptr);
+  tx_.gate.Reset();
+  rx_.gate.Reset();
+  slot_.holds.Reset();
+  slot_.leased = false;
+  sharing_.has_lock = false;
+  sharing_.took_over = false;
+  sharing_.needs_claim = shared();
+  record_ = &unpublished_;
+  listed_as.reset();
+  if (!pinned_) reason_ = Reason::kLittleTraffic;
+  trigger_.Reset(role_ == Role::kOpener, Eager());
 }
 
 void Socket::Open(int fd) {
-  fd_ = fd;
+  const Locked locked(*this);
+  tcp_.Open(fd);
   role_ = Role::kUnconnected;
-  shared_ = false;
-  needs_claim_ = false;
-  has_lock_ = false;
-  error_ = 0;
-  inode_ = 0;
-  record_ = &unpublished_;
-  const bool off = settings().upgrade == UpgradePolicy::kOff;
-  pinned_ = off;
-  reason_ = off ? Reason::kDisabled : Reason::kLittleTraffic;
+  pinned_ = settings().upgrade == UpgradePolicy::kOff;
+  reason_ = Reason::kDisabled;
+  Reset();
+}
+
+void Socket::ResetAfterFork() {
+  tx_.mutex.ResetAfterFork();
+  rx_.mutex.ResetAfterFork();
+  write_turn_.ResetAfterFork();
+  watchers_.ResetAfterFork();
+  // The lease is the parent's. Of its memory, only the tail is mapped here.
+  // A lease on a tail leaves no mark on the socket, by which a claim would
+  // know.
+  const bool had_tail = slot_.lease != nullptr && slot_.lease->tail_only();
+  if (slot_.lease != nullptr) sharing_.inherited = slot_.lease->TakeTail();
+  std::construct_at(&slot_.lease);
+  Reset();
+  sharing_.took_over = had_tail;
 }
 
 void Socket::Retire() {
   const Locked locked(*this);
   NextGeneration();
   pinned_ = true;
+  sharing_.inherited.reset();
   state::Connection* record = record_;
   record_ = &unpublished_;
   if (record == &unpublished_) return;
@@ -68,8 +84,15 @@ void Socket::Retire() {
 }
 
 void Socket::MoveTo(int fd) {
-  fd_ = fd;
+  const Locked locked(*this);
+  const int old_fd = this->fd();
+  tcp_.MoveTo(fd);
   state::Set(record().fd, fd);
+  if (lease() == nullptr || lease()->tail_only()) return;
+  mailbox::UnwatchTcp(old_fd);
+  if (mailbox::WatchTcp(fd, lease()->id())) return;
+  lease()->driver().Want(Need::kEndLazily, Reason::kNoMemory);
+  mailbox::Schedule(lease()->id(), false);
 }
 
 void Socket::OnDescriptorGone() {
@@ -77,46 +100,48 @@ void Socket::OnDescriptorGone() {
   watchers_.Notify(0);
 }
 
-void Socket::BeforeFork() {
-  if (shared_ && !needs_claim_) return;
-  const Locked locked(*this);
-  shared_ = true;
-  if (has_lock_) return;
-  // Whoever is inside a call already cannot be told to claim first.
-  const Lock lock(watchers_.mutex());
-  has_lock_ = (tx_.gate.busy() || rx_.gate.busy() ||
-               watchers_.Find([](Registration& r) {
-                 return r.HasSleepers();
-               }) != nullptr) &&
-              ownership::TryClaim(fd_);
-  needs_claim_ = !has_lock_;
-}
-
-void Socket::ResetAfterFork() {
-  for (Side* side : {&tx_, &rx_}) {
-    side->mutex.ResetAfterFork();
-    side->gate.ResetAfterFork();
-  }
-  watchers_.ResetAfterFork();
-  leased_ = false;
-  holds_ = 0;
-  has_lock_ = false;
-  needs_claim_ = true;
-  record_ = &unpublished_;
-  listed_as.reset();
-  if (!pinned_) reason_ = Reason::kLittleTraffic;
-  trigger_.Reset(role_ == Role::kOpener, Eager());
-}
-
 void Socket::OnConnected(Role role) {
   const SignalDeferral deferral;
-  {
-    const Locked locked(*this);
-    if (connected()) return;
-    role_ = role;
-    trigger_.Reset(role == Role::kOpener, Eager());
-    Publish();
+  const Locked locked(*this);
+  if (connected()) return;
+  role_ = role;
+  tcp_.set_opener(role == Role::kOpener);
+  trigger_.Reset(role == Role::kOpener, Eager());
+  Publish();
+}
+
+std::shared_ptr<Lease> Socket::ShareLease() {
+  const Lock lock(watchers_.mutex());
+  return slot_.lease;
+}
+
+bool Socket::UpgradeIsDue() {
+  return !pinned_ && connected() && trigger_.Due(Now()) &&
+         !SignalDeferral::InHandler();
+}
+
+std::optional<Socket::Identity> Socket::Identify() {
+  if (role_ == Role::kReceived) {
+    const std::optional<bool> is_opener = tcp::IsOpener(fd());
+    if (!is_opener) return std::nullopt;
+    role_ = *is_opener ? Role::kOpener : Role::kAcceptor;
+    tcp_.set_opener(*is_opener);
+    trigger_.SetOpener(*is_opener);
   }
+  const bool is_opener = role_ == Role::kOpener;
+  const std::optional<FourTuple> tuple = FourTuple::Of(fd(), is_opener);
+  if (!tuple || inode() == 0) return std::nullopt;
+  return Identity{*tuple, is_opener};
+}
+
+void Socket::SetReason(Reason reason) {
+  reason_ = reason;
+  state::Set(record().reason, reason);
+}
+
+void Socket::MarkPinned(Reason reason) {
+  if (!pinned_) SetReason(reason);
+  pinned_ = true;
 }
 
 void Socket::Publish() {
@@ -124,7 +149,7 @@ void Socket::Publish() {
   auto* record = static_cast<state::Connection*>(
       state::AllocateBlock(state::Kind::kConnection));
   if (record == nullptr) return;
-  state::Set(record->fd, fd_.get());
+  state::Set(record->fd, fd());
   state::Set(record->reason, reason_.get());
   state::Set(
       record->serial,
@@ -132,9 +157,12 @@ void Socket::Publish() {
   record_ = record;
 }
 
-void Socket::SetReason(Reason reason) {
-  reason_ = reason;
-  state::Set(record().reason, reason);
+void Socket::LoadBlocking() {
+  const tcp::Blocking blocking = tcp::GetBlocking(fd());
+  nonblocking_ = blocking.nonblocking;
+  rx_.timeout = blocking.receive_timeout;
+  tx_.timeout = blocking.send_timeout;
+  tcp_.set_low_water(blocking.low_water);
 }
 
 void Socket::SetReasonUnlessLeased(Reason reason) {
@@ -150,184 +178,6 @@ void Socket::AttemptFailed(Reason reason) {
        (reason_ != Reason::kLittleTraffic && reason_ != Reason::kNegotiating));
   if (!premature) SetReasonUnlessLeased(reason);
   trigger_.Failed(Now());
-}
-
-uint64_t Socket::inode() {
-  if (inode_ == 0) inode_ = sys::SocketInode(fd_);
-  return inode_;
-}
-
-void Socket::ClaimSlowly(Reason reason) {
-  for (bool first = true;; first = false) {
-    if (!first) ownership::Claim(fd_, reason);
-    const SignalDeferral deferral;
-    const Locked locked(*this);
-    // Under the locks, so as never to downgrade a lease's write lock.
-    if (!needs_claim_) return;
-    if (!ownership::TryClaim(fd_)) continue;
-    has_lock_ = true;
-    needs_claim_ = false;
-    return Publish();
-  }
-}
-
-bool Socket::AfterTcp(int64_t result, bool wrote) {
-  if (result > 0) {
-    state::Bump((wrote ? record().sent : record().received).traffic.tcp_bytes,
-                result);
-    if (wrote) trigger_.CountWrite(result);
-  }
-  if (leased()) {
-    // Our call may have been what kept a direction from switching.
-    Advance(/*check_tcp=*/result <= 0 && result != -EAGAIN);
-    return false;
-  }
-  return result > 0 && trigger_.Count(result);
-}
-
-bool Socket::UpgradeIsDue() {
-  return !pinned_ && connected() && trigger_.Due(Now()) &&
-         !SignalDeferral::InHandler();
-}
-
-void Socket::Advance(bool check_tcp) {
-  const SignalDeferral deferral;
-  const Locked locked(*this);
-  // The copy keeps the lease alive while it detaches itself.
-  if (const auto lease = watchers_.GetLease()) lease->Advance(check_tcp);
-}
-
-void Socket::BeginHandBack(Need need, Reason reason) {
-  const SignalDeferral deferral;
-  const Locked locked(*this);
-  if (const auto lease = watchers_.GetLease()) lease->Want(need, reason);
-}
-
-void Socket::FinishHandBack(Need need, Reason reason, Nanos began) {
-  for (Nanos pause = 10 * kMicrosecond; leased();
-       pause = std::min(2 * pause, 2 * kMillisecond)) {
-    {
-      const SignalDeferral deferral;
-      const Locked locked(*this);
-      const auto lease = watchers_.GetLease();
-      if (lease == nullptr) return;
-      // The lease that was asked may have ended, and another begun.
-      if (lease->need() < need) {
-        began = Now();
-        lease->Want(need, reason);
-      }
-      if (lease->Pursue(need, Now() - began)) return;
-    }
-    sys::SleepFor(pause);
-  }
-}
-
-void Socket::HandBack(Need need, Reason reason) {
-  // Attach sets this before it looks at holds_ and pinned_ for the last time.
-  if (leased()) FinishHandBack(need, reason, Now());
-}
-
-void Socket::Pin(Reason reason, bool everywhere) {
-  const Hold hold(*this, reason);
-  if (!pinned_) SetReason(reason);
-  pinned_ = true;
-  if (everywhere) ownership::Pin(fd_);
-}
-
-void Socket::MarkShared() {
-  const SignalDeferral deferral;
-  const Locked locked(*this);
-  shared_ = true;
-  needs_claim_ = !has_lock_;
-}
-
-void Socket::Relock() {
-  {
-    const SignalDeferral deferral;
-    const Locked locked(*this);
-    if (!std::exchange(has_lock_, false) || !shared_) return;
-    needs_claim_ = true;
-  }
-  Claim();
-}
-
-void Socket::RefreshBlocking() {
-  if (!leased()) return;
-  const SignalDeferral deferral;
-  const Locked locked(*this);
-  RefreshBlockingLocked();
-}
-
-void Socket::RefreshBlockingLocked() {
-  const tcp::Blocking blocking = tcp::GetBlocking(fd_);
-  nonblocking_ = blocking.nonblocking;
-  rx_.timeout = blocking.receive_timeout;
-  tx_.timeout = blocking.send_timeout;
-}
-
-std::optional<Socket::Identity> Socket::Identify() {
-  if (role_ == Role::kReceived) {
-    const std::optional<bool> is_opener = tcp::IsOpener(fd_);
-    if (!is_opener) return std::nullopt;
-    role_ = *is_opener ? Role::kOpener : Role::kAcceptor;
-    trigger_.SetOpener(*is_opener);
-  }
-  const bool is_opener = role_ == Role::kOpener;
-  const std::optional<FourTuple> tuple = FourTuple::Of(fd_, is_opener);
-  if (!tuple || inode() == 0) return std::nullopt;
-  return Identity{*tuple, is_opener};
-}
-
-Reason Socket::Obstacle() {
-  if (pinned_) return reason_;
-  if (upgrades_suspended != 0) return suspension_reason;
-  if (holds_ != 0) return Reason::kRareCall;
-  if (lease() != nullptr) return Reason::kNegotiating;
-  // The descriptor may have been closed without libc, and reused.
-  if (sys::SocketInode(fd_) != inode()) return Reason::kForeignIo;
-  // SHUT_RD leaves it established, but looking as if the peer had gone.
-  if (!tcp::IsEstablished(fd_) || sys::PollNow(fd_, POLLRDHUP) != 0) {
-    return Reason::kShutdown;
-  }
-  return tcp::NeedsKernel(fd_) ? Reason::kSocketOption : Reason::kNone;
-}
-
-Reason Socket::Attach(std::shared_ptr<Lease> lease, ownership::OwnerId owner) {
-  if (this->lease() != nullptr) return Reason::kNegotiating;
-  // First, so that whoever adds an obstacle after this look also hands back.
-  leased_ = true;
-  Reason reason = Obstacle();
-  if (reason == Reason::kNone && !ownership::Acquire(fd_, owner)) {
-    reason = Reason::kShared;
-  }
-  if (reason == Reason::kNone) {
-    has_lock_ = true;
-    needs_claim_ = false;
-    if (!mailbox::WatchTcp(fd_, lease->id())) {
-      ownership::Release(fd_);
-      reason = Reason::kNoMemory;
-    }
-  }
-  if (reason != Reason::kNone) {
-    leased_ = false;
-    return reason;
-  }
-  Publish();
-  RefreshBlockingLocked();
-  trigger_.Upgraded(Now());
-  SetReason(Reason::kNegotiating);
-  watchers_.SetLease(std::move(lease));
-  return Reason::kNone;
-}
-
-void Socket::Detach(Reason reason) {
-  SMCSOCK_LOG(kInfo, "fd %d is on TCP: %s", fd(), ReasonText(reason));
-  mailbox::UnwatchTcp(fd_);
-  watchers_.SetLease(nullptr);
-  ownership::Release(fd_);
-  if (!pinned_) SetReason(reason);
-  trigger_.HandedBack(Now(), reason);
-  leased_ = false;
 }
 
 }  // namespace smcsock

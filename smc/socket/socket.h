@@ -1,33 +1,36 @@
-// One of the application's TCP sockets, and the lease that it may have.
+// One of the application's TCP sockets: its parts, and its life.
+//
+// What is done with it is in files of their own: lease_slot.h attaches and
+// detaches a lease, sharing.h deals with other processes that hold the socket,
+// and hand_back.h returns it to the kernel.
 
 #ifndef SMCSOCK_SMC_SOCKET_SOCKET_H_
 #define SMCSOCK_SMC_SOCKET_SOCKET_H_
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 
+#include "base/arch.h"
 #include "base/clock.h"
-#include "base/mapping.h"
 #include "base/mutex.h"
 #include "base/reason.h"
-#include "smc/lease/handover.h"
+#include "smc/lease/gate.h"
+#include "smc/lease/lease.h"
+#include "smc/lease/lease_site.h"
+#include "smc/lease/watch_list.h"
 #include "smc/protocol/four_tuple.h"
 #include "smc/socket/fd_table.h"
-#include "smc/socket/gate.h"
 #include "smc/socket/trigger.h"
-#include "smc/socket/watch_list.h"
+#include "smc/socket/write_turn.h"
 #include "smc/state/layout.h"
-#include "smc/tcp/ownership.h"
+#include "smc/tcp/tcp_socket.h"
 
 namespace smcsock {
 
-class Lease;
-
-// Methods take the locks that they need and open their own SignalDeferral,
-// unless they say otherwise.
+// Methods take the locks that they need and defer signals themselves, unless
+// they say otherwise.
 class Socket final : public Tracked {
  public:
   static constexpr Kind kKind = Kind::kSocket;
@@ -44,108 +47,84 @@ class Socket final : public Tracked {
   // waiting.
   struct alignas(kCacheLine) Side {
     Mutex mutex;
-    Gate gate;  // Closed while the lease serves this direction.
+    Gate gate;  // Closed while a lease serves this direction.
     Relaxed<Nanos> timeout;
   };
 
   // Both directions' locks, for any change of state.
-  class Locked {
+  class ABSL_SCOPED_LOCKABLE Locked {
    public:
     explicit Locked(Socket& socket)
+        ABSL_EXCLUSIVE_LOCK_FUNCTION(socket.tx_.mutex, socket.rx_.mutex)
         : tx_(socket.tx_.mutex), rx_(socket.rx_.mutex) {}
+    ~Locked() ABSL_UNLOCK_FUNCTION() {}
 
    private:
     Lock tx_, rx_;
   };
 
-  // Keeps the socket in the kernel's hands, for a call that rings cannot serve.
-  class Hold {
-   public:
-    Hold(Socket& socket, Reason reason, Need need = Need::kEndNow,
-         bool claim = true);
-    ~Hold() { --socket_.holds_; }
-    Hold(const Hold&) = delete;
-    Hold& operator=(const Hold&) = delete;
-
-   private:
-    Socket& socket_;
+  // See lease_slot.h.
+  struct LeaseSlot {
+    // Changed under both locks and the WatchList's, so any one suffices to
+    // read it.
+    std::shared_ptr<Lease> lease;
+    // Set from just before a lease is attached until it has been detached.
+    std::atomic<bool> leased{false};
+    Gate holds;  // The calls that keep a lease away. It is never closed.
   };
 
-  // While this is not zero, no socket of the process is upgraded.
-  static inline std::atomic<int> upgrades_suspended{0};
-  static inline std::atomic<Reason> suspension_reason{Reason::kNone};
+  // See sharing.h. Changed under both locks.
+  struct Sharing {
+    bool has_lock = false;
+    Relaxed<bool> needs_claim;
+    // Whether we have claimed it from a lease that had not finished. The owner
+    // may then have left it out of the epoll sets that we share.
+    Relaxed<bool> took_over;
+    // From a lease that an ancestor had when it forked.
+    std::optional<Tail> inherited;
+  };
 
   Socket() : Tracked(kKind) {}
 
   // Life, driven by the descriptor table's owner and under its lock.
+
   void Open(int fd);
   void Retire();
   void MoveTo(int fd);
   // After one of its descriptors has left the table, and before the kernel
   // frees the number. No call that is under way will use that number again.
   void OnDescriptorGone();
-  void BeforeFork();
   void ResetAfterFork();
 
   void OnConnected(Role role);
 
-  int fd() const { return fd_; }
+  int fd() const { return tcp_.fd(); }
+  uint64_t inode() { return tcp_.inode(); }
   Role role() const { return role_; }
   bool connected() const { return role_ != Role::kUnconnected; }
-  // Whether another process may hold it too.
-  bool shared() const { return shared_; }
+  bool shared() const { return tcp_.shared(); }
   bool pinned() const { return pinned_; }
-  bool leased() const { return leased_.load(); }
+  bool leased() const { return slot_.leased.load(); }
   bool nonblocking() const { return nonblocking_; }
+
   Side& tx() { return tx_; }
   Side& rx() { return rx_; }
+  TcpSocket& tcp() { return tcp_; }
   WatchList& watchers() { return watchers_; }
+  WriteTurn& write_turn() { return write_turn_; }
   Trigger& trigger() { return trigger_; }
+  LeaseSlot& slot() { return slot_; }
+  Sharing& sharing() { return sharing_; }
   state::Connection& record() { return *record_; }
+  LeaseSite site() { return {tcp_, tx_.gate, rx_.gate, watchers_, record_}; }
   // Under either direction's lock.
-  Lease* lease() const { return watchers_.lease(); }
-  uint64_t inode();
+  Lease* lease() const { return slot_.lease.get(); }
+  // For a waiter, which must not queue behind a copy. Defer signals first.
+  std::shared_ptr<Lease> ShareLease();
 
-  // Around the kernel's data calls and waits.
+  // Upgrades.
 
-  // Makes sure that no other process has the socket upgraded. Returns whether
-  // that may have taken a wait.
-  bool Claim() {
-    if (!needs_claim_) [[likely]] {
-      return false;
-    }
-    ClaimSlowly(Reason::kShared);
-    return true;
-  }
-  // `result` is the call's: a count, or -errno.
-  // Returns whether to ask for an upgrade.
-  [[nodiscard]] bool AfterTcp(int64_t result, bool wrote);
   bool UpgradeIsDue();
-  // An error that one of our own calls took from the socket, or 0.
-  int TakeError() { return error_.load() != 0 ? error_.exchange(0) : 0; }
-  bool has_error() const { return error_.load() != 0; }
-  void KeepError(int error) { error_ = error; }
-
-  // Hand-back.
-
-  // Lets the lease, if there is one, act on what has happened.
-  void Advance(bool check_tcp = false);
-  void BeginHandBack(Need need, Reason reason);
-  // Returns once `need` is met, which the lease forces some time after `began`.
-  void FinishHandBack(Need need, Reason reason, Nanos began);
-  void HandBack(Need need, Reason reason);
-  // What to hand back with before this process lets go of the socket.
-  Need NeedForClose() const { return shared_ ? Need::kEndNow : Need::kDiscard; }
-  // Hands back for good. `everywhere` binds every holder, also after exec.
-  void Pin(Reason reason, bool everywhere);
-  void MarkShared();
-  // After closing one of several descriptors, which dropped our record lock.
-  void Relock();
-  // After a call that may have changed O_NONBLOCK or a timeout.
-  void RefreshBlocking();
-
-  // For the broker.
-
   struct Identity {
     FourTuple tuple;
     bool is_opener;
@@ -154,40 +133,38 @@ class Socket final : public Tracked {
   std::optional<Identity> Identify();
   void SetReason(Reason reason);
   Reason reason() { return reason_; }
+  // There will be no further upgrade in this process.
+  void MarkPinned(Reason reason);
+
   // The rest needs both locks.
+
+  // Gives it a record that smcctl can see, if it has none.
+  void Publish();
+  // Reads O_NONBLOCK, the timeouts and SO_RCVLOWAT, which a lease must obey.
+  void LoadBlocking();
   void SetReasonUnlessLeased(Reason reason);
   void AttemptFailed(Reason reason);
-  // Why a lease would be refused now, or kNone.
-  Reason Obstacle();
-  [[nodiscard]] Reason Attach(std::shared_ptr<Lease> lease,
-                              ownership::OwnerId owner);
-  void Detach(Reason reason);
 
-  // Under the table's lock: the broker's key for finding an acceptor.
+  // Under the table's lock: the progress thread's key for finding an acceptor.
   std::optional<FourTuple> listed_as;
 
  private:
-  void ClaimSlowly(Reason reason);
-  void Publish();
-  void RefreshBlockingLocked();
+  // Forgets all that belongs to one process's use of one connection.
+  void Reset();
 
-  Relaxed<int> fd_;
   Relaxed<Role> role_;
-  Relaxed<bool> shared_;
   Relaxed<bool> pinned_;
-  Relaxed<bool> needs_claim_;
   Relaxed<bool> nonblocking_;
   Relaxed<Reason> reason_;
-  bool has_lock_ = false;
-  std::atomic<bool> leased_{false};
-  std::atomic<int> holds_{0};
-  std::atomic<int> error_{0};
-  Relaxed<uint64_t> inode_;
   Relaxed<state::Connection*> record_;
+  WriteTurn write_turn_;
+  LeaseSlot slot_;
   Side tx_{Mutex(LockRank::kSocketSend)};
   Side rx_{Mutex(LockRank::kSocketReceive)};
   WatchList watchers_;
   Trigger trigger_;
+  TcpSocket tcp_;
+  Sharing sharing_;
   state::Connection unpublished_{};
 };
 

@@ -36,6 +36,7 @@ void Trigger::Reset(bool is_opener, bool eager) {
   hand_backs_ = 0;
   since_ = 0;
   not_before_ = 0;
+  ring_full_at_ = 0;
   // Without traffic to go by. Growing later would send a short bulk transfer
   // back to TCP for the rest of its life.
   largest_write_ = eager ? kBulkRingSize : 0;
@@ -83,12 +84,18 @@ void Trigger::Upgraded(Nanos now) {
   since_ = now;
 }
 
-void Trigger::HandedBack(Nanos now, Reason reason) {
+void Trigger::HandedBack(Nanos now, Reason reason, bool paid) {
   if (reason == Reason::kResizing) return Postpone(now, 0);
-  if (now - since_ > kSecond) hand_backs_ = 0;
+  if (reason == Reason::kRingFull) ring_full_at_ = now;
+  if (paid || now - since_ > kSecond) hand_backs_ = 0;
   Postpone(now, Doubling(kMillisecond, hand_backs_,
                          hand_backs_ < 32 ? 250 * kMillisecond : 4 * kSecond));
   hand_backs_ += 1;
+  // Traffic that comes in bursts must earn each upgrade as it earned the first.
+  if (reason == Reason::kIdle && !eager_) {
+    threshold_ = is_opener_ ? kOpenerThreshold : kAcceptorThreshold;
+    since_ = 0;
+  }
 }
 
 size_t Trigger::WantedRingSize() const {

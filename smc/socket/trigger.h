@@ -42,7 +42,8 @@ class Trigger {
   void Failed(Nanos now);
   void Postpone(Nanos now, Nanos delay);
   void Upgraded(Nanos now);
-  void HandedBack(Nanos now, Reason reason);
+  // `paid` if the lease has carried enough to be worth having again at once.
+  void HandedBack(Nanos now, Reason reason, bool paid = false);
 
   // Whether an upgrade is still likely enough to go out of our way for.
   bool hopeful() const {
@@ -50,6 +51,9 @@ class Trigger {
   }
   bool expects_upgrade() const { return eager_ || ever_upgraded_; }
   bool is_first_attempt() const { return not_before_ == 0; }
+  bool ring_was_just_full(Nanos now) const {
+    return now - ring_full_at_ < kSecond;
+  }
   uint32_t failures() const { return failures_; }
   // A power of two.
   size_t WantedRingSize() const;
@@ -73,6 +77,7 @@ class Trigger {
   Relaxed<uint32_t> hand_backs_;  // In quick succession.
   Relaxed<Nanos> since_;          // The first traffic, or the upgrade.
   Relaxed<Nanos> not_before_;
+  Relaxed<Nanos> ring_full_at_;
   Relaxed<size_t> largest_write_;
 };
 

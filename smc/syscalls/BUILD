@@ -59,6 +59,7 @@ cc_library(
     visibility = ["//smc:above_syscalls"],
     deps = [
         ":lookup",
+        "//base:clock",
         "//base:signal_deferral",
         "//base:sys",
         "//smc/io",
@@ -79,7 +80,11 @@ cc_library(
         "//base:reason",
         "//base:signal_deferral",
         "//smc/io",
+        "//smc/socket:hand_back",
+        "//smc/socket:lease_slot",
+        "//smc/socket:sharing",
         "//smc/tcp",
+        "//smc/tcp:keep_alive",
     ],
 )
 
@@ -118,6 +123,8 @@ cc_library(
         "//base:signal_deferral",
         "//smc/io",
         "//smc/process",
+        "//smc/socket:hand_back",
+        "//smc/socket:sharing",
     ],
 )
 
@@ -168,6 +175,7 @@ cc_library(
         "//smc/io",
         "//smc/process",
         "//smc/socket:fd_table",
+        "//smc/socket:hand_back",
         "//smc/wait",
         "//smc/wait:epoll_set",
     ],

@@ -15,6 +15,12 @@ int64_t ChangeCredentials(KernelCall real) {
   return real();
 }
 
+int64_t ChangeThreadCredentials(KernelCall real) {
+  const process::Suspension suspension(
+      process::Suspension::For::kThreadCredentials);
+  return real();
+}
+
 int64_t ChangeNamespace(KernelCall real) {
   const process::Suspension suspension(process::Suspension::For::kNamespace);
   return real();

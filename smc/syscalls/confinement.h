@@ -13,8 +13,10 @@
 
 namespace smcsock::syscalls {
 
-// setuid and its kin, capset, chroot and landlock_restrict_self.
+// chroot, and libc's setuid and its kin, which change every thread.
 int64_t ChangeCredentials(KernelCall real);
+// The kernel's setuid and its kin, capset and landlock_restrict_self.
+int64_t ChangeThreadCredentials(KernelCall real);
 // unshare and setns.
 int64_t ChangeNamespace(KernelCall real);
 

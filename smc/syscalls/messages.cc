@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 
+#include "base/clock.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/io/buffers.h"
@@ -134,14 +135,16 @@ int64_t SendMmsg(int fd, mmsghdr* messages, unsigned count, int flags,
 }
 
 int64_t RecvMmsg(int fd, mmsghdr* messages, unsigned count, int flags,
-                 const timespec* timeout, KernelCall real) {
+                 timespec* timeout, KernelCall real) {
   Socket* socket = Find(fd);
   if (socket == nullptr || messages == nullptr) {
     const int64_t received = real();
     for (int i = 0; i < received; ++i) AdoptPassedFds(&messages[i].msg_hdr);
     return received;
   }
-  if (timeout != nullptr) return Call(*socket, fd, flags).HandBackFor(real);
+  if (timeout != nullptr && !IsValid(*timeout)) return real();
+  const Nanos deadline =
+      timeout != nullptr ? DeadlineAfter(FromTimespec(*timeout)) : kNever;
   Call call(*socket, fd, flags & ~MSG_WAITFORONE);
   for (unsigned i = 0; i < count; ++i) {
     msghdr& message = messages[i].msg_hdr;
@@ -152,6 +155,11 @@ int64_t RecvMmsg(int fd, mmsghdr* messages, unsigned count, int flags,
     if (received == -ECONNRESET && i > 0) call.KeepError(ECONNRESET);
     if (received < 0) return i > 0 ? i : received;
     messages[i].msg_len = received;
+    // The kernel, too, looks at the time only after each message.
+    if (timeout == nullptr || deadline == kNever) continue;
+    const Nanos left = std::max<Nanos>(TimeLeft(deadline), 0);
+    *timeout = ToTimespec(left);
+    if (left == 0) return i + 1;
   }
   return count;
 }

@@ -20,7 +20,7 @@ int64_t RecvMsg(int fd, msghdr* message, int flags, KernelCall real);
 int64_t SendMmsg(int fd, mmsghdr* messages, unsigned count, int flags,
                  KernelCall real);
 int64_t RecvMmsg(int fd, mmsghdr* messages, unsigned count, int flags,
-                 const timespec* timeout, KernelCall real);
+                 timespec* timeout, KernelCall real);
 
 }  // namespace smcsock::syscalls
 

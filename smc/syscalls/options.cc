@@ -4,6 +4,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <optional>
@@ -12,21 +13,57 @@
 #include "base/reason.h"
 #include "base/signal_deferral.h"
 #include "smc/io/transfer.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/lease_slot.h"
+#include "smc/socket/sharing.h"
 #include "smc/syscalls/descriptors.h"
 #include "smc/syscalls/lookup.h"
+#include "smc/tcp/keep_alive.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock::syscalls {
 namespace {
 
+void ReloadBlocking(Socket& socket) {
+  if (!socket.leased()) return;
+  const SignalDeferral deferral;
+  const Socket::Locked locked(socket);
+  socket.LoadBlocking();
+}
+
 // For a call that may change whether, or how long, the socket blocks. That is
 // shared with other processes, so an owner among them must hand back.
 int64_t ChangeBlocking(Socket& socket, bool asynchronous, KernelCall real) {
-  std::optional<Socket::Hold> hold;
-  if (asynchronous) hold.emplace(socket, Reason::kSocketOption);
-  socket.Claim();
+  std::optional<Hold> hold;
+  if (asynchronous) {
+    hold.emplace(socket, Reason::kSocketOption, Socket::Need::kEndLazily);
+  }
+  Claim(socket);
   const int64_t result = real();
-  socket.RefreshBlocking();
+  ReloadBlocking(socket);
+  return result;
+}
+
+// Our probes' settings make way for the application's, until the next tick.
+int64_t SetKeepAlive(const Call& call, KernelCall real) {
+  if (!call.Claim()) return -EBADF;
+  const SignalDeferral deferral;
+  const Lock lock(call.socket.tx().mutex);
+  if (!call.Closed()) call.socket.tcp().keep_alive().Stop(call.fd);
+  return real();
+}
+
+int64_t GetKeepAlive(const Call& call, int level, int name, void* value,
+                     const socklen_t* size, KernelCall real) {
+  if (!call.Claim()) return -EBADF;
+  const SignalDeferral deferral;
+  const Lock lock(call.socket.tx().mutex);
+  const int64_t result = real();
+  const std::optional<int> saved =
+      call.socket.tcp().keep_alive().Saved(level, name);
+  if (result == 0 && saved && *size > 0 && !call.Closed()) {
+    std::memcpy(value, &*saved, std::min<size_t>(*size, sizeof *saved));
+  }
   return result;
 }
 
@@ -64,25 +101,32 @@ int64_t SetSockOpt(int fd, int level, int name, KernelCall real) {
   if (IsTimeout(level, name)) {
     return ChangeBlocking(*socket, /*asynchronous=*/false, real);
   }
+  const Call call(*socket, fd, 0);
+  if (KeepAlive::Concerns(level, name)) return SetKeepAlive(call, real);
   if (!tcp::OptionNeedsHandBack(level, name)) return real();
   // The next upgrade looks at the options, and is refused if need be.
-  const Socket::Need need = tcp::OptionIsForSending(level, name)
-                                ? Socket::Need::kEndLazily
-                                : Socket::Need::kEndNow;
-  return Call(*socket, fd, 0).HandBackFor(real, need, Reason::kSocketOption);
+  const Socket::Need need = tcp::OptionNeedsEveryByte(level, name)
+                                ? Socket::Need::kEndNow
+                                : Socket::Need::kEndLazily;
+  const int64_t result = call.HandBackFor(real, need, Reason::kSocketOption);
+  ReloadBlocking(*socket);
+  return result;
 }
 
 int64_t GetSockOpt(int fd, int level, int name, void* value,
                    const socklen_t* size, KernelCall real) {
-  const int64_t result = real();
-  if (result != 0 || level != SOL_SOCKET || name != SO_ERROR ||
-      *size != sizeof(int)) {
-    return result;
-  }
   Socket* socket = Find(fd);
-  if (socket != nullptr && LoadInt(value) == 0) {
-    StoreInt(value, Call(*socket, fd, 0).TakeError());
+  if (socket == nullptr) return real();
+  const Call call(*socket, fd, 0);
+  if (KeepAlive::Concerns(level, name)) {
+    return GetKeepAlive(call, level, name, value, size, real);
   }
+  if (level != SOL_SOCKET || name != SO_ERROR) return real();
+  // The peer's death may mean a reset.
+  if (socket->leased()) Advance(*socket);
+  const int64_t result = real();
+  if (result != 0 || *size != sizeof(int)) return result;
+  if (const int error = call.TakeError()) StoreInt(value, error);
   return result;
 }
 
@@ -96,7 +140,7 @@ int64_t Ioctl(int fd, uint32_t command, void* argument, KernelCall real) {
     case FIONREAD:
       return StoreAnswer(CountUnread, {*socket, fd, 0}, argument, real);
     case SIOCOUTQ:
-      return StoreAnswer(CountUnconsumed, {*socket, fd, 0}, argument, real);
+      return StoreAnswer(CountUnacknowledged, {*socket, fd, 0}, argument, real);
     case SIOCATMARK:
       return StoreAnswer(AtUrgentMark, {*socket, fd, 0}, argument, real);
     default:

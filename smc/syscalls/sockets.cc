@@ -8,6 +8,8 @@
 #include "base/signal_deferral.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/sharing.h"
 #include "smc/syscalls/lookup.h"
 
 namespace smcsock::syscalls {
@@ -44,7 +46,9 @@ int64_t Connect(int fd, const sockaddr* address, socklen_t size,
   // After a disconnect it may become another connection, with other offsets.
   if (socket->connected() && address != nullptr &&
       size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC) {
-    socket->Pin(Reason::kRareCall, /*everywhere=*/true);
+    Claim(*socket);
+    Pin(*socket, Reason::kRareCall, /*everywhere=*/true,
+        Socket::Need::kDiscard);
   }
   const int64_t result = real();
   if (result == 0 || result == -EINPROGRESS || result == -EINTR) {
@@ -67,8 +71,9 @@ int64_t Accept(int listener, KernelCall real) {
 int64_t Shutdown(int fd, int how, KernelCall real) {
   Socket* socket = Find(fd);
   if (socket == nullptr || how < SHUT_RD || how > SHUT_RDWR) return real();
+  if (how != SHUT_WR) StopReceiving(*socket);
   const Socket::Need need =
-      how == SHUT_WR ? Socket::Need::kStopSending : Socket::Need::kEndNow;
+      how == SHUT_RD ? Socket::Need::kEndLazily : Socket::Need::kStopSending;
   return Call(*socket, fd, 0).HandBackFor(real, need, Reason::kShutdown);
 }
 

@@ -13,7 +13,9 @@
 namespace smcsock::syscalls {
 
 int64_t SendFile(int to, int from, off_t* offset, size_t size, KernelCall real);
-int64_t Splice(int from, const off_t* from_offset, int to, KernelCall real);
+int64_t Splice(int from, const off_t* from_offset, int to,
+               const off_t* to_offset, size_t size, unsigned flags,
+               KernelCall real);
 
 }  // namespace smcsock::syscalls
 

@@ -157,9 +157,9 @@ Handler HandlerFor(int64_t number) {
     case SYS_setresgid:
     case SYS_setgroups:
     case SYS_capset:
-    case SYS_chroot:
     case SYS_landlock_restrict_self:
-                             return Handle<ChangeCredentials>;
+                             return Handle<ChangeThreadCredentials>;
+    case SYS_chroot:         return Handle<ChangeCredentials>;
     case SYS_unshare:
     case SYS_setns:          return Handle<ChangeNamespace>;
     case SYS_prctl:          return Handle<Prctl>;

@@ -9,6 +9,7 @@
 #include "base/signal_deferral.h"
 #include "smc/process/descriptors.h"
 #include "smc/socket/fd_table.h"
+#include "smc/socket/hand_back.h"
 #include "smc/syscalls/lookup.h"
 #include "smc/syscalls/select_count.h"
 #include "smc/wait/epoll_set.h"
@@ -24,10 +25,7 @@ Nanos FromMilliseconds(int timeout) {
 // Null if the kernel would refuse it.
 std::optional<Nanos> FromOptional(const timespec* timeout) {
   if (timeout == nullptr) return kNever;
-  if (timeout->tv_sec < 0 || timeout->tv_nsec < 0 ||
-      timeout->tv_nsec >= kSecond) {
-    return std::nullopt;
-  }
+  if (!IsValid(*timeout)) return std::nullopt;
   return FromTimespec(*timeout);
 }
 
@@ -119,7 +117,7 @@ int64_t EpollCtl(int set_fd, int operation, int fd, const epoll_event* event,
   const int64_t result = real();
   if (result != 0 || operation != EPOLL_CTL_ADD) return result;
   // We do not see the waits on a set that came from another program.
-  if (socket != nullptr) socket->Pin(Reason::kRareCall, /*everywhere=*/true);
+  if (socket != nullptr) Pin(*socket, Reason::kRareCall, /*everywhere=*/true);
   if (auto* inner = Find<EpollSet>(fd)) inner->MarkNested();
   return result;
 }

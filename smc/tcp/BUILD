@@ -37,6 +37,7 @@ cc_library(
     hdrs = ["tcp.h"],
     visibility = ["//smc:above_tcp"],
     deps = [
+        ":tcp_input",
         "//base:bytes",
         "//base:clock",
         "//base:private_fd",
@@ -62,4 +63,49 @@ cc_library(
     testonly = True,
     hdrs = ["test_connection.h"],
     visibility = ["//smc:above_tcp"],
+)
+
+cc_library(
+    name = "keep_alive",
+    srcs = ["keep_alive.cc"],
+    hdrs = ["keep_alive.h"],
+    visibility = ["//smc:above_tcp"],
+    deps = [
+        "//base:sys",
+        "//base:timing",
+    ],
+)
+
+cc_library(
+    name = "tcp_input",
+    hdrs = ["tcp_input.h"],
+    visibility = ["//smc:above_tcp"],
+)
+
+cc_library(
+    name = "tcp_socket",
+    srcs = ["tcp_socket.cc"],
+    hdrs = ["tcp_socket.h"],
+    visibility = ["//smc:above_tcp"],
+    deps = [
+        ":keep_alive",
+        ":ownership",
+        ":tcp",
+        ":tcp_input",
+        "//base:mutex",
+        "//base:sys",
+    ],
+)
+
+cc_test(
+    name = "keep_alive_test",
+    size = "small",
+    srcs = ["keep_alive_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":keep_alive",
+        ":test_connection",
+        "//base:sys",
+        "@gtest",
+    ],
 )

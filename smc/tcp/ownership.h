@@ -1,13 +1,10 @@
-// Which process may upgrade a socket that several hold, settled by record locks
-// on the socket itself.
+// Which process may upgrade a socket that several hold, and what the others
+// must do before they use it. Record locks on the socket itself settle both.
 //
-//   byte 0, POSIX write lock   the owner of a lease
-//   byte 0, POSIX read lock    a process that uses the socket through TCP
-//   byte 0, OFD read lock      a pin: it lasts as long as the socket does
-//   byte 1, POSIX read lock    a process that waits for a hand-back
-//   a high byte, OFD lock      the mark, whose offset names the owner's address
-//
-// The mark outlives an owner that dies, and then tells that bytes were lost.
+// The process with the lease is the owner. A relative that was forked during
+// the lease has a view of the ring that the owner reads, so it needs only the
+// owner's writes to be back on TCP. Any other holder needs the kernel to have
+// every byte in both directions.
 
 #ifndef SMCSOCK_SMC_TCP_OWNERSHIP_H_
 #define SMCSOCK_SMC_TCP_OWNERSHIP_H_
@@ -22,18 +19,58 @@ namespace smcsock::ownership {
 
 enum class OwnerId : uint64_t {};
 
+// What another holder waits for.
+enum class Wish : uint8_t { kNothing, kWritesEnded, kEverything };
+
+// What would go wrong for another holder if the owner vanished now. It is noted
+// on the socket, and outlives the owner.
+struct Hazards {
+  bool sending = false;    // Accepted bytes would be missing from the stream.
+  bool receiving = false;  // TCP alone would give wrong bytes, or too few.
+
+  bool operator==(const Hazards&) const = default;
+};
+
+// For the owner.
+
 // Fails if another process uses the socket, or it is pinned.
 [[nodiscard]] bool Acquire(int fd, OwnerId owner);
-// Leaves a read lock.
+// After closing a duplicate, which drops the locks, takes those that
+// nobody else has taken meanwhile.
+void Reacquire(int fd);
+void NoteHazards(int fd, Hazards before, Hazards now);
+// Whether a holder has gone ahead while the owner was stopped. Ask after noting
+// the sending hazard: if not, none will until that is cleared.
+bool WasOvertaken(int fd);
+Wish FindWish(int fd);
+// Grants kWritesEnded.
+void ShareWrites(int fd);
+// Grants every wish. The hazards stay.
 void Release(int fd);
 
-// Takes a read lock if that needs no hand-back.
-bool TryClaim(int fd);
-// Takes a read lock, asking the owner to hand back and waiting until it has.
-// Resets the connection if the owner died. Not for the owner itself.
-void Claim(int fd, Reason reason);
-// After Claim or Release.
+// For the other holders.
+
+struct Claimed {
+  // False if the owner is stopped and we go ahead without it. Then claim again
+  // before the next use.
+  bool locked = true;
+  // The connection cannot go on, and must be reset.
+  bool broken = false;
+  // The owner has died or stopped without ending its lease.
+  bool abandoned = false;
+};
+// Null if the owner must act first.
+std::optional<Claimed> TryClaim(int fd, Wish wish);
+// Asks the owner, and waits until TryClaim would succeed. Not for the owner.
+void AwaitClaim(int fd, Wish wish, Reason reason);
+// Whether another process is the owner, and has yet to grant this wish.
+bool HasOwner(int fd, Wish wish);
+// Forbids upgrades for as long as the socket lasts.
 void Pin(int fd);
+
+// See TcpInput::TryLock.
+[[nodiscard]] bool TryLockInput(int fd);
+void UnlockInput(int fd);
 
 // Where an owner is asked to hand back.
 class RequestBox {
@@ -45,19 +82,17 @@ class RequestBox {
 
   // Check valid().
   RequestBox();
+
   bool valid() const { return static_cast<bool>(fd_); }
   int fd() const { return fd_.get(); }
   OwnerId id() const { return id_; }
-  // Anyone can send one, so check IsWanted.
+  // Anyone can send one, so check FindWish.
   std::optional<Request> Take();
 
  private:
   OwnerId id_;
   PrivateFd fd_;
 };
-
-// Whether another holder of the socket is waiting in Claim.
-bool IsWanted(int fd);
 
 }  // namespace smcsock::ownership
 

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <csignal>
 
 #include "base/sys.h"
 #include "smc/tcp/tcp.h"
@@ -42,9 +42,9 @@ class OwnershipTest : public testing::Test {
 TEST_F(OwnershipTest, AnOwnerKeepsOthersOutUntilItReleases) {
   ASSERT_TRUE(Acquire(fd_, box_.id()));
   EXPECT_FALSE(ChildAcquires());
-  EXPECT_FALSE(Result(Spawn([&] { return TryClaim(fd_); })));
+  EXPECT_FALSE(Result(Spawn([&] { return TryClaim(fd_, Wish::kEverything); })));
   Release(fd_);
-  EXPECT_TRUE(Result(Spawn([&] { return TryClaim(fd_); })));
+  EXPECT_TRUE(Result(Spawn([&] { return TryClaim(fd_, Wish::kEverything); })));
   // We still use it through TCP.
   EXPECT_FALSE(ChildAcquires());
   EXPECT_TRUE(tcp::IsEstablished(fd_));
@@ -52,9 +52,9 @@ TEST_F(OwnershipTest, AnOwnerKeepsOthersOutUntilItReleases) {
 
 TEST_F(OwnershipTest, AClaimAsksTheOwnerAndWaits) {
   ASSERT_TRUE(Acquire(fd_, box_.id()));
-  EXPECT_FALSE(IsWanted(fd_));
+  EXPECT_EQ(FindWish(fd_), Wish::kNothing);
   const pid_t child = Spawn([&] {
-    Claim(fd_, Reason::kExec);
+    AwaitClaim(fd_, Wish::kEverything, Reason::kExec);
     return true;
   });
   pollfd entry{.fd = box_.fd(), .events = POLLIN};
@@ -63,7 +63,7 @@ TEST_F(OwnershipTest, AClaimAsksTheOwnerAndWaits) {
       box_.Take().value_or(RequestBox::Request{});
   EXPECT_EQ(request.inode, sys::SocketInode(fd_));
   EXPECT_EQ(request.reason, Reason::kExec);
-  EXPECT_TRUE(IsWanted(fd_));
+  EXPECT_EQ(FindWish(fd_), Wish::kEverything);
   Release(fd_);
   EXPECT_TRUE(Result(child));
 }
@@ -74,14 +74,44 @@ TEST_F(OwnershipTest, APinOutlivesItsProcess) {
     return true;
   })));
   EXPECT_FALSE(Acquire(fd_, box_.id()));
-  EXPECT_TRUE(TryClaim(fd_));
+  EXPECT_TRUE(TryClaim(fd_, Wish::kEverything));
 }
 
-TEST_F(OwnershipTest, ADeadOwnersMarkResets) {
-  ASSERT_TRUE(ChildAcquires());
-  EXPECT_TRUE(TryClaim(fd_));
-  char byte = 0;
-  EXPECT_EQ(sys::Call(SYS_recvfrom, fd_, &byte, 1, MSG_DONTWAIT), -ECONNRESET);
+TEST_F(OwnershipTest, SharedWritesSatisfyOnlyARelative) {
+  ASSERT_TRUE(Acquire(fd_, box_.id()));
+  ShareWrites(fd_);
+  EXPECT_TRUE(Result(Spawn([&] { return TryClaim(fd_, Wish::kWritesEnded); })));
+  EXPECT_FALSE(Result(Spawn([&] { return TryClaim(fd_, Wish::kEverything); })));
+}
+
+TEST_F(OwnershipTest, ADeadOwnerBreaksOnlyWhatItsHazardsSay) {
+  const auto broken = [&](Hazards hazards, Wish wish) {
+    EXPECT_TRUE(Result(Spawn([&] {
+      NoteHazards(fd_, {true, true}, {});
+      const bool acquired = Acquire(fd_, box_.id());
+      NoteHazards(fd_, {}, hazards);
+      return acquired;
+    })));
+    return Result(
+        Spawn([&] { return TryClaim(fd_, wish).value_or(Claimed{}).broken; }));
+  };
+  EXPECT_FALSE(broken({}, Wish::kEverything));
+  EXPECT_TRUE(broken({.sending = true}, Wish::kWritesEnded));
+  EXPECT_TRUE(broken({.receiving = true}, Wish::kEverything));
+  EXPECT_FALSE(broken({.receiving = true}, Wish::kWritesEnded));
+}
+
+TEST_F(OwnershipTest, AStoppedOwnerIsOvertakenUnlessItHasAHazard) {
+  const pid_t owner = Spawn([&] {
+    return Acquire(fd_, box_.id()) && raise(SIGSTOP) == 0 && WasOvertaken(fd_);
+  });
+  ASSERT_EQ(waitpid(owner, nullptr, WUNTRACED), owner);
+  NoteHazards(fd_, {}, {.sending = true});
+  EXPECT_FALSE(TryClaim(fd_, Wish::kWritesEnded));
+  NoteHazards(fd_, {.sending = true}, {});
+  EXPECT_FALSE(TryClaim(fd_, Wish::kWritesEnded).value_or(Claimed{}).locked);
+  kill(owner, SIGCONT);
+  EXPECT_TRUE(Result(owner));
 }
 
 }  // namespace

@@ -23,6 +23,8 @@ namespace smcsock::tcp {
 namespace {
 
 constexpr uint8_t kEstablished = 1;
+constexpr uint8_t kFinWait1 = 4;
+constexpr uint8_t kFinWait2 = 5;
 constexpr uint8_t kCloseWait = 8;
 constexpr int kSendBufferLocked = 1;  // SOCK_SNDBUF_LOCK
 constexpr int kSamples = 100;
@@ -99,6 +101,53 @@ int SendPieces(int fd, std::array<iovec, 2>& pieces) {
   return 0;
 }
 
+bool HasEnded(const tcp_info& info) {
+  return info.tcpi_state != kEstablished && info.tcpi_state != kFinWait1 &&
+         info.tcpi_state != kFinWait2;
+}
+
+// The kernel counts a FIN as a byte, and after a reset it does not say whether
+// there was one. Then the offset may be one too low.
+TcpInput::State InputOf(const tcp_info& info, size_t queued) {
+  const bool ended = HasEnded(info);
+  const uint64_t received = info.tcpi_bytes_received;
+  return {received - std::min<uint64_t>(received, queued + ended), queued,
+          ended};
+}
+
+// Null if bytes keep arriving.
+std::optional<TcpInput::State> SampleInput(int fd) {
+  for (int i = 0; i < kSamples; ++i) {
+    const uint64_t before = Info(fd).tcpi_bytes_received;
+    const size_t queued = Unread(fd);
+    const tcp_info after = Info(fd);
+    if (after.tcpi_bytes_received == before) return InputOf(after, queued);
+  }
+  return std::nullopt;
+}
+
+// The kernel charges the send buffer for each packet's bookkeeping too, and
+// without segmentation offload each segment is a packet.
+size_t Payload(int fd, size_t buffer) {
+  constexpr size_t kOverhead = 1280;
+  const size_t segment = Info(fd).tcpi_snd_mss;
+  return std::min(buffer / 2, buffer * segment / (segment + kOverhead));
+}
+
+struct SendMemory {
+  bool backlog() const { return queued > size / 4; }
+  size_t free() const { return size - std::min(size, queued); }
+
+  size_t size = 0;
+  size_t queued = 0;
+};
+
+SendMemory LookAtSendMemory(int fd) {
+  const auto memory = sys::GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(
+      fd, SOL_SOCKET, SO_MEMINFO);
+  return {memory[SK_MEMINFO_SNDBUF], memory[SK_MEMINFO_WMEM_QUEUED]};
+}
+
 Nanos GetTimeout(int fd, int name) {
   const auto value = sys::GetOption<timeval>(fd, SOL_SOCKET, name);
   const Nanos time = FromTimespec({value.tv_sec, value.tv_usec * kMicrosecond});
@@ -137,14 +186,38 @@ std::optional<uint64_t> WriteOffset(int fd, bool is_opener) {
 }
 
 std::optional<uint64_t> ReadOffset(int fd) {
-  for (int i = 0; i < kSamples; ++i) {
-    const uint64_t before = Info(fd).tcpi_bytes_received;
-    const size_t unread = Unread(fd);
-    const tcp_info after = Info(fd);
-    if (after.tcpi_state != kEstablished) break;
-    if (after.tcpi_bytes_received == before) return before - unread;
+  const std::optional<TcpInput::State> input = SampleInput(fd);
+  return input && !input->ended ? std::optional(input->offset) : std::nullopt;
+}
+
+TcpInput::State LookAtInput(int fd, uint64_t counted) {
+  const size_t queued = Unread(fd);
+  TcpInput::State input = InputOf(Info(fd), queued);
+  if (input.offset == counted && !input.ended) return input;
+  input = SampleInput(fd).value_or(TcpInput::State{counted, queued});
+  // The queue's length stops at an urgent mark, unless urgent data is inline.
+  if (input.offset > counted &&
+      sys::GetIntOption(fd, SOL_SOCKET, SO_OOBINLINE) == 0) {
+    sys::SetIntOption(fd, SOL_SOCKET, SO_OOBINLINE, 1);
+    const std::optional<TcpInput::State> whole = SampleInput(fd);
+    sys::SetIntOption(fd, SOL_SOCKET, SO_OOBINLINE, 0);
+    input.offset = std::min(input.offset, whole ? whole->offset : counted);
   }
-  return std::nullopt;
+  input.offset = std::max(input.offset, counted);
+  return input;
+}
+
+bool InputHasEnded(int fd) { return HasEnded(Info(fd)); }
+
+Output LookAtOutput(int fd, bool is_opener) {
+  Output output;
+  for (int i = 0; i < kSamples; ++i) {
+    const uint64_t acknowledged = Info(fd).tcpi_bytes_acked;
+    output = {acknowledged - std::min<uint64_t>(acknowledged, is_opener),
+              Unacknowledged(fd)};
+    if (Info(fd).tcpi_bytes_acked == acknowledged) break;
+  }
+  return output;
 }
 
 size_t Unread(int fd) { return Count(fd, SIOCINQ); }
@@ -159,32 +232,33 @@ Input NextInput(int fd) {
   return arrived ? Input::kBytesOrEnd : Input::kNothing;
 }
 
-// The kernel charges its own overhead to the buffer. Half is left for that.
 size_t ResendCapacity(int fd) {
   const size_t buffer =
       std::max(sys::GetIntOption(fd, SOL_SOCKET, SO_SNDBUF), 0);
   const int locks = sys::GetIntOption(fd, SOL_SOCKET, SO_BUF_LOCK);
   const bool chosen = locks < 0 || (locks & kSendBufferLocked) != 0;
-  return (chosen ? buffer : std::max(buffer, LargestSendBuffer())) / 2;
+  return Payload(fd, chosen ? buffer : std::max(buffer, LargestSendBuffer()));
 }
 
 size_t ResendCapacityNow(int fd) {
-  const auto memory = sys::GetOption<std::array<uint32_t, SK_MEMINFO_VARS>>(
-      fd, SOL_SOCKET, SO_MEMINFO);
-  const size_t buffer = memory[SK_MEMINFO_SNDBUF];
-  const size_t queued = memory[SK_MEMINFO_WMEM_QUEUED];
-  if (queued <= buffer / 4) return ResendCapacity(fd);
-  return (buffer - std::min(buffer, queued)) / 2;
+  const SendMemory memory = LookAtSendMemory(fd);
+  return memory.backlog() ? Payload(fd, memory.free()) : ResendCapacity(fd);
 }
 
-int Resend(int fd, Bytes first, Bytes second) {
+bool HasBacklog(int fd) { return LookAtSendMemory(fd).backlog(); }
+
+Resent Resend(int fd, Bytes first, Bytes second) {
+  const size_t size = first.size() + second.size();
   // The connection is over. Leave its error for the application.
-  if ((sys::PollNow(fd, 0) & (POLLERR | POLLHUP)) != 0) return 0;
+  if ((sys::PollNow(fd, 0) & (POLLERR | POLLHUP)) != 0) return {size};
   std::array<iovec, 2> pieces = {
       {{const_cast<std::byte*>(first.data()), first.size()},
        {const_cast<std::byte*>(second.data()), second.size()}}};
   int error = SendPieces(fd, pieces);
-  if (error != EAGAIN) return error;
+  const auto result = [&] {
+    return Resent{size - pieces[0].iov_len - pieces[1].iov_len, error};
+  };
+  if (error != EAGAIN) return result();
 
   // What is queued stays queued when the limits go back, so the application
   // sees its own settings again, and autotuning resumes.
@@ -200,7 +274,7 @@ int Resend(int fd, Bytes first, Bytes second) {
     sys::SetIntOption(fd, SOL_SOCKET, SO_SNDBUF, buffer / 2);
     sys::SetIntOption(fd, SOL_SOCKET, SO_BUF_LOCK, locks);
   }
-  return error;
+  return result();
 }
 
 void Push(int fd) {
@@ -219,21 +293,24 @@ void WakeWatchers(int fd) {
 bool Reset(int fd) {
   const sockaddr nowhere{.sa_family = AF_UNSPEC};
   sys::Call(SYS_connect, fd, &nowhere, sizeof nowhere);
+  // After both FINs there is no error to report. ENOTCONN must then stand in
+  // for it, or the stream would seem to have ended well.
+  if ((sys::PollNow(fd, 0) & POLLERR) == 0) return false;
   // Fails, but marks the socket as a received reset would: reads after the
   // error then give 0 rather than ENOTCONN.
   sys::Call(SYS_shutdown, fd, SHUT_RDWR);
-  return (sys::PollNow(fd, 0) & POLLERR) != 0;
+  return true;
 }
 
 bool OptionNeedsHandBack(int level, int name) {
   const Option option{level, name};
   return std::ranges::count(kKernelOnly, option) > 0 ||
          std::ranges::count(kForReading, option) > 0 ||
-         OptionIsForSending(level, name);
+         std::ranges::count(kForSending, option) > 0;
 }
 
-bool OptionIsForSending(int level, int name) {
-  return std::ranges::count(kForSending, Option{level, name}) > 0;
+bool OptionNeedsEveryByte(int level, int name) {
+  return level == IPPROTO_TCP && (name == TCP_REPAIR || name == TCP_ULP);
 }
 
 bool NeedsKernel(int fd) {
@@ -250,7 +327,9 @@ bool NeedsKernel(int fd) {
 
 Blocking GetBlocking(int fd) {
   return {(sys::Call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0,
-          GetTimeout(fd, SO_RCVTIMEO), GetTimeout(fd, SO_SNDTIMEO)};
+          GetTimeout(fd, SO_RCVTIMEO), GetTimeout(fd, SO_SNDTIMEO),
+          static_cast<size_t>(
+              std::max(sys::GetIntOption(fd, SOL_SOCKET, SO_RCVLOWAT), 1))};
 }
 
 }  // namespace smcsock::tcp

@@ -9,6 +9,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "smc/tcp/tcp_input.h"
 
 namespace smcsock::tcp {
 
@@ -21,6 +22,15 @@ std::optional<bool> IsOpener(int fd);
 // Null once that direction has ended. The opener's count includes its SYN.
 std::optional<uint64_t> WriteOffset(int fd, bool is_opener);
 std::optional<uint64_t> ReadOffset(int fd);
+// `counted` is the least that has been read.
+TcpInput::State LookAtInput(int fd, uint64_t counted);
+// Whether a FIN or a reset has come.
+bool InputHasEnded(int fd);
+struct Output {
+  uint64_t acknowledged = 0;
+  size_t queued = 0;
+};
+Output LookAtOutput(int fd, bool is_opener);
 size_t Unread(int fd);
 size_t Unacknowledged(int fd);
 
@@ -33,12 +43,17 @@ Input NextInput(int fd);
 // what it is sure to manage now.
 size_t ResendCapacity(int fd);
 size_t ResendCapacityNow(int fd);
+// Whether a good part of the send buffer waits for the reader.
+bool HasBacklog(int fd);
 
-// Writes all of `first` and `second` without blocking, enlarging the send
-// buffer for the moment if it must. Returns 0; EAGAIN if they did not fit; or
-// the socket's error, which the call has then taken from the application.
-[[nodiscard]] int Resend(int fd, Bytes first, Bytes second);
-
+// Writes `first` and `second` without blocking, enlarging the send buffer for
+// the moment if it must. Any error but EAGAIN is the socket's, which the call
+// has then taken from the application.
+struct [[nodiscard]] Resent {
+  size_t count = 0;
+  int error = 0;
+};
+Resent Resend(int fd, Bytes first, Bytes second);
 // Sends what TCP_CORK, MSG_MORE or Nagle's algorithm is holding back.
 void Push(int fd);
 
@@ -51,8 +66,8 @@ bool Reset(int fd);
 
 // Whether setting this option must be preceded by a hand-back.
 bool OptionNeedsHandBack(int level, int name);
-// Whether such an option leaves reading as it is.
-bool OptionIsForSending(int level, int name);
+// Whether such an option changes what the kernel's copy of the stream means.
+bool OptionNeedsEveryByte(int level, int name);
 // Whether an option is set that only the kernel can honour.
 bool NeedsKernel(int fd);
 
@@ -60,6 +75,7 @@ struct Blocking {
   bool nonblocking = false;
   Nanos receive_timeout = kNever;
   Nanos send_timeout = kNever;
+  size_t low_water = 1;  // SO_RCVLOWAT.
 };
 Blocking GetBlocking(int fd);
 

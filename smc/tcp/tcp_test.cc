@@ -92,9 +92,10 @@ TEST(TcpTest, ResendTakesItsCapacityAndRestoresTheOptions) {
     const std::array<int, 3> before = Limits(tcp.opener);
     const std::vector<std::byte> bytes = Pattern(ResendCapacity(tcp.opener));
     ASSERT_GE(bytes.size(), 4096U);
-    ASSERT_EQ(Resend(tcp.opener, Bytes(bytes).first(1000),
-                     Bytes(bytes).subspan(1000)),
-              0);
+    ASSERT_EQ(
+        Resend(tcp.opener, Bytes(bytes).first(1000), Bytes(bytes).subspan(1000))
+            .count,
+        bytes.size());
     const std::array<int, 3> after = Limits(tcp.opener);
     // Unless the application chose the size, autotuning may have raised it.
     EXPECT_TRUE(option.name == SO_SNDBUF ? after[0] == before[0]
@@ -113,7 +114,7 @@ TEST(TcpTest, ResetReachesBothEndsAndResendLeavesTheError) {
   for (const int fd : {tcp.opener, tcp.acceptor}) {
     pollfd entry{.fd = fd};
     ASSERT_EQ(poll(&entry, 1, 30'000), 1);
-    EXPECT_EQ(Resend(fd, Pattern(10), {}), 0);
+    EXPECT_EQ(Resend(fd, Pattern(10), {}).error, 0);
     char byte = 0;
     EXPECT_EQ(sys::Call(SYS_read, fd, &byte, 1), -ECONNRESET);
     EXPECT_EQ(sys::Call(SYS_read, fd, &byte, 1), 0);

@@ -30,7 +30,13 @@ cc_library(
         "//base:clock",
         "//base:signal_deferral",
         "//base:sys",
+        "//base:timing",
+        "//smc/lease",
+        "//smc/lease:lease_timer",
         "//smc/socket",
+        "//smc/socket:hand_back",
+        "//smc/socket:lease_slot",
+        "//smc/socket:sharing",
         "//smc/state:publisher",
     ],
 )
@@ -123,6 +129,7 @@ cc_test(
         "//base:private_fd",
         "//base:sys",
         "//linkgroup:test_groups",
+        "//smc/ring:link_events",
         "@gtest",
     ],
 )
@@ -182,6 +189,8 @@ cc_library(
         "//base:mutex",
         "//base:settings",
         "//base:sys",
+        "//smc/lease",
+        "//smc/lease:watch_list",
         "//smc/socket",
         "//smc/socket:fd_table",
         "//smc/state:publisher",
@@ -205,6 +214,8 @@ cc_library(
         "//base:signal_deferral",
         "//smc/socket",
         "//smc/socket:fd_table",
+        "//smc/socket:hand_back",
+        "//smc/socket:sharing",
     ],
 )
 
@@ -225,6 +236,6 @@ cc_library(
         "//base:private_fd",
         "//base:signal_deferral",
         "//base:sys",
-        "//smc/socket",
+        "//smc/lease",
     ],
 )

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/signal_deferral.h"
-#include "smc/socket/lease.h"
+#include "smc/lease/lease.h"
 #include "smc/wait/sleeper.h"
 #include "smc/wait/spinner.h"
 
@@ -26,7 +26,7 @@ template <typename Predicate>
 Waited Await(Lease& lease, uint32_t epoch, Nanos deadline, Predicate ready) {
   const auto look = [&] {
     if (lease.events().MayHaveWork()) {
-      lease.PrefetchInput();
+      lease.transport().PrefetchInput();
       lease.events().PollLocking();
     }
     return ready() || lease.alerted() || lease.epoch() != epoch;

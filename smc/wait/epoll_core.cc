@@ -52,7 +52,8 @@ bool EpollCore::AddSource(const EventSource& source) {
 }
 
 void EpollCore::RemoveSource(const EventSource& source) {
-  sources_.Remove(source, fd_, nested_);
+  ++returns_;
+  sources_.Remove(source, fd_);
   StopServingOne();
 }
 
@@ -82,9 +83,10 @@ void EpollCore::EnqueueNews(Member& member) {
   alarm_.SignalAgain();
 }
 
-bool EpollCore::PollSources() {
+bool EpollCore::PollSources(bool thorough) {
   mutex_.lock();
-  const EpollSources::List busy = sources_.Busy();
+  EpollSources::List busy = sources_.Busy();
+  if (thorough) sources_.AddWithDeadPeer(busy);
   const bool ready = !ready_.empty();
   mutex_.unlock();
   for (const EventSource& source : busy) source.PollLocking();
@@ -149,7 +151,7 @@ void EpollCore::AfterWait() {
 
 void EpollCore::Refresh() {
   CheckRefused();
-  PollSources();
+  PollSources(/*thorough=*/true);
   const Lock lock(mutex_);
   UpdateAlarm();
 }

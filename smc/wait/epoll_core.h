@@ -46,6 +46,8 @@ class EpollCore {
   bool has_refused() const { return has_refused_; }
   // It changes whenever we take a member over from the kernel.
   uint32_t adoptions() const { return adoptions_; }
+  // It changes whenever a member moves either way.
+  uint32_t moves() const { return adoptions_ + returns_; }
   SleeperCount& sleepers() { return sleepers_; }
   KernelEdges& kernel_edges() { return kernel_edges_; }
 
@@ -81,8 +83,9 @@ class EpollCore {
 
   // For waiters.
 
-  // Returns whether a member may be ready.
-  bool PollSources();
+  // Returns whether a member may be ready. `thorough` also looks for deaths
+  // behind the armed sources.
+  bool PollSources(bool thorough);
   // Afterwards an arrival ends a wait in the kernel.
   void ArmSources();
   void CheckRefused() {
@@ -115,6 +118,7 @@ class EpollCore {
   Relaxed<bool> has_refused_;
   std::atomic<int> served_{0};
   std::atomic<uint32_t> adoptions_{0};
+  std::atomic<uint32_t> returns_{0};
 
   SleeperCount sleepers_;
   KernelEdges kernel_edges_;

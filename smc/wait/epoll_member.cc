@@ -44,9 +44,9 @@ void EpollMember::OnNews(uint32_t news) {
     }
   }
   if (lease_ == nullptr || !registered_) return;
-  const bool room = (news & RingPair::kRoom) != 0;
-  if ((news & RingPair::kState) != 0 || (room && trigger_.wants_output()) ||
-      ((news & RingPair::kData) != 0 && trigger_.wants_input())) {
+  const bool room = (news & kNewRoom) != 0;
+  if ((news & kNewState) != 0 || (room && trigger_.wants_output()) ||
+      ((news & kNewData) != 0 && trigger_.wants_input())) {
     const Lock lock(core_.mutex());
     if (room) trigger_.ForgetWritable();
     core_.EnqueueNews(*this);
@@ -55,6 +55,9 @@ void EpollMember::OnNews(uint32_t news) {
 
 bool EpollMember::Adopt(Lease& lease) {
   if (lease_ != nullptr || !registered_) return true;
+  // We cannot tell it from one that the parent has deleted, so it is left alone
+  // unless we use the set.
+  if (unconfirmed_ && socket_.sharing().took_over) return true;
   const Lock lock(core_.mutex());
   // Only the kernel knows whether it has fired, until it is armed again.
   if (in_kernel_ && trigger_.one_shot()) return false;
@@ -166,7 +169,17 @@ void EpollMember::ResetAfterFork() {
   ForgetList();
   trigger_.ForgetWritable();
   kernel_edge_ = 0;
-  inherited_ = registered_;
+  inherited_ = unconfirmed_ = registered_;
+}
+
+void EpollMember::Confirm() {
+  if (!std::exchange(unconfirmed_, false) || !socket_.sharing().took_over)
+    return;
+  {
+    const Lock lock(core_.mutex());
+    if (lease_ == nullptr) (void)AddToKernel();
+  }
+  if (Lease* lease = socket_.watchers().lease()) (void)Adopt(*lease);
 }
 
 int EpollMember::ControlKernel(int operation, const epoll_event* event) {

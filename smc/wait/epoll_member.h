@@ -14,9 +14,9 @@
 #include <utility>
 
 #include "base/mutex.h"
-#include "smc/socket/lease.h"
+#include "smc/lease/lease.h"
+#include "smc/lease/watch_list.h"
 #include "smc/socket/socket.h"
-#include "smc/socket/watch_list.h"
 #include "smc/wait/epoll_core.h"
 #include "smc/wait/epoll_trigger.h"
 
@@ -54,6 +54,9 @@ class EpollMember final : public Registration, private EpollCore::Member {
   // kernel's set has it, for code that does not come through us.
   void ShowToKernel();
   void ResetAfterFork();
+  // Under the WatchList's lock, once a fork child has claimed the socket and is
+  // about to use the set. Makes up for an owner that did not put it back.
+  void Confirm();
   // Whether it was registered before a fork, so that our parent has it too.
   // Only the first call says so.
   bool TakeInherited() { return std::exchange(inherited_, false); }
@@ -86,6 +89,7 @@ class EpollMember final : public Registration, private EpollCore::Member {
   Lease* lease_ = nullptr;   // Set while the ready list serves its lease.
   bool registered_ = false;  // As the application sees it.
   bool inherited_ = false;
+  bool unconfirmed_ = false;
   EpollTrigger trigger_;
 
   bool in_kernel_ ABSL_GUARDED_BY(core_.mutex()) = false;

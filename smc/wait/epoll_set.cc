@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/signal_deferral.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/sharing.h"
 #include "smc/wait/epoll_tag.h"
 
 namespace smcsock {
@@ -32,7 +34,7 @@ void EpollSet::ResetAfterFork() {
 
 int EpollSet::Control(int set_fd, int operation, int fd, Socket& socket,
                       const epoll_event* event) {
-  socket.Claim();
+  Claim(socket);
   for (;;) {
     const SignalDeferral deferral;
     bool known = false;
@@ -51,9 +53,12 @@ int EpollSet::Control(int set_fd, int operation, int fd, Socket& socket,
     }
     if (inherited) {
       // The parent cannot see the change, so only the kernel may serve it.
-      socket.Pin(Reason::kShared, /*everywhere=*/true);
+      Pin(socket, Reason::kShared, /*everywhere=*/true,
+          Socket::Need::kEndLazily);
+      ConfirmMembers(&socket);
     } else if (known) {
-      socket.HandBack(Socket::Need::kEndNow, Reason::kNoDescriptors);
+      FinishHandBack(socket, Socket::Need::kEndNow, Reason::kNoDescriptors,
+                     Now());
     } else if (!AddMember(set_fd, fd, socket)) {
       return -EBADF;
     }
@@ -100,11 +105,22 @@ void EpollSet::ForEachSocket(absl::FunctionRef<void(Socket&)> visit) {
 
 void EpollSet::ClaimMembers() {
   needs_claim_ = false;
-  ForEachSocket([](Socket& socket) { socket.Claim(); });
+  ForEachSocket([](Socket& socket) { Claim(socket); });
+  ConfirmMembers(nullptr);
+}
+
+void EpollSet::ConfirmMembers(const Socket* only) {
+  const SignalDeferral deferral;
+  const Lock table(FdTable::mutex());
+  for (const auto& [key, member] : members_) {
+    if (only != nullptr && key.first != only) continue;
+    const Lock lock(member->socket().watchers().mutex());
+    member->Confirm();
+  }
 }
 
 void EpollSet::PinMembers(Reason reason) {
-  ForEachSocket([reason](Socket& socket) { socket.Pin(reason, false); });
+  ForEachSocket([reason](Socket& socket) { Pin(socket, reason, false); });
   const SignalDeferral deferral;
   const Lock table(FdTable::mutex());
   for (const auto& [key, member] : members_) {

@@ -77,6 +77,8 @@ class EpollSet final : public Tracked {
     }
   }
   void ClaimMembers();
+  // Those of one socket, or of all if `only` is null.
+  void ConfirmMembers(const Socket* only);
   // Returns false if either descriptor has been closed.
   bool AddMember(int set_fd, int fd, Socket& socket);
 

@@ -12,21 +12,20 @@ EpollSources::Added EpollSources::Add(const EventSource& source, int set_fd,
     ++known->second.members;
     return Added::kKnown;
   }
-  if (in_background) {
-    source.PollInBackground();
-  } else if (!epoll_tag::Add(set_fd, source.fd())) {
+  const bool in_kernel_set = !in_background || !source.PollInBackground();
+  if (in_kernel_set && !epoll_tag::Add(set_fd, source.fd())) {
     return Added::kRefused;
   }
-  polled_.push_back(&uses_.emplace(source.fd(), Use{source, 1}).first->second);
+  polled_.push_back(
+      &uses_.emplace(source.fd(), Use{source, 1, in_kernel_set}).first->second);
   return Added::kNew;
 }
 
-void EpollSources::Remove(const EventSource& source, int set_fd,
-                          bool in_background) {
+void EpollSources::Remove(const EventSource& source, int set_fd) {
   const auto found = uses_.find(source.fd());
   Use& use = found->second;
   if (--use.members != 0) return;
-  if (!in_background) epoll_tag::Remove(set_fd, source.fd());
+  if (use.in_kernel_set) epoll_tag::Remove(set_fd, source.fd());
   if (!use.polled) use.source.RemoveSleeper();
   std::erase(polled_, &use);
   uses_.erase(found);
@@ -34,9 +33,16 @@ void EpollSources::Remove(const EventSource& source, int set_fd,
 
 void EpollSources::MoveToBackground(int set_fd) {
   for (auto& [fd, use] : uses_) {
-    epoll_tag::Remove(set_fd, fd);
-    use.source.PollInBackground();
+    use.in_kernel_set = !use.source.PollInBackground();
+    if (!use.in_kernel_set) epoll_tag::Remove(set_fd, fd);
     StartPolling(use);
+  }
+}
+
+void EpollSources::AddWithDeadPeer(List& list) const {
+  if (polled_.size() == uses_.size()) return;
+  for (const auto& [fd, use] : uses_) {
+    if (!use.polled && use.source.PeerJustDied()) list.push_back(use.source);
   }
 }
 

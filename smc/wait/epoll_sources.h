@@ -24,9 +24,9 @@ class EpollSources {
   enum class Added { kNew, kKnown, kRefused };
 
   // For one member. A new source is polled. With `in_background` the progress
-  // thread watches it, and the kernel's set does not.
+  // thread watches it if it can, and the kernel's set does not.
   Added Add(const EventSource& source, int set_fd, bool in_background);
-  void Remove(const EventSource& source, int set_fd, bool in_background);
+  void Remove(const EventSource& source, int set_fd);
   void MoveToBackground(int set_fd);
 
   bool any_polled() const { return !polled_.empty(); }
@@ -38,6 +38,8 @@ class EpollSources {
     }
     return busy;
   }
+  // Adds the armed sources whose peer has died, which gives no event at once.
+  void AddWithDeadPeer(List& list) const;
   // Stops polling, and returns the sources that the caller must arm.
   List StopPolling();
   // The kernel has reported `fd`. Returns its source, which is polled from now
@@ -48,6 +50,7 @@ class EpollSources {
   struct Use {
     EventSource source;
     int members = 0;
+    bool in_kernel_set = true;
     bool polled = true;
   };
 

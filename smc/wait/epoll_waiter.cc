@@ -22,6 +22,7 @@ constexpr Nanos kKernelInterval = 25 * kMicrosecond;
 constexpr Nanos kIdleHeadStart = 20 * kMicrosecond;
 // How long a member that the kernel has refused may go unchecked.
 constexpr Nanos kRefusedInterval = 10 * kMillisecond;
+constexpr int kMostTries = 4;
 
 }  // namespace
 
@@ -33,6 +34,18 @@ int EpollWaiter::KernelSet() const {
 }
 
 int EpollWaiter::Run(Nanos timeout, absl::FunctionRef<int()> kernel) {
+  // A member that moves between the kernel and us can slip between our looks.
+  // A longer wait finds it later.
+  for (int tries = 1;; ++tries) {
+    const uint32_t moves = core_.moves();
+    const int count = RunOnce(timeout, kernel);
+    if (count != 0 || timeout != 0 || core_.moves() == moves ||
+        tries == kMostTries)
+      return count;
+  }
+}
+
+int EpollWaiter::RunOnce(Nanos timeout, absl::FunctionRef<int()> kernel) {
   if (!core_.serving()) {
     const Nanos deadline = timeout == 0 ? 0 : DeadlineAfter(timeout);
     // Pairs with EpollCore::AddSource: we see its member, or it wakes us.
@@ -83,7 +96,7 @@ int EpollWaiter::WaitWithRings(Nanos timeout) {
 
 int EpollWaiter::Look(bool ask_kernel) {
   const uint32_t adoptions = core_.adoptions();
-  bool ready = core_.PollSources();
+  bool ready = core_.PollSources(/*thorough=*/ask_kernel);
   size_t room = ask_kernel ? events_.size() : 0;
   // When both have more than fits, they share the room, or take turns.
   if (ask_kernel && ready) {

@@ -43,6 +43,7 @@ class EpollWaiter {
   bool Closed() const { return set_.generation() != generation_; }
   // The kernel's set, or -1 once it has been closed.
   int KernelSet() const;
+  int RunOnce(Nanos timeout, absl::FunctionRef<int()> kernel);
   int WaitWithRings(Nanos timeout);
   // These two return the count of events, which may be 0, or -errno.
   int Look(bool ask_kernel);

@@ -14,6 +14,7 @@
 #include "base/sys.h"
 #include "gtest/gtest.h"
 #include "linkgroup/test_groups.h"
+#include "smc/ring/link_events.h"
 #include "smc/wait/epoll_core.h"
 
 namespace smcsock {
@@ -82,7 +83,7 @@ class EpollWaiterTest : public testing::Test {
   bool SetIsReadable() { return sys::PollNow(epoll_.get(), POLLIN) != 0; }
 
   linkgroup::TestGroups groups_{/*mapped=*/true};
-  const EventSource source_{groups_.client.first().link};
+  const EventSource source_ = LinkEvents(groups_.client.first().link, nullptr);
   const PrivateFd epoll_ = PrivateFd::Open([] { return epoll_create1(0); });
   FakeSet set_;
   FakeMember member_;

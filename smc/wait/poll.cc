@@ -9,7 +9,10 @@
 #include "absl/container/inlined_vector.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
-#include "smc/socket/lease.h"
+#include "smc/lease/lease.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/lease_slot.h"
+#include "smc/socket/sharing.h"
 #include "smc/socket/socket.h"
 #include "smc/wait/await.h"
 #include "smc/wait/epoll_set.h"
@@ -47,7 +50,7 @@ class Waitees {
   void Release() {
     for (Plain& plain : plain_) {
       plain.pass.Leave();
-      if (plain.socket->leased()) plain.socket->Advance();
+      if (plain.socket->leased()) Advance(*plain.socket);
     }
     if (leased_.empty()) return;
     const SignalDeferral deferral;
@@ -91,6 +94,7 @@ class Waitees {
   };
   struct Leased {
     pollfd* entry;
+    Socket* socket;
     std::shared_ptr<Lease> lease;
   };
 
@@ -98,12 +102,12 @@ class Waitees {
     while (auto* socket = FdTable::Get<Socket>(entry.fd)) {
       if (socket->leased()) {
         const SignalDeferral deferral;
-        auto lease = socket->watchers().GetLease();
+        auto lease = socket->ShareLease();
         // The object may have gone to another connection since the lookup.
         if (FdTable::Get(entry.fd) != socket) continue;
-        if (lease) return leased_.push_back({&entry, std::move(lease)});
+        if (lease) return leased_.push_back({&entry, socket, std::move(lease)});
       }
-      socket->Claim();
+      Claim(*socket);
       if (Gate::Pass pass(socket->rx().gate); pass) {
         return plain_.push_back({socket, std::move(pass)});
       }
@@ -117,7 +121,7 @@ class Waitees {
 
   int LookAtRings() {
     rings_ready_ = 0;
-    for (const auto& [entry, lease] : leased_) {
+    for (const auto& [entry, socket, lease] : leased_) {
       lease->events().Poll();
       entry->revents = static_cast<int16_t>(
           lease->Readiness() &
@@ -169,7 +173,7 @@ class Waitees {
           Await(lease, epoch, deadline, [this] { return LookAtRings() > 0; });
       if (waited == Waited::kInterrupted) return -EINTR;
       if (waited == Waited::kTimedOut) return Finish();
-      if (lease.alerted()) lease.socket().Advance();
+      if (lease.alerted()) Advance(*leased_[0].socket);
     }
   }
 
@@ -182,11 +186,14 @@ class Waitees {
       if (LookAtRings() > 0 || Ended()) return Finish();
       const int64_t result = sleeper.Sleep(kernel_, deadline, mask);
       if (result == -EINTR) return -EINTR;
+      // Our own descriptors may have made the list longer than the kernel
+      // takes.
       if (result < 0) {
-        for (Lease* lease : leases) {
-          lease->socket().HandBack(Lease::Need::kEndNow,
-                                   Reason::kNoDescriptors);
+        for (const Leased& leased : leased_) {
+          BeginHandBack(*leased.socket, Lease::Need::kEndLazily,
+                        Reason::kNoDescriptors);
         }
+        sys::SleepFor(kMillisecond);
       }
       if (LookAtRings() > 0 || KernelIsReady() || Ended() ||
           TimeLeft(deadline) <= 0) {

@@ -37,7 +37,7 @@ Sleeper::Sleeper(std::span<Lease* const> leases)
     : leases_(leases), nodes_(leases.size()), alarm_(TakeAlarm()) {
   for (size_t i = 0; i < leases.size(); ++i) {
     nodes_[i].sleeper = this;
-    leases[i]->socket().watchers().AddSleeper(nodes_[i]);
+    leases[i]->watchers().AddSleeper(nodes_[i]);
     leases[i]->ExpectCdc();
     links_.push_back(&leases[i]->events());
   }
@@ -53,7 +53,7 @@ Sleeper::Sleeper(std::span<Lease* const> leases)
 Sleeper::~Sleeper() {
   for (const EventSource* link : links_) link->RemoveSleeper();
   for (size_t i = 0; i < leases_.size(); ++i) {
-    leases_[i]->socket().watchers().RemoveSleeper(nodes_[i]);
+    leases_[i]->watchers().RemoveSleeper(nodes_[i]);
   }
   if (!alarm_) return;
   if (state_ == State::kRung) {
@@ -76,7 +76,10 @@ void Sleeper::Wake() {
 }
 
 int64_t Sleeper::Sleep(PollFds& fds, Nanos deadline, const sigset_t* mask) {
-  if (!alarm_) return -EMFILE;
+  // Without the descriptors to be woken by, we look again every so often.
+  if (!alarm_ || (!links_.empty() && links_[0]->fd() < 0)) {
+    deadline = std::min(deadline, Now() + kMillisecond);
+  }
   State state = State::kAwake;
   if (!state_.compare_exchange_strong(state, State::kAsleep)) return 0;
   const size_t first_channel = fds.size();

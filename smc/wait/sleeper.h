@@ -14,7 +14,7 @@
 #include "absl/container/inlined_vector.h"
 #include "base/clock.h"
 #include "base/private_fd.h"
-#include "smc/socket/lease.h"
+#include "smc/lease/lease.h"
 
 namespace smcsock {
 

@@ -2,6 +2,7 @@
     name = name + "_test",
     srcs = [
         "bad_peer_test.py",
+        "fuse.py",
         "peer.py",
         "victim.py",
         "wire.py",

@@ -17,6 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.bad_peer import victim, wire
+from tests.bad_peer.fuse import StuckFile
 from tests.bad_peer.peer import MEMFD_NAME, Peer, memfd, ringer
 from tests.support import artifacts, netns
 from tests.support.processes import PATIENCE, Process, wait_until
@@ -216,7 +217,8 @@ class Misbehaviours:
         for name, messages in {
             "empty": [(b"",)],
             "too long": [(bytes(300),)],
-            "short notice": [(wire.notice(wire.CUT)[:-1],)],
+            "short notice": [(wire.notice(wire.RELEASE)[:-1],)],
+            "short ending": [(wire.notice(wire.ENDING),)],
             "short nudge": [(bytes([wire.NUDGE]),)],
             "second hello": [(wire.hello(),)],
             "two liveness words": [(bytes([wire.LIVENESS]), page)] * 2,
@@ -248,7 +250,7 @@ class Misbehaviours:
         peer = self.meet()
         peer.send(bytes([15, 1, 2]))
         peer.send(wire.notice(200))
-        peer.send(wire.notice(wire.CUT, lease=99))
+        peer.send(wire.notice(wire.RELEASE, lease=99))
         peer.send_llc(wire.llc(99))
         self.check_ring_works(peer)
 
@@ -348,7 +350,9 @@ class Misbehaviours:
 
     def test_impossible_end_resets(self):
         peer = self.meet()
-        peer.send(wire.notice(wire.FINAL, position=1 << 62))
+        peer.their_ring[wire.RESEND_FROM] = 1
+        peer.their_ring[wire.END] = 1 << 62
+        peer.write_to_ring(b"")
         self.check_reset(peer)
 
     def test_scribbling(self):
@@ -365,7 +369,7 @@ class Misbehaviours:
                 self.bystander.ask(SECRET)
 
     def test_scribbling_on_one_word(self):
-        for at, value in itertools.product((0, 128, 136, 144, 256, 384), (1 << 20, (1 << 64) - 1)):
+        for at, value in itertools.product(wire.HEADER_WORDS, (1 << 20, (1 << 64) - 1)):
             peer = self.meet()
             peer.let_victim_switch()
             peer.write_to_ring(b"before")
@@ -378,6 +382,39 @@ class Misbehaviours:
         self.check_ring_works(peer)
         wait_until(self.victim_is_idle, "the victim to sleep")
         peer.their_ring[wire.INTEREST] = 0
+        peer.tcp.close()
+        wait_until(lambda: self.victim.tcp_sockets() == 2, "the victim to see the end")
+
+    def test_flood_of_changes_does_not_hold_the_others_up(self):
+        peer = self.meet()
+        self.check_ring_works(peer)
+        change = wire.cdc(peer.theirs.token, (0, peer.produced))
+        self.bystander.popen.stdin.write(SECRET + b"\n")
+
+        def served():
+            for _ in range(wire.DEPTH // 4):
+                if peer.has_room_to_post():
+                    peer.post(change)
+            return readable(self.bystander.popen.stdout)
+
+        deadline = time.monotonic() + PATIENCE
+        while not served():
+            self.assertLess(time.monotonic(), deadline)
+        self.bystander.ask()
+
+    def test_passing_a_file_that_cannot_be_closed(self):
+        with StuckFile() as file:
+            try:
+                file.open()
+            except OSError as error:
+                self.skipTest(f"cannot mount FUSE: {error}")
+            peer = self.meet()
+            peer.send(wire.grant(wire.REGION, 100, 4096), file)
+            wait_until(lambda: file.closes_held, "the victim to close the file")
+            self.check_dropped(peer)
+            self.check_tcp_works(peer.tcp)
+            with Program("bystander", self.port) as newcomer:
+                self.check_accelerated(newcomer)
 
     def test_ring_that_starts_beyond_the_stream(self):
         peer = self.meet(4)

@@ -145,6 +145,9 @@ class Peer(ExitStack):
         self.their_queue[at] = self.sent << 32 | psn << 8 | length
         self.ring_bell()
 
+    def has_room_to_post(self):
+        return self.sent < self.their_queue[wire.POSTED] & 0xFFFFFFFF
+
     def ring_bell(self):
         with suppress(BlockingIOError, ConnectionError):
             self.their_ringer.send(b"x", socket.MSG_DONTWAIT)

@@ -4,9 +4,9 @@ import struct
 from collections import namedtuple
 
 # Control messages.
-VERSION = 1
+VERSION = 2
 GRANT, NUDGE, SHUTDOWN, LIVENESS = 1, 2, 3, 4
-HELLO, CLC, MAY_SWITCH, SWITCHED, ASK, CUT, RESENT, FINAL, RELEASE = range(16, 25)
+HELLO, CLC, LEASED, MAY_SWITCH, SWITCHED, ENDING, RELEASE = range(16, 23)
 PROPOSAL, ACCEPT, CONFIRM, DECLINE = 1, 2, 3, 4
 CLC_AT = 48
 REGION, QUEUE, DOORBELL = 1, 3, 5
@@ -25,7 +25,8 @@ REPLY, REJECTED = 0x80, 0x40
 # Shared memory: the offsets of words in a queue, and in a ring.
 POSTED, DOOR, SLOTS = 0, 128, 256
 SLOT_SIZE, DEPTH = 64, 512
-PRODUCED, START, INTEREST, DATA = 0, 128, 384, 4096
+PRODUCED, START, RESEND_FROM, END, INTEREST, DATA = 0, 128, 136, 144, 384, 4096
+HEADER_WORDS = (0, *range(128, 184, 8), 256, 264, 272, 384, 392)
 RING_CODE, RING_SIZE = 2, 64 << 10
 
 Terms = namedtuple("Terms", "gid qpn psn rkey token")
@@ -54,8 +55,8 @@ def grant(kind, key, size, gid=b"", version=LAYOUT_VERSION):
     return bytes([GRANT]) + body.ljust(GRANT_SIZE, b"\0")
 
 
-def notice(kind, lease=1, first=0, position=0):
-    return struct.pack(">BQBxxQ", kind, lease, first, position)
+def notice(kind, lease=1, first=0):
+    return struct.pack(">BQB10x", kind, lease, first)
 
 
 def hello(process=1, version=VERSION):

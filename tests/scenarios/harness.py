@@ -20,7 +20,7 @@ import sys
 import termios
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn
@@ -32,10 +32,13 @@ STALL = 0.25  # Long enough for unread bytes to count as stalled.
 SLOWDOWN = int(os.environ.get("SCENARIO_SLOWDOWN", 1))  # Above 1 under a sanitizer.
 PATIENCE = 5.0 * SLOWDOWN  # For things that must happen.
 CHECKING = bool(os.environ.get("SCENARIO_CHECK_ACCELERATION"))
+# False on the RDMA transport, where a killed process may end its streams with a reset.
+MAPPED = os.environ.get("SMCSOCK_MAP_RINGS") != "off"
 LOOPBACK = "127.0.0.1"
 PYTHON = [sys.executable, "-BPSc"]
 NOTE = "note: "  # Starts a line of output that the runner shows.
 STALLED = "the reader stopped reading"  # How the library logs the reason `stalled`.
+PROBE_AND_ACK = 104  # The bytes that one keep-alive probe puts on lo.
 SKIPPED = 77  # An exit status; also in check.h.
 
 # These four are also in check.h.
@@ -46,6 +49,7 @@ PERIOD = bytes(low ^ high for high in range(241) for low in range(251))
 
 CASES: dict[str, Callable[[], None]] = {}
 STALLING: set[Callable[[], None]] = set()
+TIME_LIMITS: dict[Callable[[], None], float] = {}  # Seconds, where the suite's limit is not apt.
 libc = ctypes.CDLL(None, use_errno=True)  # Resolves symbols as a program does: preload first.
 
 
@@ -364,8 +368,9 @@ class Program:
 class Peer(Program):
     """A Python process that holds an End. Any End method called on the Peer runs there."""
 
-    def __init__(self, plain: bool = False, **settings: str) -> None:
-        super().__init__([*PYTHON, "import harness; harness.run_peer()"], plain, **settings)
+    def __init__(self, plain: bool = False, under: Sequence[str] = (), **settings: str) -> None:
+        """`under` is a command that starts the process."""
+        super().__init__([*under, *PYTHON, "import harness; harness.run_peer()"], plain, **settings)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return partial(self.call, getattr(End, name))
@@ -494,7 +499,9 @@ def loopback_bytes() -> int:
         return next(int(counts.split()[0]) for name, _, counts in rows if name.strip() == "lo")
 
 
-def accelerated(traffic: Callable[[], None], payload: int, within: float = 2) -> None:
+def accelerated(
+    traffic: Callable[[], None], payload: int, within: float = 2, noise: int = 0
+) -> None:
     """Repeats the traffic until its payload no longer shows on lo; once, if that is not checked."""
     within *= SLOWDOWN
     deadline = time.monotonic() + within
@@ -502,7 +509,7 @@ def accelerated(traffic: Callable[[], None], payload: int, within: float = 2) ->
         before = loopback_bytes()
         traffic()
         seen = loopback_bytes() - before
-        if seen < payload // 32 or not CHECKING:
+        if seen < payload // 32 + noise or not CHECKING:
             return
         if time.monotonic() > deadline:
             raise Failure(f"not accelerated within {within} s: {seen} bytes on lo for {payload}")
@@ -571,7 +578,8 @@ def connect_many(count: int) -> tuple[list[End], Peer]:
             for end in ends:
                 end.answer(BURST, MESSAGE)
 
-    accelerated(round_trips, 2 * BURST * MESSAGE)
+    # Both ends of each lease send keep-alive probes, which show on lo.
+    accelerated(round_trips, 2 * BURST * MESSAGE, noise=2 * count * PROBE_AND_ACK)
     return ends, peer
 
 

@@ -48,6 +48,7 @@ def make_parser(description: str | None, cases: Path) -> argparse.ArgumentParser
     add("--no-acceleration-check", action="store_true", help="let the preload stay on TCP")
     add("-j", type=runner.positive, default=1, metavar="N", dest="jobs", help="cases to run at once")
     add("--one-core", action="store_true", help="confine everything to one core")
+    add("--slowdown", type=runner.positive, metavar="N", help="make time limits N times as long")
     add("-v", action="store_true", dest="verbose", help="print all output of a failed case")
     return parser
 
@@ -81,7 +82,7 @@ def case_environment(options: argparse.Namespace, helpers: Path) -> dict[str, st
         "SMCSOCK_LOG": "debug" if os.environ.get("SMCSOCK_LOG") == "debug" else "info",
         "SCENARIO_HELPERS": str(helpers),
         "SCENARIO_CHECK_ACCELERATION": "1" if checking else "",
-        "SCENARIO_SLOWDOWN": str(SANITIZER_SLOWDOWN if sanitized else 1),
+        "SCENARIO_SLOWDOWN": str(options.slowdown or (SANITIZER_SLOWDOWN if sanitized else 1)),
     }
 
 
@@ -126,7 +127,7 @@ def run(options: argparse.Namespace, timeout: float = TIMEOUT, **parameters: obj
         list(pool.map(lambda source: compile_helper(source, helpers), sources))
         environment = case_environment(options, helpers)
         environment |= {f"SCENARIO_{key.upper()}": str(value) for key, value in parameters.items()}
-        timeout *= int(environment["SCENARIO_SLOWDOWN"])
+        slowdown = int(environment["SCENARIO_SLOWDOWN"])
         no_timer = without_stall_timer(environment["LD_PRELOAD"], options.preload, helpers)
         in_namespace = namespace_command()
 
@@ -135,7 +136,8 @@ def run(options: argparse.Namespace, timeout: float = TIMEOUT, **parameters: obj
             variables = environment if may_stall else environment | {"LD_PRELOAD": no_timer}
             command = [*in_namespace, "env", *map("=".join, variables.items()), *harness.PYTHON]
             command += ["import harness; harness.run_case()", name]
-            status, output = runner.run_limited(command, timeout)
+            seconds = harness.TIME_LIMITS.get(harness.CASES[name], timeout) * slowdown
+            status, output = runner.run_limited(command, seconds)
             result = judge(name, status, output, may_stall)
             shown = options.verbose and result.verdict == "FAIL"
             return result._replace(details=output) if shown else result

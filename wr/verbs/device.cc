@@ -48,7 +48,10 @@ class VerbsDomain final : public ProtectionDomain {
   Created<MemoryRegion> AllocateRegion(size_t size, uint32_t access) override {
     if (size == 0) return {.error = EINVAL};
     const ForeignCall call;
-    Mapping mapping = Mapping::Anonymous(size);
+    // Shared, so that a fork child can be given a view of what has arrived.
+    Mapping mapping = (access & kRemoteWrite) != 0
+                          ? Mapping::SharedAnonymous(size)
+                          : Mapping::Anonymous(size);
     if (!mapping) return {.error = ENOMEM};
     ibv_mr* mr =
         lib().ibv_reg_mr(pd_, mapping.data(), size, static_cast<int>(access));

@@ -1,21 +1,21 @@
 // Those who wait for a socket: its epoll registrations, and sleeping threads.
 
-#ifndef SMCSOCK_SMC_SOCKET_WATCH_LIST_H_
-#define SMCSOCK_SMC_SOCKET_WATCH_LIST_H_
+#ifndef SMCSOCK_SMC_LEASE_WATCH_LIST_H_
+#define SMCSOCK_SMC_LEASE_WATCH_LIST_H_
 
 #include <cstdint>
-#include <memory>
 
 #include "base/mutex.h"
 
 namespace smcsock {
 
 class Lease;
+class Transport;
 
 // Every call comes under the WatchList's lock.
 class Watcher {
  public:
-  // `news` holds RingPair::News bits. It has none when one of the socket's
+  // `news` holds News bits. It has none when one of the socket's
   // descriptors is closing.
   virtual void OnNews(uint32_t news) = 0;
 
@@ -51,8 +51,6 @@ class WatchList {
   void Notify(uint32_t news) {
     if (count_.load() != 0) NotifyAll(news);
   }
-  std::shared_ptr<Lease> GetLease();
-  void SetLease(std::shared_ptr<Lease> lease);
   // Whether every registration can now see the rings.
   [[nodiscard]] bool AdoptAll();
   void AddSleeper(Watcher& sleeper);
@@ -61,7 +59,11 @@ class WatchList {
 
   // These need it. Adding and removing also need the descriptor table's lock,
   // so that a fork child finds the list whole.
-  Lease* lease() const { return lease_.get(); }
+  Lease* lease() const { return lease_; }
+  // Either may be null. Without a lease, the registrations go back to the
+  // kernel.
+  void SetLease(Lease* lease, Transport* transport);
+  bool HasSleepingRegistration() const;
   void Add(Registration& registration);
   void Remove(Registration& registration);
   template <typename Predicate>
@@ -84,10 +86,10 @@ class WatchList {
   std::atomic<uint32_t> count_{0};
   Watcher* registrations_ = nullptr;
   Watcher* sleepers_ = nullptr;
-  // Changed only under the socket's locks as well, so those suffice to read it.
-  std::shared_ptr<Lease> lease_;
+  Lease* lease_ = nullptr;
+  Transport* transport_ = nullptr;
 };
 
 }  // namespace smcsock
 
-#endif  // SMCSOCK_SMC_SOCKET_WATCH_LIST_H_
+#endif  // SMCSOCK_SMC_LEASE_WATCH_LIST_H_

@@ -1,4 +1,4 @@
-#include "smc/lease/ring_pair.h"
+#include "smc/ring/transport.h"
 
 #include <gtest/gtest.h>
 
@@ -6,12 +6,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/settings.h"
 #include "base/test_preemption.h"
 #include "linkgroup/test_groups.h"
+#include "smc/ring/mapped_transport.h"
+#include "smc/ring/rdma_transport.h"
 
 namespace smcsock {
 namespace {
@@ -21,62 +24,75 @@ using linkgroup::TestGroup;
 
 constexpr size_t kSize = kMinRingSize;
 
+std::shared_ptr<Ring> Acquire(TestGroup& home, Ring::Use use) {
+  return home.group.AcquireRing(home.first(), kSize, use).ring;
+}
+
 // One end of a connection. It writes and checks a pattern that depends on the
 // position, and polls only when told to.
-class End final : public RingPair {
+class End final : public Transport::Listener {
  public:
   explicit End(TestGroup& home)
-      : RingPair(home.first().link, Acquire(home, Ring::Use::kReceive)),
-        home_(home),
-        token_(link().Subscribe(this).value()) {}
-  ~End() override { link().Unsubscribe(token_); }
+      : home_(home), ring_(Acquire(home, Ring::Use::kReceive)) {
+    const Transport::Resources resources{home.first().link, ring_};
+    if (link().mapped()) {
+      transport_ = std::make_unique<MappedTransport>(resources);
+    } else {
+      transport_ = std::make_unique<RdmaTransport>(resources);
+    }
+    token_ = transport_->Subscribe().value();
+  }
+  ~End() { transport_->Unsubscribe(); }
+
+  Transport* operator->() const { return transport_.get(); }
+  linkgroup::Link& link() const { return home_.link(); }
+  RingHeader& header() const { return *transport_->rx().header; }
 
   void ConnectTo(const End& peer) {
-    const wr::MemoryRegion& region = peer.ring()->region();
-    Remote remote{peer.token_, region.rkey(), region.remote_address(), kSize};
-    if (mapped()) {
-      remote.mapping = link().domain()->pd->MapRemote(
-          remote.address, remote.rkey, region.bytes().size());
-    } else {
-      remote.staging = Acquire(home_, Ring::Use::kStaging);
-    }
-    Connect(std::move(remote), kSize);
+    const wr::MemoryRegion& region = peer.ring_->region();
+    EXPECT_EQ(
+        transport_->Connect(
+            {peer.token_, region.rkey(), region.remote_address(), kSize},
+            link().mapped() ? nullptr : Acquire(home_, Ring::Use::kStaging),
+            kSize),
+        Reason::kNone);
+    transport_->Listen(*this);
   }
 
   // Both return how many bytes moved.
   size_t Write(size_t most) {
-    const size_t size = std::min(most, Room());
-    for (uint64_t at = produced(); at < produced() + size; ++at) {
-      TxSpan(at, 1)[0] = ByteAt(at);
+    const size_t size = std::min(most, transport_->Room());
+    for (size_t i = 0; i < size; ++i) {
+      transport_->Reserve(1, i)[0] = ByteAt(transport_->produced() + i);
     }
-    return size != 0 && Commit(size) ? size : 0;
+    return size != 0 && transport_->Commit(size) ? size : 0;
   }
   size_t Read(size_t most) {
-    const size_t size = std::min(most, Available());
+    const size_t size = std::min(most, transport_->Available());
+    const uint64_t from = transport_->consumed();
     size_t wrong = 0;
-    for (uint64_t at = consumed(); at < consumed() + size; ++at) {
-      wrong += RxSpan(at, 1)[0] != ByteAt(at);
+    for (uint64_t at = from; at < from + size; ++at) {
+      wrong += transport_->rx().Span(at, 1)[0] != ByteAt(at);
     }
     EXPECT_EQ(wrong, 0U);
-    return size != 0 && Consume(size) ? size : 0;
+    return size != 0 && transport_->Consume(size) ? size : 0;
   }
-  void Poll() { link().PollLocking(); }
+  void Poll() const { link().PollLocking(); }
   uint32_t TakeNews() { return std::exchange(news_, 0); }
 
  private:
-  static std::shared_ptr<Ring> Acquire(TestGroup& home, Ring::Use use) {
-    return home.group.AcquireRing(home.first(), kSize, use).ring;
-  }
   static std::byte ByteAt(uint64_t at) { return std::byte(at % 251 + 1); }
   void OnNews(uint32_t news) override { news_ |= news; }
 
   TestGroup& home_;
-  linkgroup::Token token_;
+  const std::shared_ptr<Ring> ring_;
+  std::unique_ptr<Transport> transport_;
+  linkgroup::Token token_{};
   uint32_t news_ = 0;
 };
 
 // The parameter says whether rings are mapped.
-class RingPairTest : public testing::TestWithParam<bool> {
+class TransportTest : public testing::TestWithParam<bool> {
  protected:
   struct Connection {
     End& writer;
@@ -88,7 +104,7 @@ class RingPairTest : public testing::TestWithParam<bool> {
     groups_.Settle();
   }
   void TearDown() override {
-    for (const auto& end : ends_) EXPECT_FALSE(end->broken());
+    for (const auto& end : ends_) EXPECT_FALSE((*end)->broken());
   }
 
   Connection Open(size_t first_window = kSize) {
@@ -97,10 +113,10 @@ class RingPairTest : public testing::TestWithParam<bool> {
     groups_.Settle();
     writer.ConnectTo(reader);
     reader.ConnectTo(writer);
-    EXPECT_TRUE(writer.Start(1000, first_window));
+    EXPECT_TRUE(writer->Start(1000, first_window));
     reader.Poll();
     writer.Poll();
-    EXPECT_EQ(reader.StartOffset(), 1000U);
+    EXPECT_EQ(reader.header().start.Load(), 1000U);
     return {writer, reader};
   }
 
@@ -108,7 +124,7 @@ class RingPairTest : public testing::TestWithParam<bool> {
   std::vector<std::unique_ptr<End>> ends_;
 };
 
-TEST_P(RingPairTest, CarriesAStreamThroughTheQueuePair) {
+TEST_P(TransportTest, CarriesAStreamThroughTheQueuePair) {
   const auto [writer, reader] = Open();
   const auto before = reader.link().Inspect().counters;
   constexpr uint64_t kRounds = 2000;
@@ -116,7 +132,7 @@ TEST_P(RingPairTest, CarriesAStreamThroughTheQueuePair) {
     const size_t size = 1 + round * 37 % 3000;
     ASSERT_EQ(writer.Write(size), size);
     reader.Poll();
-    reader.ExpectCdc();
+    reader->ExpectCdc();
     ASSERT_EQ(reader.Read(kSize), size);
     writer.Poll();
   }
@@ -124,7 +140,7 @@ TEST_P(RingPairTest, CarriesAStreamThroughTheQueuePair) {
             before.receive_completions + kRounds);
 }
 
-TEST_P(RingPairTest, FullRingStopsTheWriterUntilTheReadersCdc) {
+TEST_P(TransportTest, FullRingStopsTheWriterUntilTheReadersCdc) {
   const auto [writer, reader] = Open();
   ASSERT_EQ(writer.Write(1), 1U);
   reader.Poll();
@@ -139,28 +155,28 @@ TEST_P(RingPairTest, FullRingStopsTheWriterUntilTheReadersCdc) {
   writer.Poll();
   EXPECT_EQ(writer.Write(1), 0U);
 
-  reader.ReportConsumed();
+  reader->ReportConsumed();
   EXPECT_EQ(writer.Write(1), 0U);
   writer.Poll();
-  EXPECT_EQ(writer.TakeNews(), RingPair::kRoom);
+  EXPECT_EQ(writer.TakeNews(), kNewRoom);
   EXPECT_EQ(writer.Write(kSize), 100U);
   reader.Poll();
   EXPECT_EQ(reader.Read(2 * kSize), kSize);
 }
 
-TEST_P(RingPairTest, WithheldCompletionsStallTheWriter) {
+TEST_P(TransportTest, WithheldCompletionsStallTheWriter) {
   const auto [writer, reader] = Open();
   writer.link().WithholdCompletionsForTest(true);
   // The reader keeps the ring empty, and says so.
   while (writer.Write(1024) != 0) {
-    ASSERT_LE(writer.produced(), kSize);
+    ASSERT_LE(writer->produced(), kSize);
     reader.Poll();
     reader.Read(kSize);
-    reader.ReportConsumed();
+    reader->ReportConsumed();
     writer.Poll();
   }
-  EXPECT_EQ(reader.consumed(), kSize);
-  EXPECT_FALSE(writer.Writable());
+  EXPECT_EQ(reader->consumed(), kSize);
+  EXPECT_EQ(writer->Room(), 0U);
 
   writer.link().WithholdCompletionsForTest(false);
   writer.Poll();
@@ -169,7 +185,7 @@ TEST_P(RingPairTest, WithheldCompletionsStallTheWriter) {
   EXPECT_EQ(reader.Read(kSize), kSize);
 }
 
-TEST_P(RingPairTest, WithheldCompletionsHideDataFromTheReader) {
+TEST_P(TransportTest, WithheldCompletionsHideDataFromTheReader) {
   const auto [writer, reader] = Open();
   reader.link().WithholdCompletionsForTest(true);
   ASSERT_EQ(writer.Write(10), 10U);
@@ -180,16 +196,16 @@ TEST_P(RingPairTest, WithheldCompletionsHideDataFromTheReader) {
   EXPECT_EQ(reader.Read(10), 10U);
 }
 
-TEST_P(RingPairTest, FirstWindowHoldsUntilTheReaderArrives) {
+TEST_P(TransportTest, FirstWindowHoldsUntilTheReaderArrives) {
   const auto [writer, reader] = Open(/*first_window=*/4096);
   EXPECT_EQ(writer.Write(kSize), 4096U);
   reader.Poll();
   ASSERT_EQ(reader.Read(1), 1U);
   writer.Poll();
-  EXPECT_EQ(writer.Room(), kSize - 4095);
+  EXPECT_EQ(writer->Room(), kSize - 4095);
 }
 
-TEST_P(RingPairTest, OutOfCreditTheReaderScansEveryRing) {
+TEST_P(TransportTest, OutOfCreditTheReaderScansEveryRing) {
   constexpr size_t kConnections = 200;
   constexpr size_t kWrites = 4;
   static_assert(kConnections * kWrites > wr::Messenger::kReceiveDepth);
@@ -214,30 +230,67 @@ TEST_P(RingPairTest, OutOfCreditTheReaderScansEveryRing) {
   EXPECT_TRUE(link.active());
 }
 
-TEST_P(RingPairTest, AFailedLinkKeepsWhatIsNeededToResend) {
+TEST_P(TransportTest, AFailedLinkKeepsWhatIsNeededToResend) {
   const auto [writer, reader] = Open();
   ASSERT_EQ(writer.Write(300), 300U);
   reader.Poll();
   ASSERT_EQ(reader.Read(100), 100U);
   writer.link().Fail();
-  EXPECT_NE(writer.TakeNews() & RingPair::kState, 0U);
-  EXPECT_TRUE(writer.Plausible(100));
+  EXPECT_NE(writer.TakeNews() & kNewState, 0U);
+  // The reader's first report has not been polled, and only a mapped writer can
+  // look at its cursor.
+  EXPECT_EQ(writer->EndWriting(/*offer_resend=*/true), GetParam() ? 100U : 0U);
   EXPECT_TRUE(
-      std::ranges::equal(writer.TxSpan(100, 200), reader.RxSpan(100, 200)));
-  if (!GetParam()) return;
-  EXPECT_EQ(writer.CutTx().consumed, 100U);
-  EXPECT_EQ(reader.Read(200), 0U);
+      std::ranges::equal(writer->tx().Span(0, 300), reader->rx().Span(0, 300)));
+  EXPECT_EQ(reader.Read(kSize), 200U);
+}
+
+TEST_P(TransportTest, AnEndingReachesTheReaderAndTakesNothingFromIt) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(300), 300U);
+  ASSERT_EQ(writer->EndWriting(/*offer_resend=*/true), 0U);
+  reader.TakeNews();
+  ASSERT_TRUE(writer->Announce({.start = 1000,
+                                .resend_from = 0,
+                                .end = 300,
+                                .resent = true,
+                                .request = 0}));
+  reader.Poll();
+  EXPECT_EQ(reader.TakeNews(), kNewData | kNewState);
+  EXPECT_EQ(reader.header().LoadEnd().value().end, 300U);
+  EXPECT_TRUE(reader.header().resent.Load());
+  EXPECT_TRUE(reader->EndRequested());
+  EXPECT_EQ(reader.Read(kSize), 300U);
+}
+
+TEST_P(TransportTest, RefusesToResendFromBeyondTheEnd) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(300), 300U);
+  reader.header().resend_from.Store(301);
+  ASSERT_TRUE(reader->Announce({.request = 301}));
+  writer.Poll();
+  EXPECT_EQ(writer->EndWriting(/*offer_resend=*/true), std::nullopt);
+}
+
+TEST_P(TransportTest, ARelativesReadSpoilsOursUntilWeResynchronise) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(300), 300U);
+  reader.Poll();
+  reader.header().consumed = 100;
+  EXPECT_EQ(reader.Read(kSize), 0U);
+  reader->Resynchronise();
+  EXPECT_EQ(reader.Read(kSize), 200U);
 }
 
 // One thread is preempted while it asks for CDCs again. Meanwhile the stream
 // goes on, and another thread of the reader falls asleep.
-class EndOfCoalescingTest : public RingPairTest {
+class EndOfCoalescingTest : public TransportTest {
  protected:
   void SetUp() override {
 #ifdef __SANITIZE_THREAD__
     GTEST_SKIP() << "ThreadSanitizer's runtime cannot be single-stepped";
 #endif
-    RingPairTest::SetUp();
+    TransportTest::SetUp();
   }
 
   static constexpr int kFewestSteps = 10;
@@ -249,19 +302,19 @@ class EndOfCoalescingTest : public RingPairTest {
   }
   Connection OpenStream() {
     const Connection connection = Open();
-    while (!connection.reader.following()) WriteAndRead(connection);
+    while (!connection.reader->following()) WriteAndRead(connection);
     return connection;
   }
   static void FallAsleep(End& reader) {
-    reader.ExpectCdc();
+    reader->ExpectCdc();
     reader.Poll();
-    ASSERT_FALSE(reader.following());
-    ASSERT_EQ(reader.Available(), 0U);
+    ASSERT_FALSE(reader->following());
+    ASSERT_EQ(reader->Available(), 0U);
     reader.TakeNews();
   }
   static bool IsWoken(End& reader) {
     reader.Poll();
-    return (reader.TakeNews() & RingPair::kData) != 0;
+    return (reader.TakeNews() & kNewData) != 0;
   }
 };
 
@@ -273,7 +326,7 @@ TEST_P(EndOfCoalescingTest, AWriteMeanwhileWakesTheSleeper) {
       FallAsleep(stream.reader);
       ASSERT_EQ(stream.writer.Write(1), 1U);
     };
-    if (!PreemptAfter(step, [&] { stream.reader.ExpectCdc(); }, meanwhile))
+    if (!PreemptAfter(step, [&] { stream.reader->ExpectCdc(); }, meanwhile))
       break;
     ASSERT_TRUE(IsWoken(stream.reader)) << "after instruction " << step;
   }
@@ -285,7 +338,7 @@ TEST_P(EndOfCoalescingTest, CoalescingThatBeginsAgainMeanwhileIsNotForgotten) {
   for (;; ++step) {
     const Connection stream = OpenStream();
     if (!PreemptAfter(
-            step, [&] { stream.reader.ExpectCdc(); },
+            step, [&] { stream.reader->ExpectCdc(); },
             [&] { WriteAndRead(stream); }))
       break;
     FallAsleep(stream.reader);
@@ -297,9 +350,10 @@ TEST_P(EndOfCoalescingTest, CoalescingThatBeginsAgainMeanwhileIsNotForgotten) {
 
 INSTANTIATE_TEST_SUITE_P(Mapped, EndOfCoalescingTest, testing::Values(true));
 
-INSTANTIATE_TEST_SUITE_P(, RingPairTest, testing::Bool(), [](const auto& info) {
-  return info.param ? "Mapped" : "Unmapped";
-});
+INSTANTIATE_TEST_SUITE_P(, TransportTest, testing::Bool(),
+                         [](const auto& info) {
+                           return info.param ? "Mapped" : "Rdma";
+                         });
 
 }  // namespace
 }  // namespace smcsock

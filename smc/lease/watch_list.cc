@@ -1,9 +1,9 @@
-#include "smc/socket/watch_list.h"
+#include "smc/lease/watch_list.h"
 
 #include <memory>
 #include <utility>
 
-#include "smc/socket/lease.h"
+#include "smc/ring/transport.h"
 
 namespace smcsock {
 
@@ -14,21 +14,20 @@ void WatchList::NotifyAll(uint32_t news) {
   }
 }
 
-std::shared_ptr<Lease> WatchList::GetLease() {
-  const Lock lock(mutex_);
-  return lease_;
-}
-
-void WatchList::SetLease(std::shared_ptr<Lease> lease) {
-  const Lock lock(mutex_);
-  if (lease != nullptr) {
-    lease->WantEvents(count_ != 0);
-  } else {
+void WatchList::SetLease(Lease* lease, Transport* transport) {
+  mutex_.AssertHeld();
+  if (transport != nullptr) transport->WantEvents(count_ != 0);
+  if (lease == nullptr) {
     for (Watcher* w = registrations_; w != nullptr; w = w->next_watcher) {
       static_cast<Registration*>(w)->Return();
     }
   }
-  lease_.swap(lease);
+  lease_ = lease;
+  transport_ = transport;
+}
+
+bool WatchList::HasSleepingRegistration() const {
+  return Find([](Registration& r) { return r.HasSleepers(); }) != nullptr;
 }
 
 bool WatchList::AdoptAll() {
@@ -65,7 +64,7 @@ void WatchList::DestroyRegistrations() {
 
 void WatchList::Insert(Watcher*& head, Watcher& watcher) {
   watcher.next_watcher = std::exchange(head, &watcher);
-  if (count_++ == 0 && lease_ != nullptr) lease_->WantEvents(true);
+  if (count_++ == 0 && transport_ != nullptr) transport_->WantEvents(true);
 }
 
 void WatchList::Erase(Watcher*& head, Watcher& watcher) {
@@ -74,7 +73,7 @@ void WatchList::Erase(Watcher*& head, Watcher& watcher) {
   // A signal handler may have forked, or removed it on the way out.
   if (*link == nullptr) return;
   *link = watcher.next_watcher;
-  if (--count_ == 0 && lease_ != nullptr) lease_->WantEvents(false);
+  if (--count_ == 0 && transport_ != nullptr) transport_->WantEvents(false);
 }
 
 void WatchList::ResetAfterFork() {
@@ -82,8 +81,8 @@ void WatchList::ResetAfterFork() {
   sleepers_ = nullptr;
   count_ = 0;
   for (Watcher* w = registrations_; w != nullptr; w = w->next_watcher) ++count_;
-  // The lease is the parent's, and its rings are not mapped here.
-  std::construct_at(&lease_);
+  lease_ = nullptr;
+  transport_ = nullptr;
 }
 
 }  // namespace smcsock

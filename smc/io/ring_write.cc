@@ -1,0 +1,230 @@
+#include "smc/io/ring_write.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <type_traits>
+
+#include "base/signal_deferral.h"
+#include "base/sys.h"
+#include "base/timing.h"
+#include "smc/socket/hand_back.h"
+#include "smc/socket/lease_slot.h"
+#include "smc/state/publisher.h"
+#include "smc/wait/await.h"
+
+namespace smcsock {
+namespace {
+
+using Path = Lease::Path;
+
+// The reader can start on one piece while we copy the next.
+constexpr size_t kRingPiece = 64 << 10;
+
+// What a write does once it can put no more into the ring.
+enum class Next : uint8_t {
+  kAwaitTurn,
+  kAdvance,
+  kResendLastWrite,
+  kAwaitResend,
+  kGrow,
+  kHandBack,
+  kWaitBriefly,  // Where TCP would not have waited, so that nothing ends it.
+  kWaitAsOnTcp,
+  kRefuse,
+};
+
+// Fills the next `size` bytes of free space. Returns the count, or -errno.
+template <typename Source>
+int64_t CopyToRing(const Transport& transport, Source& source, size_t size) {
+  const MutableBytes first = transport.Reserve(size);
+  const int64_t copied = source.CopyOut(first);
+  if (copied <= 0 || first.size() == size || source.remaining() == 0) {
+    return copied;
+  }
+  return copied + std::max<int64_t>(source.CopyOut(transport.Reserve(
+                                        size - first.size(), first.size())),
+                                    0);
+}
+
+// A file may be slow, and the progress thread and fork need the socket's lock.
+// Returns 0 if the ring has ended meanwhile.
+int64_t CopyWithoutLock(Call& call, Lease& lease, FilePart& part,
+                        size_t size) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  call.socket.tx().mutex.unlock();
+  const int64_t copied = CopyToRing(lease.transport(), part, size);
+  call.socket.tx().mutex.lock();
+  return copied;
+}
+
+// Under the send lock. Writes what fits, and returns 0 or a file's -errno.
+template <typename Source>
+int64_t Fill(Call& call, Lease& lease, Source& source,
+             WriteTurn::Writer& writer) {
+  Transport& transport = lease.transport();
+  while (source.remaining() > 0 && lease.TakesWrites()) {
+    if (transport.Room() < source.remaining()) lease.events().Poll();
+    const size_t size =
+        std::min({transport.Room(), source.remaining(), kRingPiece});
+    // A short record goes in whole, so that it needs no turn.
+    if (size == 0 ||
+        (call.total == 0 && transport.Room() < source.remaining() &&
+         source.remaining() <= transport.useful_room())) {
+      break;
+    }
+    const Source before = source;
+    int64_t copied = 0;
+    bool usable = true;
+    if constexpr (std::is_same_v<Source, FilePart>) {
+      if (!writer.TryTake()) break;
+      copied = CopyWithoutLock(call, lease, source, size);
+      usable = lease.TakesWrites() && !call.Closed();
+    } else {
+      copied = CopyToRing(transport, source, size);
+    }
+    if (copied < 0) return copied;
+    if (copied == 0) break;
+    if (!usable || !lease.Commit(copied)) [[unlikely]] {
+      source = before;
+      break;
+    }
+    call.total += copied;
+  }
+  return 0;
+}
+
+// Under the send lock. See PushBack. Sets `until` for kWaitBriefly.
+Next OnFullRing(const Call& call, Lease& lease, Nanos& until) {
+  const Transport& transport = lease.transport();
+  state::Bump(call.socket.record().sent.ring_full_stalls);
+  if (lease.CanGrow() && !transport.congested()) return Next::kGrow;
+  PushBack& push_back = lease.push_back();
+  const Nanos now = Now();
+  push_back.NoteConsumed(transport.consumed());
+  push_back.OnFull(now, transport.produced(), transport.acknowledged(),
+                   transport.tx().size);
+  const Nanos waited = now - push_back.last_progress();
+  if (push_back.as_on_tcp()) {
+    if (call.MayBlock()) return Next::kWaitAsOnTcp;
+    // The progress thread may get no time beside a caller that never sleeps.
+    return waited > timing::kStall ? Next::kHandBack : Next::kRefuse;
+  }
+  const Nanos patience = push_back.reader_is_emptying() ? timing::kEmptyingRing
+                                                        : timing::kFullRing;
+  if (waited >= patience) return Next::kHandBack;
+  if (!call.MayBlock() && push_back.reader_is_emptying() &&
+      (call.total > 0 || !lease.Writable())) {
+    push_back.OnRefused(transport.produced());
+    return Next::kRefuse;
+  }
+  until = push_back.last_progress() +
+          (call.MayBlock() ? patience : timing::kFullRingNonblocking);
+  return now < until ? Next::kWaitBriefly : Next::kHandBack;
+}
+
+std::optional<int64_t> WaitAsOnTcp(Call& call, Lease& lease, uint32_t epoch) {
+  if (!call.MayBlock()) return call.Fail(EAGAIN);
+  if (call.signalled) return call.Fail(EINTR);
+  return call.Wait(call.socket.tx(), lease, epoch, [&lease] {
+    return lease.tx_path() == Path::kRing && lease.HasUsefulRoom();
+  });
+}
+
+}  // namespace
+
+template <typename Source>
+std::optional<int64_t> WriteToRing(Call& call, Source& source,
+                                   WriteTurn::Writer& writer) {
+  const SignalDeferral deferral;
+  Socket& socket = call.socket;
+  std::shared_ptr<Lease> lease;
+  uint32_t epoch = 0;
+  Nanos until = 0;
+  Next next{};
+  {
+    const Lock lock(socket.tx().mutex);
+    if (socket.lease() == nullptr ||
+        socket.lease()->tx_path() == Path::kKernel || call.Closed()) {
+      return std::nullopt;
+    }
+    Lease& current = *socket.lease();
+    if constexpr (std::is_same_v<Source, FilePart>) lease = socket.slot().lease;
+    const size_t before = call.total;
+    if (!writer.must_wait()) [[likely]] {
+      if (const int64_t error = Fill(call, current, source, writer)) {
+        return call.Fail(static_cast<int>(-error));
+      }
+    }
+    const bool unsettled =
+        call.total != before && current.transport().ReaderMayHaveLeft();
+    if (source.remaining() == 0 && !unsettled) [[likely]] {
+      return call.total;
+    }
+    if (current.finished()) return std::nullopt;
+    lease = current.shared_from_this();
+    epoch = lease->epoch();
+    next = unsettled                           ? Next::kResendLastWrite
+           : writer.must_wait()                ? Next::kAwaitTurn
+           : lease->tx_path() == Path::kPaused ? Next::kAwaitResend
+           : !lease->TakesWrites()             ? Next::kAdvance
+                                   : OnFullRing(call, *lease, until);
+    const bool as_on_tcp =
+        next == Next::kWaitAsOnTcp || next == Next::kAwaitResend;
+    if (as_on_tcp) {
+      writer.Release();
+    } else if (call.total > 0 && next != Next::kRefuse) {
+      writer.TryTake();
+    }
+  }
+  call.signalled |= call.total > 0 && SignalDeferral::Signalled();
+
+  switch (next) {
+    case Next::kAwaitTurn:
+      writer.Wait();
+      break;
+    case Next::kAdvance:
+      Advance(socket);
+      // A peer can keep raising alerts, so the lease ends if it does.
+      if (++call.retries > Call::kMostRetries) {
+        BeginHandBack(socket, Socket::Need::kEndLazily,
+                      Reason::kPeerMisbehaved);
+      }
+      break;
+    case Next::kResendLastWrite:
+      ResendLastWrite(socket);
+      if (source.remaining() == 0) return call.total;
+      break;
+    case Next::kAwaitResend:
+      Advance(socket);
+      epoch = lease->epoch();
+      if (lease->tx_path() != Path::kPaused) break;
+      return WaitAsOnTcp(call, *lease, epoch);
+    case Next::kGrow:
+      socket.trigger().Outgrew(lease->transport().tx().size,
+                               call.total + source.remaining());
+      BeginHandBack(socket, Socket::Need::kEndLazily, Reason::kResizing);
+      break;
+    case Next::kHandBack:
+      BeginHandBack(socket, Socket::Need::kEndLazily, Reason::kRingFull);
+      break;
+    case Next::kWaitBriefly:
+      // A signal ends each wait at once, until the deferral is over.
+      if (Await(*lease, epoch, until, [&] { return lease->HasUsefulRoom(); }) ==
+          Waited::kInterrupted) {
+        sys::Call(SYS_sched_yield);
+      }
+      break;
+    case Next::kWaitAsOnTcp:
+      return WaitAsOnTcp(call, *lease, epoch);
+    case Next::kRefuse:
+      return call.Fail(EAGAIN);
+  }
+  return std::nullopt;
+}
+
+template std::optional<int64_t> WriteToRing(Call&, Buffers&,
+                                            WriteTurn::Writer&);
+template std::optional<int64_t> WriteToRing(Call&, FilePart&,
+                                            WriteTurn::Writer&);
+
+}  // namespace smcsock

@@ -1,0 +1,131 @@
+#include "smc/lease/lease_timer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/timing.h"
+#include "smc/state/publisher.h"
+#include "smc/tcp/tcp.h"
+
+namespace smcsock {
+namespace {
+
+using Need = Lease::Need;
+using Path = Lease::Path;
+
+constexpr size_t kLargeLease = 256 << 10;
+
+}  // namespace
+
+LeaseTimer::LeaseTimer(Lease& lease, Nanos now)
+    : lease_(lease),
+      // Without a view of the peer's header, we hear of a short read only at
+      // the peer's next tick.
+      stall_detector_(lease.transport().ends_by_message() ? 2 * timing::kStall
+                                                          : timing::kStall),
+      began_(now),
+      last_active_(now) {}
+
+void LeaseTimer::Evict(Reason reason, Nanos now) {
+  if (evicted_at_ == 0) evicted_at_ = now;
+  lease_.driver().Want(Need::kEndNow, reason);
+}
+
+Nanos LeaseTimer::Tick(Nanos now) {
+  if (lease_.finished()) return kNever;
+  Transport& transport = lease_.transport();
+  LeaseDriver& driver = lease_.driver();
+  transport.events().Poll();
+
+  const uint64_t traffic = transport.produced() + transport.consumed();
+  bool busy = std::exchange(last_traffic_, traffic) != traffic;
+  if (busy) last_active_ = now;
+  busy |= WatchSwitch(now);
+  busy |= WatchReader(now);
+  busy |= WatchWriter(now);
+  const Nanos idle_at = rescues_disabled ? kNever : last_active_ + IdleLimit();
+  if (now >= idle_at) driver.Want(Need::kEndLazily, Reason::kIdle);
+  if (evicted_at_ != 0 && now - evicted_at_ > timing::kLeave) {
+    driver.handover().OnDeadline();
+    driver.handover().OnResendDeadline();
+  }
+  if (!lease_.steady() || driver.handover().need() != Need::kNothing) {
+    lease_.Advance();
+  }
+  if (lease_.finished()) return kNever;
+
+  const bool ending = driver.handover().need() >= Need::kEndLazily;
+  if (!ending && now - began_ >= timing::kKeepAliveAge) {
+    TcpSocket& tcp = lease_.site_.tcp;
+    tcp.keep_alive().Start(tcp.fd());
+  }
+  busy |= evicted_at_ != 0 || lease_.tx_path() == Path::kPaused ||
+          lease_.awaits_writer() || driver.owes_announcement();
+  lease_.ticking_ = busy;
+  return busy ? now + timing::kTick : ending ? kNever : idle_at;
+}
+
+bool LeaseTimer::WatchSwitch(Nanos now) {
+  LeaseDriver& driver = lease_.driver();
+  if (lease_.ever_up() || driver.handover().need() != Need::kNothing) {
+    return false;
+  }
+  if (now - began_ > timing::kSwitch) {
+    driver.Want(Need::kEndLazily, Reason::kNegotiating);
+  }
+  return true;
+}
+
+// The peer's reading of our bytes.
+bool LeaseTimer::WatchReader(Nanos now) {
+  if (lease_.tx_path() != Path::kRing) return false;
+  Transport& transport = lease_.transport();
+  const uint64_t produced = transport.produced();
+  const uint64_t consumed = std::min(transport.PeerConsumed(), produced);
+  state::Set(lease_.site_.record.get()->sent.ring_used, produced - consumed);
+  StallDetector::Sample sample{.unread = consumed != produced};
+  if (sample.unread) {
+    // Before the ring's first byte, the reader makes its progress on TCP.
+    sample.progress =
+        consumed != 0 ? consumed
+                      : ~uint64_t{tcp::Unacknowledged(lease_.site_.tcp.fd())};
+    sample.arrivals = transport.Arrivals();
+    sample.has_room = transport.Room() > transport.useful_room();
+  }
+  if (stall_detector_.Check(now, sample) && !rescues_disabled) {
+    lease_.driver().Want(Need::kEndLazily, Reason::kStalled);
+  }
+  return stall_detector_.watching();
+}
+
+// The peer's writing to us.
+bool LeaseTimer::WatchWriter(Nanos now) {
+  Transport& transport = lease_.transport();
+  LeaseDriver& driver = lease_.driver();
+  // Only a stream that has ended can be given up. A writer that is stopped
+  // with bytes on their way goes on later.
+  if (!lease_.awaits_writer() || !tcp::InputHasEnded(lease_.site_.tcp.fd())) {
+    awaited_since_ = 0;
+  } else if (awaited_since_ == 0) {
+    awaited_since_ = now;
+  } else if (now - awaited_since_ >= (driver.channel_closed()
+                                          ? timing::kEndNoticeByLink
+                                          : timing::kEndNotice)) {
+    driver.OnPeerGone(Reason::kPeerGone);
+  }
+  if (lease_.rx_path() != Path::kRing) return false;
+  state::Set(lease_.site_.record.get()->received.ring_used, transport.Known());
+  if (!transport.ends_by_message()) return false;
+  transport.ReportConsumed();
+  return transport.OwesReport();
+}
+
+Nanos LeaseTimer::IdleLimit() const {
+  const Transport& transport = lease_.transport();
+  const uint64_t touched =
+      std::min<uint64_t>(transport.produced(), transport.tx().size) +
+      std::min<uint64_t>(transport.consumed(), transport.rx().size);
+  return touched > kLargeLease ? timing::kIdleLargeLease : timing::kIdleLease;
+}
+
+}  // namespace smcsock

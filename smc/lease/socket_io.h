@@ -1,0 +1,71 @@
+// Carries out a LeaseDriver's steps on a real socket and transport.
+
+#ifndef SMCSOCK_SMC_LEASE_SOCKET_IO_H_
+#define SMCSOCK_SMC_LEASE_SOCKET_IO_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "linkgroup/outbox.h"
+#include "smc/lease/lease_io.h"
+#include "smc/lease/lease_site.h"
+#include "smc/ring/transport.h"
+#include "smc/tcp/ownership.h"
+
+namespace smcsock {
+
+class SocketIo final : public LeaseIo {
+ public:
+  // Where notices go.
+  struct Channel {
+    std::shared_ptr<linkgroup::Outbox> outbox;
+    uint64_t wire_id = 0;
+  };
+
+  // A lease that only reads a tail has neither transport nor channel.
+  SocketIo(LeaseSite site, Transport* transport, Channel channel);
+
+  // Until this, and after Detach, the socket is not ours.
+  void Attach() { attached_ = true; }
+  void Detach() { attached_ = false; }
+  bool attached() const { return attached_; }
+  // Notes them on a socket that other processes may hold.
+  void SetHazards(ownership::Hazards hazards);
+  // Whether TCP was holding the writer back when the direction switched.
+  bool began_behind_backlog() const { return began_behind_backlog_; }
+  ownership::Hazards hazards() const { return hazards_; }
+
+  Rings LookAtRings() override;
+  bool TcpIsOver() override;
+  TcpInput& tcp_input() override { return site_.tcp; }
+  Prepared PrepareToReceive() override;
+  Prepared PrepareToSend() override;
+  bool Switch(uint64_t tcp_offset) override;
+  bool PrepareToResend(uint64_t tcp_offset) override;
+  Written EndWriting(bool offer_resend) override;
+  size_t Resend(uint64_t from) override;
+  bool ReaderHasAll() override;
+  void Tell(Notice::Type type) override;
+  bool Announce(const Ending& ending, Reason reason) override;
+  void Reset(Reason reason) override;
+  void ResetAtEnd() override;
+
+ private:
+  int fd() const { return site_.tcp.fd(); }
+
+  const LeaseSite site_;
+  Transport* const transport_;
+  const Channel channel_;
+  Relaxed<bool> attached_;
+  bool began_behind_backlog_ = false;
+  size_t first_window_ = 0;
+  uint64_t tcp_start_ = 0;
+  ownership::Hazards hazards_;
+  ownership::Hazards noted_;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_LEASE_SOCKET_IO_H_

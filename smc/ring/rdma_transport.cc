@@ -1,0 +1,139 @@
+#include "smc/ring/rdma_transport.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+namespace smcsock {
+
+Reason RdmaTransport::ConnectTx(std::shared_ptr<linkgroup::Ring> staging) {
+  staging_ = std::move(staging);
+  tx_ = {.data = staging_->data(), .size = peer_.size};
+  return Reason::kNone;
+}
+
+wr::RdmaWrite RdmaTransport::HeaderWrite(size_t offset,
+                                         std::span<uint64_t> words) const {
+  return {{reinterpret_cast<std::byte*>(words.data()),
+           static_cast<uint32_t>(words.size_bytes())},
+          false,
+          peer_.address + offset,
+          peer_.rkey};
+}
+
+bool RdmaTransport::SendStart(uint64_t tcp_offset) {
+  uint64_t word = OptionalWord::Encode(tcp_offset);
+  const wr::RdmaWrite write =
+      HeaderWrite(offsetof(RingHeader, start), {&word, 1});
+  return Post({&write, 1}, 0, true);
+}
+
+bool RdmaTransport::Commit(size_t size) {
+  const uint64_t from = produced_;
+  produced_ = from + size;
+  std::array<wr::RdmaWrite, 2> writes;
+  size_t count = 0;
+  for (size_t done = 0; done < size; ++count) {
+    const MutableBytes piece = tx_.Span(from + done, size - done);
+    writes[count] = {
+        {piece.data(), static_cast<uint32_t>(piece.size()),
+         staging_->region().lkey()},
+        true,
+        peer_.address + linkgroup::kRingHeaderSize + (piece.data() - tx_.data),
+        peer_.rkey};
+    done += piece.size();
+  }
+  if (Post({writes.data(), count}, from + size, false)) return true;
+  produced_ = from;
+  return false;
+}
+
+bool RdmaTransport::Post(std::span<const wr::RdmaWrite> writes,
+                         uint64_t produced, bool changed) {
+  uint64_t consumed = consumed_;
+  wr::Message cdc = MakeCdc(produced, consumed, Coalescing::kAsBefore, changed);
+  std::array<wr::RdmaWrite, 2> cursors;
+  const std::optional<uint64_t> posted = link_->Send(writes, cdc, true, [&] {
+    cursors = {
+        HeaderWrite(offsetof(RingHeader, reverse_consumed), {&consumed, 1}),
+        HeaderWrite(offsetof(RingHeader, scan_produced), {&produced, 1})};
+    // Only the writer may move the producer cursor, or it could go back.
+    return std::span<const wr::RdmaWrite>(cursors).first(writes.empty() ? 1
+                                                                        : 2);
+  });
+  if (!posted) return false;
+  RaiseTo(last_post_, *posted);
+  reported_ = consumed;
+  return true;
+}
+
+uint64_t RdmaTransport::ChooseResendStart(bool offer_resend) {
+  if (!offer_resend) return produced();
+  return std::max(acknowledged(),
+                  rx_.header->reverse_request.Load().value_or(0));
+}
+
+// Each word says by itself whether it is set, so they may land in any order.
+// Only those that are set are written: a later notice may have come first.
+bool RdmaTransport::Announce(const Ending& ending) {
+  if (!active()) return true;
+  std::array<uint64_t, 5> words = {OptionalWord::Encode(ending.start),
+                                   OptionalWord::Encode(ending.resend_from),
+                                   OptionalWord::Encode(ending.end),
+                                   ending.resent ? OptionalWord::Encode(1) : 0,
+                                   OptionalWord::Encode(ending.request)};
+  static_assert(offsetof(RingHeader, reverse_request) ==
+                offsetof(RingHeader, start) + sizeof words - sizeof words[0]);
+  std::array<wr::RdmaWrite, 2> writes;
+  size_t count = 0;
+  if (ending.end) {
+    writes[count++] =
+        HeaderWrite(offsetof(RingHeader, start),
+                    std::span(words).first(ending.resent ? 4 : 3));
+  }
+  if (ending.request) {
+    writes[count++] = HeaderWrite(offsetof(RingHeader, reverse_request),
+                                  std::span(words).last(1));
+  }
+  const bool posted = Post({writes.data(), count}, produced(), true);
+  refused_ = posted ? std::nullopt : std::optional(ending);
+  return posted;
+}
+
+bool RdmaTransport::WritesLanded() {
+  // The lease may have finished since, and then nobody else would repeat it.
+  if (refused_) {
+    link_->Poll();
+    if (!Announce(*std::exchange(refused_, std::nullopt))) return false;
+  }
+  return link_->Completed(last_post_);
+}
+
+void RdmaTransport::OnAnnounced(const Ending& ending) {
+  RingHeader& header = *rx_.header;
+  if (ending.start) header.start.Store(*ending.start);
+  if (ending.resend_from) header.resend_from.Store(*ending.resend_from);
+  if (ending.end) header.end.Store(*ending.end);
+  if (ending.resent) header.resent.Store(1);
+  if (ending.request) header.reverse_request.Store(*ending.request);
+}
+
+// The header is where a StreamReader looks, in a fork child too.
+uint32_t RdmaTransport::AfterCdc(Coalescing /*coalescing*/) {
+  rx_.header->produced.store(announced_.load(std::memory_order_relaxed),
+                             std::memory_order_release);
+  return 0;
+}
+
+uint32_t RdmaTransport::ScanHeader() {
+  const uint64_t produced =
+      rx_.header->scan_produced.load(std::memory_order_acquire);
+  if (produced > announced_.load(std::memory_order_relaxed)) {
+    rx_.header->produced.store(produced, std::memory_order_release);
+    LoadProduced();
+  }
+  // The scan may be for room in the link.
+  return kNewRoom;
+}
+
+}  // namespace smcsock

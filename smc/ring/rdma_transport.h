@@ -1,0 +1,52 @@
+// The transport between hosts: the writer fills its own copy of the ring, and
+// one post carries an RDMA write and the CDC that announces it.
+
+#ifndef SMCSOCK_SMC_RING_RDMA_TRANSPORT_H_
+#define SMCSOCK_SMC_RING_RDMA_TRANSPORT_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "smc/ring/transport.h"
+
+namespace smcsock {
+
+class RdmaTransport final : public Transport {
+ public:
+  explicit RdmaTransport(Resources resources)
+      : Transport(std::move(resources), /*posts_data=*/true) {}
+
+  bool Commit(size_t size) override;
+  bool WritesLanded() override;
+
+  bool ends_by_message() const override { return true; }
+  bool Announce(const Ending& ending) override;
+  void OnAnnounced(const Ending& ending) override;
+
+ private:
+  Reason ConnectTx(std::shared_ptr<linkgroup::Ring> staging) override;
+  bool SendStart(uint64_t tcp_offset) override;
+  bool SendReport() override { return Post({}, acknowledged(), false); }
+  uint64_t ChooseResendStart(bool offer_resend) override;
+  uint32_t AfterCdc(Coalescing coalescing) override;
+  uint32_t ScanHeader() override;
+
+  // False if the send queue is full and nothing went.
+  bool Post(std::span<const wr::RdmaWrite> writes, uint64_t produced,
+            bool changed);
+  wr::RdmaWrite HeaderWrite(size_t offset, std::span<uint64_t> words) const;
+
+  std::shared_ptr<linkgroup::Ring> staging_;
+  // The count of work requests that covers all of ours.
+  std::atomic<uint64_t> last_post_{0};
+  // The latest Ending, if the link had no room for it.
+  std::optional<Ending> refused_;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_RING_RDMA_TRANSPORT_H_

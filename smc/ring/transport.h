@@ -1,0 +1,290 @@
+// The data path of a lease: a ring in each direction, and their cursors.
+//
+// This class keeps the cursors that every transport has. MappedTransport and
+// RdmaTransport say how bytes and news get to the peer.
+
+#ifndef SMCSOCK_SMC_RING_TRANSPORT_H_
+#define SMCSOCK_SMC_RING_TRANSPORT_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "base/mapping.h"
+#include "base/mutex.h"
+#include "base/reason.h"
+#include "linkgroup/link.h"
+#include "linkgroup/ring_pool.h"
+#include "smc/protocol/cdc.h"
+#include "smc/protocol/notice.h"
+#include "smc/ring/event_source.h"
+#include "smc/ring/liveness.h"
+#include "smc/ring/ring_view.h"
+
+namespace smcsock {
+
+// What an arrival changed.
+enum News : uint32_t { kNewData = 1, kNewRoom = 2, kNewState = 4 };
+
+// One thread at a time writes, and one at a time reads. Starting and ending
+// exclude both. The const queries may be called by anyone.
+class Transport : private linkgroup::Subscriber {
+ public:
+  class Listener {
+   public:
+    // Comes under the link's lock.
+    virtual void OnNews(uint32_t news) = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+  struct Resources {
+    std::shared_ptr<linkgroup::Link> link;
+    std::shared_ptr<linkgroup::Ring> ring;              // We receive in it.
+    std::shared_ptr<const PeerLiveness> peer_liveness;  // May be null.
+  };
+  // What the peer's CLC message says of its receive ring.
+  struct PeerRing {
+    linkgroup::Token token{};
+    wr::Rkey rkey{};
+    uint64_t address = 0;
+    size_t size = 0;  // The part of it that we write to.
+  };
+
+  virtual ~Transport() = default;
+
+  // Set-up, in this order. CDCs count from Listen until Unsubscribe.
+
+  [[nodiscard]] std::optional<linkgroup::Token> Subscribe();
+  // `staging` is our copy of the peer's ring, for a transport that needs one.
+  // The peer uses the first `receive_size` bytes of our ring.
+  [[nodiscard]] Reason Connect(const PeerRing& peer,
+                               std::shared_ptr<linkgroup::Ring> staging,
+                               size_t receive_size);
+  void Listen(Listener& listener) {
+    listener_.store(&listener, std::memory_order_release);
+  }
+  void Unsubscribe();
+
+  // Health.
+
+  const EventSource& events() const { return events_; }
+  bool active() const { return link_->active(); }
+  bool failed() const { return link_->failed(); }
+  // The peer sent an impossible cursor.
+  bool broken() const { return broken_; }
+  // False if we cannot tell.
+  bool PeerIsDead() const {
+    return peer_liveness_ != nullptr && peer_liveness_->dead();
+  }
+  // Moves on whenever the peer sends anything, for any of its connections.
+  uint64_t Arrivals() const { return link_->Arrivals(); }
+  uint8_t link_number() const { return link_->number(); }
+
+  // Writing.
+
+  // Names the TCP offset at which the ring starts. Until the reader gets there,
+  // only `first_window` bytes are taken. False if the link has no room.
+  [[nodiscard]] bool Start(uint64_t tcp_offset, size_t first_window);
+  const RingView& tx() const { return tx_; }
+  uint64_t produced() const { return produced_; }
+  uint64_t acknowledged() const {
+    return acknowledged_.load(std::memory_order_acquire);
+  }
+  // The best that we know of the reader's place, for telling a stall.
+  virtual uint64_t PeerConsumed() const { return acknowledged(); }
+  size_t Room() const { return congested() ? 0 : WindowAt(acknowledged()); }
+  // Whether it is the link, and not the ring, that has no room.
+  bool congested() const { return posts_data_ && !link_->HasRoom(); }
+  // As TCP does, we wake a writer only for more room than this.
+  size_t useful_room() const { return first_window_ / 3; }
+  // Up to `size` contiguous bytes of free space, after `skip` reserved ones.
+  MutableBytes Reserve(size_t size, size_t skip = 0) const {
+    const size_t room = Room();
+    return tx_.Span(produced_ + skip,
+                    std::min(size, room - std::min(skip, room)));
+  }
+  // Publishes the first `size` reserved bytes. False if the link has no room,
+  // and then they count as not written.
+  [[nodiscard]] virtual bool Commit(size_t size) = 0;
+  // Ask before and after each Commit. A reader that ends the ring by itself
+  // may have missed the bytes, so end the direction before the call returns.
+  bool ReaderMayHaveLeft() const {
+    return reader_left_->load(std::memory_order_relaxed) != 0;
+  }
+  // Whether every byte that we have committed is in the peer's ring.
+  virtual bool WritesLanded() = 0;
+
+  // Reading.
+
+  const RingView& rx() const { return rx_; }
+  uint64_t consumed() const { return consumed_; }
+  // What has been announced and not consumed.
+  size_t Known() const {
+    const uint64_t end = std::max(announced_.load(std::memory_order_acquire),
+                                  seen_.load(std::memory_order_acquire));
+    const uint64_t consumed = consumed_;
+    return end > consumed ? end - consumed : 0;
+  }
+  // Like Known, but looks for more if the writer is coalescing.
+  size_t Available() {
+    if (following()) LoadProduced();
+    return Known();
+  }
+  // For the reader: like Available, and polls if `wanted` are not there yet.
+  size_t Fetch(size_t wanted) {
+    const size_t known = Known();
+    return known >= wanted ? known : FetchMore(known);
+  }
+  // While this is false, every write is in Known or will bring a CDC. Another
+  // thread may make it false, so ask first and look at the ring afterwards.
+  bool following() const {
+    return following_.load(std::memory_order_acquire) != 0;
+  }
+  // Makes sure that the next write sends a CDC. Look at Known afterwards.
+  void ExpectCdc() {
+    if (following()) StopFollowing();
+  }
+  // Starts a short message on its way from the other core.
+  void PrefetchInput() const {
+    __builtin_prefetch(rx_.Span(consumed_, 1).data());
+    if (consumed_ % kCacheLine != 0) {
+      __builtin_prefetch(rx_.Span(consumed_ + kCacheLine, 1).data());
+    }
+  }
+  // Commits a read. False if somebody else has moved the cursor: then the bytes
+  // do not count, and Resynchronise is due.
+  [[nodiscard]] bool Consume(size_t size) {
+    uint64_t from = consumed_;
+    const uint64_t to = from + size;
+    // Release, so that the space is reused only after the caller's copy.
+    if (!rx_.header->consumed.compare_exchange_strong(
+            from, to, std::memory_order_release, std::memory_order_relaxed))
+        [[unlikely]] {
+      return false;
+    }
+    consumed_ = to;
+    if (Known() > kLookAhead) {
+      __builtin_prefetch(rx_.Span(to + kLookAhead, 1).data());
+    }
+    // The first report opens the writer's full window. Otherwise our own writes
+    // carry the cursor, and only a quarter of a ring is worth a CDC of its own.
+    if (to - reported_ >= rx_.size / 4 || reported_ == 0) [[unlikely]] {
+      ReportConsumed();
+    }
+    return true;
+  }
+  // Takes the cursors from the header, where a StreamReader keeps them.
+  void Resynchronise();
+  // Sends a CDC if anything consumed has not been reported.
+  void ReportConsumed();
+  bool OwesReport() const { return reported_ != consumed_; }
+
+  // Ending.
+
+  // True if the peer learns of our ring's start and end from messages, which
+  // TCP may overtake and which die with us. Otherwise it sees them at once.
+  virtual bool ends_by_message() const = 0;
+  // Whether the reader of our bytes wants the direction to end.
+  bool EndRequested() const {
+    return ReaderMayHaveLeft() || rx_.header->reverse_request.Load();
+  }
+  // Fixes the ring's end at produced(). Returns where the re-send starts, or
+  // null if the reader has named an impossible place.
+  std::optional<uint64_t> EndWriting(bool offer_resend);
+  // After that: whether the reader had ended the ring first, so that it may
+  // never look at our last bytes there.
+  bool reader_ended_first() const { return reader_ended_first_; }
+  // Tells the peer how our end stands. False if it must be done again.
+  [[nodiscard]] virtual bool Announce(const Ending& ending) = 0;
+  // The same, as the peer has told it on the control channel.
+  virtual void OnAnnounced(const Ending& ending) = 0;
+
+  // Sleeping.
+
+  // Whether CDCs should make the event source readable.
+  virtual void WantEvents(bool /*want*/) {}
+  // Sleeps unless `ready`, so that the peer wakes this thread alone. Returns 0
+  // or -errno, or null if the caller must use the event source instead. A
+  // cancellation point.
+  virtual std::optional<int64_t> Sleep(absl::FunctionRef<bool()> /*ready*/,
+                                       Nanos /*timeout*/) {
+    return std::nullopt;
+  }
+  virtual void WakeSleepers() {}
+
+ protected:
+  // How far ahead a stream fetches cache lines from the other core.
+  static constexpr size_t kLookAhead = 512;
+
+  // `posts_data`: whether a write needs room in the link's send queue.
+  Transport(Resources resources, bool posts_data);
+
+  // Sets tx_.
+  virtual Reason ConnectTx(std::shared_ptr<linkgroup::Ring> staging) = 0;
+  virtual bool SendStart(uint64_t tcp_offset) = 0;
+  virtual bool SendReport() = 0;
+  virtual uint64_t ChooseResendStart(bool offer_resend) = 0;
+  // Both come under the link's lock, and return News.
+  virtual uint32_t AfterCdc(Coalescing coalescing) = 0;
+  virtual uint32_t ScanHeader() = 0;
+
+  // `produced` is what it tells of our ring. Anyone but the writer passes
+  // acknowledged(): the writer may not have posted the later bytes yet.
+  wr::Message MakeCdc(uint64_t produced, uint64_t consumed,
+                      Coalescing coalescing, bool changed);
+  size_t WindowAt(uint64_t acknowledged) const {
+    const uint64_t end =
+        acknowledged + (acknowledged == 0 ? first_window_.get() : tx_.size);
+    return end - std::min(end, produced());
+  }
+  void LoadProduced();
+  static void RaiseTo(std::atomic<uint64_t>& word, uint64_t value);
+
+  const std::shared_ptr<linkgroup::Link> link_;
+  PeerRing peer_;
+  RingView rx_;
+  RingView tx_;
+  const std::atomic<uint32_t>* reader_left_;
+  Relaxed<bool> broken_;
+  Relaxed<bool> reader_ended_first_;
+
+  // The writer's.
+  alignas(kCacheLine) Relaxed<uint64_t> produced_;
+  std::atomic<uint64_t> acknowledged_{0};  // Set under the link's lock.
+  Relaxed<uint16_t> sequence_;  // Informative, so a lost count is harmless.
+
+  // The reader's.
+  alignas(kCacheLine) Relaxed<uint64_t> consumed_;
+  Relaxed<uint64_t> reported_;
+  std::atomic<uint64_t> announced_{0};  // By CDC; set under the link's lock.
+  std::atomic<uint64_t> seen_{0};       // In the header.
+  // Not 0 while the writer coalesces. Each such spell has its own number.
+  std::atomic<uint64_t> following_{0};
+
+ private:
+  void OnCdc(Bytes message) final;
+  void OnScan() final;
+  size_t FetchMore(size_t known);
+  void StopFollowing();
+
+  uint64_t last_fetch_ = 0;  // Where the reader was when it last ran out.
+
+  alignas(kCacheLine) const std::shared_ptr<linkgroup::Ring> ring_;
+  const std::shared_ptr<const PeerLiveness> peer_liveness_;
+  const EventSource events_;
+  const bool posts_data_;
+  Relaxed<size_t> first_window_;
+  std::atomic<Listener*> listener_{nullptr};
+  std::optional<linkgroup::Token> token_;
+};
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_RING_TRANSPORT_H_

@@ -1,0 +1,76 @@
+#include "smc/tcp/tcp_socket.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+
+#include "base/sys.h"
+#include "smc/tcp/ownership.h"
+#include "smc/tcp/tcp.h"
+
+namespace smcsock {
+
+void TcpSocket::Open(int fd) {
+  fd_ = fd;
+  is_opener_ = false;
+  shared_ = false;
+  error_ = 0;
+  low_water_ = 1;
+  inode_ = 0;
+  repeated_to_ = 0;
+  keep_alive_ = {};
+}
+
+uint64_t TcpSocket::inode() {
+  if (inode_ == 0) inode_ = sys::SocketInode(fd_);
+  return inode_;
+}
+
+bool TcpSocket::IsIntact() { return sys::SocketInode(fd_) == inode(); }
+
+int TcpSocket::TakeError() {
+  const int error = has_error() ? error_.exchange(0) : 0;
+  // The kernel may have its own account of the same reset.
+  if (error != 0) sys::GetIntOption(fd_, SOL_SOCKET, SO_ERROR);
+  return error;
+}
+
+void TcpSocket::Reset() {
+  if (IsIntact() && !tcp::Reset(fd_)) KeepError(ECONNRESET);
+}
+
+void TcpSocket::NoteRepeated(uint64_t from, uint64_t to) {
+  repeated_from_ = from;
+  repeated_to_ = to;
+}
+
+size_t TcpSocket::CountUnacknowledged(size_t queued) {
+  if (!has_repeated()) return queued;
+  const tcp::Output output = tcp::LookAtOutput(fd_, is_opener_);
+  const uint64_t from = std::max(repeated_from_, output.acknowledged);
+  const uint64_t to =
+      std::min(repeated_to_.get(), output.acknowledged + output.queued);
+  if (from >= repeated_to_) repeated_to_ = 0;
+  return output.queued - (to - std::min(from, to));
+}
+
+TcpInput::State TcpSocket::Look(uint64_t counted) {
+  return tcp::LookAtInput(fd_, counted);
+}
+
+size_t TcpSocket::Discard(size_t size) {
+  if (!IsIntact()) return 0;
+  return std::max<int64_t>(
+      sys::Call(SYS_recvfrom, fd(), nullptr, size, MSG_DONTWAIT | MSG_TRUNC),
+      0);
+}
+
+bool TcpSocket::TryLock() { return !shared_ || ownership::TryLockInput(fd_); }
+
+void TcpSocket::Unlock() {
+  if (shared_) ownership::UnlockInput(fd_);
+}
+
+}  // namespace smcsock
