@@ -2,7 +2,12 @@ load("//tests/scenarios:defs.bzl", "suite_test")
 
 suite_test(
     name = "faults_test",
-    args = ["-j3"],
+    args = [
+        "-j3",
+        "leaks",
+        "shortages",
+        "victims",
+    ],
 )
 
 # The path that RDMA takes, without a device.
@@ -11,3 +16,36 @@ suite_test(
     args = ["victims"],
     env = {"SMCSOCK_MAP_RINGS": "off"},
 )
+
+# The end of a lease, in parts that each take well under a minute.
+PARTS = {
+    "bytes": [
+        "agreement",
+        "readable",
+    ],
+    "limits": [
+        "capacity",
+        "endurance",
+        "idle",
+    ],
+    "probes": ["keepalive"],
+    "processes": [
+        "deaths",
+        "interruptions",
+        "relatives",
+        "slow_file",
+        "stopped_peer",
+    ],
+}
+
+SETTINGS = {
+    "default": {},
+    "eager": {"SMCSOCK_UPGRADE": "eager"},
+    "unmapped": {"SMCSOCK_MAP_RINGS": "off"},
+}
+
+[suite_test(
+    name = "%s_%s_test" % (part, setting),
+    args = ["-j3"] + groups,
+    env = env,
+) for part, groups in PARTS.items() for setting, env in SETTINGS.items()]

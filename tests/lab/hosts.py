@@ -63,6 +63,8 @@ def accelerated(
 class Host:
     """One guest, for the length of one case. What the case starts ends with it."""
 
+    seconds: int  # For cases that go on for as long as the command line says.
+
     def __init__(self, guest: Guest, cleanup: ExitStack) -> None:
         self.guest = guest
         self.address = guest.addresses[0]

@@ -37,8 +37,10 @@ def join_sets(end, names):
 
 
 def finish(end):
-    for file in (end.sock, *end.sets.values()):
-        file.close()
+    """Does nothing in a process that replaces a killed one."""
+    if hasattr(end, "sock"):
+        for file in (end.sock, *end.sets.values()):
+            file.close()
 
 
 # Moving bytes. Both directions carry a pattern, so equal counts mean equal bytes.
@@ -177,6 +179,10 @@ def in_child(end, function, *args):
 
 def nothing(_):
     return None
+
+
+def own_pid(_):
+    return os.getpid()
 
 
 def leave(end, keep):

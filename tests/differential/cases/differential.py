@@ -1,24 +1,30 @@
 """The same random calls on two connections: one without the library, one with it.
 
 Only what TCP promises is compared. Delivery may take a moment, so a call that depends on it comes
-after both worlds show every byte that was sent. How much a full socket holds is not compared, nor
-how much survives a reset, and the library may report an edge too many but never one too few.
+after both worlds show every byte that was sent. How much a full socket holds is not compared, and
+the library may report an edge too many but never one too few.
+
+Either end may be stopped or killed. Only two outcomes may then differ from TCP's, and in both the
+reader gets a reset, never an early end: see Episode.pass_on and Episode.kill.
 """
 
 import os
 import random
 import select
+import signal
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import calls
 from harness import (
-    BURST, CHECKING, KB, MB, MESSAGE, PATIENCE, End, Failure, Peer, accelerated_between, case,
-    join_peers, leaves_bytes_unread, libc, loopback_bytes, note, parameter,
+    BURST, CHECKING, KB, MAPPED, MB, MESSAGE, PATIENCE, End, Failure, Peer, Program,
+    accelerated_between, case, join_peers, leaves_bytes_unread, libc, loopback_bytes, note,
+    parameter,
 )  # fmt: skip
 
-STRAY_BYTES = 400  # Late ACKs can put this much on lo during a send.
+STRAY_BYTES = 700  # Late ACKs and keep-alive probes can put this much on lo during a send.
+NOT_IDLE = 0.5  # After a longer silence, in seconds, the library may give its rings back.
 
 
 class Episode:
@@ -30,11 +36,13 @@ class Episode:
         self.backlog = backlog  # The most unread bytes that TCP is sure to deliver.
         self.stalls = stalls  # Whether the stall timer may hand back at any moment.
         self.on_rings = False  # Whether the library has no cause to use TCP.
+        self.last_send = time.monotonic()
         self.tally = tally
         self.history = []
         self.unread = [0, 0]
         self.shut = [False, False]
         self.edge_due = [False, False]
+        self.stopped_side = None
         self.rearmable = ("edge", "oneshot") if self.random.random() < 0.3 else ("edge",)
 
     def run(self):
@@ -46,6 +54,7 @@ class Episode:
             self.both(side, calls.join_sets, ("level", "readable", "edge"))
         if self.random.random() < 0.85:
             accelerated_between(*self.library)
+            self.last_send = time.monotonic()
             self.on_rings = CHECKING and not self.stalls and "oneshot" not in self.rearmable
         # A one-shot that is seldom armed again keeps a socket on TCP, so most episodes have none.
         for side in range(2):
@@ -55,7 +64,10 @@ class Episode:
             self.on_rings &= step not in DISTURBING
             step(self, self.random.randrange(2))
             self.tally["steps"] += 1
-        self.end(self.random.randrange(2))
+        [ending] = self.random.choices(list(ENDINGS), ENDINGS.values())
+        ending(self, self.random.randrange(2))
+        for side in range(2):
+            self.both(side, calls.finish)
 
     # Comparing
 
@@ -94,6 +106,54 @@ class Episode:
         self.on_rings = False
         return calls.in_child, *call
 
+    # Stopping and killing
+
+    def pids(self, side):
+        """They change whenever an end leaves its socket to a child."""
+        return [world[side].call(calls.own_pid) for world in self.worlds]
+
+    def suspend(self, side):
+        self.history.append(f"{side}.stop")
+        self.tally["stops"] += 1
+        pids = self.pids(side)
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+            os.waitid(os.P_PID, pid, os.WSTOPPED)
+        return pids
+
+    @contextmanager
+    def stopped(self, side):
+        pids, self.stopped_side = self.suspend(side), side
+        yield
+        self.history.append(f"{side}.continue")
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+        self.stopped_side = None
+
+    def perhaps_stopped(self, side):
+        return self.stopped(side) if self.random.random() < 0.3 else nullcontext()
+
+    def work_alone(self, side):
+        """Steps that need nothing of the other side. One that waits for it takes too long."""
+        for step in self.random.choices(list(ALONE), ALONE.values(), k=self.random.randrange(8)):
+            start = time.monotonic()
+            step(self, side)
+            if (elapsed := time.monotonic() - start) > PATIENCE * 0.8:
+                raise Failure(f"{step.__name__} took {elapsed:.1f} s beside a stopped peer")
+
+    def replace(self, side, pids):
+        """Kills this side's processes, and starts others for the next episode."""
+        self.history.append(f"{side}.kill")
+        self.tally["kills"] += 1
+        for world, pid in zip(self.worlds, pids):
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            Program.started.remove(world[side])
+            world[side].control.close()
+            # Its first process may be long gone, and its pid in use again.
+            world[side].process.returncode = -signal.SIGKILL
+            world[side] = Peer(plain=world is self.kernel)
+
     # Steps
 
     def send(self, side):
@@ -105,8 +165,9 @@ class Episode:
         kernel = self.kernel[side].call(calls.outcome, *call)
         before = loopback_bytes()
         count = self.agree(kernel, self.library[side].call(calls.outcome, *call))
-        self.on_rings &= how != "splice"
+        self.on_rings &= how != "splice" and time.monotonic() - self.last_send < NOT_IDLE
         if isinstance(count, int):
+            self.last_send = time.monotonic()
             if count > STRAY_BYTES:
                 self.count_send(on_ring=loopback_bytes() - before < count)
             self.unread[1 - side] += count
@@ -215,8 +276,21 @@ class Episode:
         self.both(side, calls.renumber, self.random.choices(("dup", "scm_rights"), (3, 1))[0])
         self.edge_due[side] = True
 
+    def duplicate(self, side):
+        self.both(side, calls.renumber, "dup")
+        self.edge_due[side] = True
+
+    def stop(self, side):
+        with self.stopped(side):
+            self.work_alone(1 - side)
+        for each in range(2):
+            self.settle(each)
+
     def fork(self, side):
-        if self.random.random() < 0.7:
+        # On the RDMA transport, only the owner of a lease can hear where the peer's re-send starts.
+        # So its exit is a reader that leaves the library, and needs the peer to be running.
+        may_exit = MAPPED or self.stopped_side is None
+        if self.random.random() < 0.7 or not may_exit:
             self.both(side, calls.in_child, calls.nothing)
         else:
             self.both(side, calls.leave, True)
@@ -225,34 +299,88 @@ class Episode:
         self.both(side, calls.set_send_buffer, self.random.choice((100 * KB, 200 * KB)))
 
     def shutdown(self, side):
+        if self.shut[side] and self.stopped_side is not None:
+            return
         self.settle(side)
         self.both(side, End.shutdown)
         self.edge_due[1 - side] |= not self.shut[side]
         self.shut[side] = True
         # Whether a second shutdown succeeds depends on the last ACK.
-        for each in range(2):
+        for each in {0, 1} - {self.stopped_side}:
             self.settle(each)
 
-    def end(self, side):
-        other = 1 - side
+    # Endings
+
+    def before_ending(self, side):
         if self.random.random() < 0.6:
             self.catch_up(side)
         for each in range(2):
             self.settle(each)
+
+    def close(self, side):
+        self.before_ending(side)
         call = self.random.choice(((End.close,), (End.close,), (End.abort,), (calls.leave, False)))
-        reset = call == (End.abort,) or self.unread[side] > 0
-        self.both(side, *call)
-        self.both(other, calls.await_event, 0 if reset else select.POLLRDHUP)
-        kernel, library = self.each(other, calls.drain)
-        self.agree(kernel[reset:], library[reset:])
-        if library[1] == "EOF":
-            self.agree(kernel, library)
-        for _ in range(2):
-            self.both(other, calls.send, "send", 1)
-            self.both(other, calls.await_event, 0)
-        self.both(other, calls.take_error)
+        with self.perhaps_stopped(1 - side):
+            self.both(side, *call)
+        self.outlive(1 - side, reset=call == (End.abort,) or self.unread[side] > 0)
+
+    def kill(self, side):
+        other = 1 - side
+        self.before_ending(side)
+        if self.random.random() < 0.5:
+            pids, self.stopped_side = self.suspend(side), side
+            # TCP ends a dead process's connection by what it had been sent, so that is left alone.
+            for step in self.random.choices(READING, k=self.random.randrange(4)):
+                step(self, other)
+        else:
+            pids = self.pids(side)
+            if not self.shut[side] and self.random.random() < 0.5:
+                self.last_words(side)
+        with self.perhaps_stopped(other):
+            self.replace(side, pids)
+        if MAPPED or not CHECKING:
+            self.outlive(other, reset=self.unread[side] > 0)
+        else:
+            # On the RDMA transport nobody knows where the stream ended, but what landed is kept.
+            self.both(other, calls.await_event, select.POLLRDHUP)
+            self.same_or_reset(self.drain(other), least=self.unread[other])
+
+    def last_words(self, side):
+        """A write that nobody has seen arrive. It is not counted as unread."""
+        if (room := self.backlog - self.unread[1 - side]) > 0:
+            self.both(side, calls.send, "write", self.size(room))
+
+    def pass_on(self, side):
+        """The reader leaves the library, and its writer is dead and cannot send again."""
+        other = 1 - side
+        self.catch_up(other)
         for each in range(2):
-            self.both(each, calls.finish)
+            self.settle(each)
+        self.replace(other, self.pids(other))
+        self.both(side, calls.renumber, "scm_rights")
+        self.same_or_reset(self.drain(side), least=0)
+
+    def drain(self, side):
+        """Reads to the end, perhaps after a call that must not matter."""
+        step = self.random.choice((None, None, Episode.duplicate, Episode.fork))
+        if step:
+            step(self, side)
+        call = (calls.in_child, calls.drain) if self.random.random() < 0.1 else (calls.drain,)
+        return self.each(side, *call)
+
+    def same_or_reset(self, results, least):
+        kernel, library = results
+        if library[1] != "ECONNRESET" or not least <= library[0] <= kernel[0]:
+            self.agree(kernel, library)
+        self.tally["excused resets"] += kernel != library
+
+    def outlive(self, side, reset):
+        self.both(side, calls.await_event, 0 if reset else select.POLLRDHUP)
+        self.agree(*self.drain(side))
+        for _ in range(2):
+            self.both(side, calls.send, "send", 1)
+            self.both(side, calls.await_event, 0)
+        self.both(side, calls.take_error)
 
 
 STEPS = {
@@ -272,11 +400,26 @@ STEPS = {
     Episode.fork: 1,
     Episode.resize: 0.3,
     Episode.shutdown: 0.7,
+    Episode.stop: 2,
 }
+# What one side does while the other is stopped. Passing the socket would wait for the writer.
+ALONE = {
+    Episode.send: 10,
+    Episode.receive: 10,
+    Episode.edge: 2,
+    Episode.rearm: 1,
+    Episode.pause: 3,
+    Episode.duplicate: 2,
+    Episode.fork: 1,
+    Episode.resize: 0.3,
+    Episode.shutdown: 0.5,
+}
+READING = Episode.receive, Episode.pause, Episode.duplicate, Episode.fork
+ENDINGS = {Episode.close: 14, Episode.kill: 5, Episode.pass_on: 1}
 # After one of these, the library is free to use TCP.
 DISTURBING = {
     Episode.stream, Episode.fill, Episode.fault, Episode.renumber, Episode.fork, Episode.resize,
-    Episode.shutdown,
+    Episode.shutdown, Episode.stop,
 }  # fmt: skip
 
 
