@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <cstddef>
 #include <cstdint>
 
 // Declares a thread-local variable at a fixed offset from the thread pointer.
@@ -22,6 +23,7 @@ extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer* buffer,
                                       void (*routine)(void*), void* argument);
 extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer* buffer,
                                      int execute);
+extern "C" [[gnu::weak]] size_t __pthread_get_minstack(const pthread_attr_t*);
 
 namespace smcsock::glibc {
 
@@ -31,6 +33,13 @@ inline constexpr int kSetuidSignal = 33;
 
 // True only if the process has no other thread.
 inline bool IsSingleThreaded() { return __libc_single_threaded != 0; }
+
+// How much of a new thread's stack glibc takes for itself, and for the
+// thread-local variables of the whole program. 0 if it does not say.
+inline size_t StackOverhead(const pthread_attr_t& attributes) {
+  return __pthread_get_minstack != nullptr ? __pthread_get_minstack(&attributes)
+                                           : 0;
+}
 
 // The part of a signal set that the kernel reads. Signal n is bit n - 1.
 inline uint64_t KernelMask(const sigset_t& set) { return set.__val[0]; }

@@ -21,6 +21,7 @@ cc_library(
         ":ring_budget",
         ":search_table",
         "//base:check",
+        "//base:glibc",
         "//base:mutex",
         "//base:private_fd",
         "//base:reason",

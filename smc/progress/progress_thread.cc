@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/glibc.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "linkgroup/outbox.h"
@@ -27,7 +28,6 @@ constexpr Nanos kLastThreadCheck = 100 * kMillisecond;
 constexpr Nanos kFlushTime = 500 * kMillisecond;
 constexpr Nanos kFlushPause = 200 * kMicrosecond;
 constexpr Nanos kExitPause = 20 * kMicrosecond;
-// The stack also holds the program's thread-local variables.
 constexpr size_t kStackSize = 1 << 20;
 
 bool IsLastThread() {
@@ -45,7 +45,8 @@ bool StartDetached(void* (*main)(void*), void* argument) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_attr_setstacksize(&attributes, kStackSize);
+  pthread_attr_setstacksize(&attributes,
+                            kStackSize + glibc::StackOverhead(attributes));
   sigset_t all;
   sigset_t before;
   sigfillset(&all);

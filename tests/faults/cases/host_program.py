@@ -1,0 +1,9 @@
+"""What a program may rely on besides its sockets: memory, signals, fork and descriptors."""
+
+from harness import case, run_alone
+
+
+@case
+def large_thread_locals():
+    """A program with megabytes of thread-local variables runs, and is accelerated."""
+    run_alone("thread_locals", "large")
