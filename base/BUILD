@@ -96,9 +96,11 @@ cc_library(
     srcs = ["private_fd.cc"],
     hdrs = ["private_fd.h"],
     deps = [
+        ":clock",
         ":glibc",
         ":linger_guard",
         ":mutex",
+        ":signal_deferral",
         ":sys",
     ],
 )

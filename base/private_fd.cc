@@ -2,14 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 
+#include "base/clock.h"
 #include "base/glibc.h"
 #include "base/linger_guard.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 
 namespace smcsock {
@@ -22,11 +25,17 @@ constexpr int kHighest = 16384;
 constexpr int kTracked = 1 << 18;
 constexpr int kShare = 8;
 constexpr int kWordBits = 64;
+// A program that has not reopened a standard descriptor by then does without.
+constexpr Nanos kReopeningTime = 100 * kMillisecond;
+constexpr Nanos kReopeningPause = 100 * kMicrosecond;
 
 constinit std::array<std::atomic<uint64_t>, kTracked / kWordBits> bits{};
 constinit std::atomic<int> count{0};
 constinit std::atomic<int> highest{-1};
 constinit Mutex mutex{LockRank::kPrivateFds};
+constinit std::atomic<int> standard_closes{0};  // Those under way.
+constinit std::atomic<Nanos> last_standard_close{0};
+SMCSOCK_THREAD_LOCAL bool is_own_thread = false;
 
 int Limit() {
   rlimit limit{};
@@ -34,12 +43,25 @@ int Limit() {
   return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, kHighest));
 }
 
+bool HasStandardDescriptors() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (sys::Call(SYS_fcntl, fd, F_GETFD) < 0) return false;
+  }
+  return true;
+}
+
+// Under the lock.
+bool ApplicationAwaitsNumber() {
+  return Now() - last_standard_close < kReopeningTime &&
+         (standard_closes != 0 || !HasStandardDescriptors());
+}
+
 uint64_t Bit(int fd) { return uint64_t{1} << (fd % kWordBits); }
 
 }  // namespace
 
 PrivateFd PrivateFd::Open(absl::FunctionRef<int64_t()> open) {
-  const Lock lock(mutex);
+  const Opening opening;
   PrivateFd result;
   const int64_t low = open();
   if (low < 0) return result;
@@ -98,8 +120,37 @@ void PrivateFd::GrowTable() {
 
 Mutex& PrivateFd::opening_mutex() { return mutex; }
 
+PrivateFd::Opening::Opening() {
+  mutex.lock();
+  if (!is_own_thread) return;
+  // The limit is for a program that keeps closing them.
+  const Nanos deadline = Now() + kSecond;
+  while (ApplicationAwaitsNumber() && Now() < deadline) {
+    mutex.unlock();
+    sys::SleepFor(kReopeningPause);
+    mutex.lock();
+  }
+}
+
+PrivateFd::StandardClose::StandardClose(int fd)
+    : standard_(fd >= 0 && fd <= STDERR_FILENO) {
+  if (!standard_) return;
+  // An opening that is under way has not seen this, so it must finish first.
+  const SignalDeferral deferral;
+  const Lock lock(mutex);
+  ++standard_closes;
+  last_standard_close = Now();
+}
+
+PrivateFd::StandardClose::~StandardClose() {
+  if (standard_) --standard_closes;
+}
+
+void PrivateFd::MarkOwnThread() { is_own_thread = true; }
+
 void PrivateFd::CloseAllAfterFork() {
   mutex.ResetAfterFork();
+  standard_closes = 0;
   for (int fd = Next(0); fd >= 0; fd = Next(fd + 1)) {
     Disown(fd);
     sys::Call(SYS_close, fd);

@@ -52,11 +52,33 @@ class PrivateFd {
   // Held while a new descriptor still has its low number. dup2, the closing
   // sweeps and fork take it, so that they never meet one.
   static Mutex& opening_mutex();
+  // Holds it in order to open something. See StandardClose.
+  class Opening {
+   public:
+    Opening() ABSL_NO_THREAD_SAFETY_ANALYSIS;
+    ~Opening() ABSL_NO_THREAD_SAFETY_ANALYSIS { opening_mutex().unlock(); }
+    Opening(const Opening&) = delete;
+    Opening& operator=(const Opening&) = delete;
+  };
+  // Lives while the application closes `fd`. After 0, 1 or 2 it expects to get
+  // that number next, so our thread opens nothing until it has, or for a while.
+  class StandardClose {
+   public:
+    explicit StandardClose(int fd);
+    ~StandardClose();
+    StandardClose(const StandardClose&) = delete;
+    StandardClose& operator=(const StandardClose&) = delete;
+
+   private:
+    const bool standard_;
+  };
+  // Makes the caller the thread that gives way to a StandardClose.
+  static void MarkOwnThread();
   // Holds it across another library's call that may take milliseconds. Work
   // that can be put off should not queue behind that.
   class SlowOpening {
    public:
-    SlowOpening() : lock_(opening_mutex()) { under_way_ = true; }
+    SlowOpening() { under_way_ = true; }
     ~SlowOpening() { under_way_ = false; }
     SlowOpening(const SlowOpening&) = delete;
     SlowOpening& operator=(const SlowOpening&) = delete;
@@ -64,7 +86,7 @@ class PrivateFd {
 
    private:
     static inline constinit Relaxed<bool> under_way_;
-    const Lock lock_;
+    const Opening opening_;
   };
   // In a fork child. Their owners must be abandoned, not destroyed.
   static void CloseAllAfterFork();

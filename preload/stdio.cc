@@ -6,6 +6,7 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "base/private_fd.h"
 #include "base/reason.h"
 #include "preload/wrap.h"
 #include "smc/process/descriptors.h"
@@ -29,6 +30,7 @@ auto CloseStream(FILE* stream, Real real) {
     const KeepErrno keep;
     fd = fileno(stream);
   }
+  const PrivateFd::StandardClose standard(fd);
   decltype(real()) result{};
   descriptors::Close(fd, [&] {
     result = real();

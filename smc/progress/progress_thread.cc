@@ -186,6 +186,7 @@ void ProgressThread::AwaitSteadyState() {
 
 void* ProgressThread::Main(void* self) {
   sys::Call(SYS_prctl, PR_SET_NAME, "smcsock");
+  PrivateFd::MarkOwnThread();
   const SignalDeferral deferral;
   static_cast<ProgressThread*>(self)->Run();
   return nullptr;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -40,6 +41,8 @@ int64_t CloseAllButOurs(unsigned first, unsigned last,
 int64_t Close(int fd, KernelCall real) {
   if (SignalDeferral::Inside()) return real();
   if (PrivateFd::IsPrivate(fd)) return -EBADF;
+  const PrivateFd::StandardClose standard(
+      fd <= STDERR_FILENO && !Bypassed() ? fd : -1);
   if (FdTable::Get(fd) == nullptr) return real();
   return descriptors::Close(fd, [&] { return static_cast<int>(real()); });
 }
@@ -55,6 +58,7 @@ int64_t CloseRange(unsigned first, unsigned last, unsigned flags,
   if (!closes || first > INT_MAX || Bypassed() || process::InVforkChild()) {
     return real(first, last);
   }
+  const PrivateFd::StandardClose standard(static_cast<int>(first));
   descriptors::CloseRange(static_cast<int>(first),
                           static_cast<int>(std::min<unsigned>(last, INT_MAX)));
   return CloseAllButOurs(first, last, real);

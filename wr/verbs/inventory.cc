@@ -23,7 +23,7 @@ namespace {
 // Lends `use` a descriptor. It is too short-lived to be worth moving high.
 template <typename Use>
 void WithFile(const std::string& path, Use use) {
-  const Lock lock(PrivateFd::opening_mutex());
+  const PrivateFd::Opening opening;
   const int64_t fd =
       sys::Call(SYS_openat, AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) return;

@@ -7,3 +7,9 @@ from harness import case, run_alone
 def large_thread_locals():
     """A program with megabytes of thread-local variables runs, and is accelerated."""
     run_alone("thread_locals", "large")
+
+
+@case
+def lowest_descriptor():
+    """In a program with one thread, open gives the standard descriptor that was just closed."""
+    run_alone("host_program", "lowest_descriptor")
