@@ -20,6 +20,7 @@ cc_library(
     copts = ["-U_FORTIFY_SOURCE"],
     linkstatic = True,
     deps = [
+        ":signal_order",
         ":symbols",
         "//base:allocator",
         "//base:private_fd",
@@ -41,6 +42,16 @@ cc_library(
         "//smc/syscalls:waiting",
     ],
     alwayslink = True,
+)
+
+cc_library(
+    name = "signal_order",
+    srcs = ["signal_order.cc"],
+    hdrs = ["signal_order.h"],
+    deps = [
+        "//base:glibc",
+        "//base:sys",
+    ],
 )
 
 cc_library(

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/signal_deferral.h"
+#include "preload/signal_order.h"
 #include "preload/wrap.h"
 #include "smc/process/process.h"
 
@@ -33,23 +34,46 @@ bool IsRouted(int number) {
          number != SIGSYS && number != SIGABRT;
 }
 
-void Trampoline(int number, siginfo_t* info, void* context) {
-  if (SignalDeferral::Inside()) {
-    const KeepErrno keep;
-    struct sigaction action{};
-    RealSigaction(number, nullptr, &action);
-    // This delivery has used up a one-time handler that has not run yet.
-    if ((action.sa_flags & SA_RESETHAND) != 0 && action.sa_handler == SIG_DFL) {
-      action.sa_sigaction = Trampoline;
-      action.sa_flags |= SA_SIGINFO;
-      RealSigaction(number, &action, nullptr);
-    }
-    return SignalDeferral::Postpone(number, info, context,
-                                    (action.sa_flags & SA_RESTART) != 0);
+void Trampoline(int number, siginfo_t* info, void* context);
+
+void Postpone(int number, siginfo_t* info, void* context) {
+  if (signal_order::IsReminder(*info) && !signal_order::HasKept(number)) return;
+  const KeepErrno keep;
+  struct sigaction action{};
+  RealSigaction(number, nullptr, &action);
+  // This delivery has used up a one-time handler that has not run yet.
+  if ((action.sa_flags & SA_RESETHAND) != 0 && action.sa_handler == SIG_DFL) {
+    action.sa_sigaction = Trampoline;
+    action.sa_flags |= SA_SIGINFO;
+    RealSigaction(number, &action, nullptr);
   }
+  signal_order::Keep(*info);
+  SignalDeferral::Postpone(number, info, context,
+                           (action.sa_flags & SA_RESTART) != 0);
+}
+
+void RunHandler(int number, siginfo_t* info, void* context) {
   const SignalDeferral::InterruptedBy handler(
       __builtin_frame_address(0), installed[number].defers ? number : 0);
   installed[number].handler.load()(number, info, context);
+}
+
+void RunInOrder(int number, siginfo_t* info, void* context) {
+  if (signal_order::HasKept(number)) {
+    // It is kept too, in case an earlier one's handler never returns.
+    signal_order::Keep(*info);
+    for (siginfo_t kept; signal_order::TakeOldest(number, kept);) {
+      RunHandler(number, &kept, context);
+    }
+  }
+  if (!signal_order::IsReminder(*info)) RunHandler(number, info, context);
+}
+
+void Trampoline(int number, siginfo_t* info, void* context) {
+  // A handler that calls the one that it replaced may have no details to give.
+  if (info == nullptr) return RunHandler(number, info, context);
+  if (SignalDeferral::Inside()) return Postpone(number, info, context);
+  RunInOrder(number, info, context);
 }
 
 // Makes an action that the kernel gave look as the application left it.

@@ -13,3 +13,9 @@ def large_thread_locals():
 def lowest_descriptor():
     """In a program with one thread, open gives the standard descriptor that was just closed."""
     run_alone("host_program", "lowest_descriptor")
+
+
+@case
+def queued_signals():
+    """Real-time signals reach a thread once each and in order, while it uses a socket."""
+    run_alone("host_program", "queued_signals")
