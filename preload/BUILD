@@ -29,6 +29,7 @@ cc_library(
         "//base:signal_deferral",
         "//base:sys",
         "//smc/process",
+        "//smc/process:fork_locks",
         "//smc/syscalls:confinement",
         "//smc/syscalls:data",
         "//smc/syscalls:descriptors",

@@ -9,6 +9,7 @@
 #include "base/signal_deferral.h"
 #include "preload/signal_order.h"
 #include "preload/wrap.h"
+#include "smc/process/fork_locks.h"
 #include "smc/process/process.h"
 
 namespace smcsock::preload {
@@ -72,8 +73,10 @@ void RunInOrder(int number, siginfo_t* info, void* context) {
 void Trampoline(int number, siginfo_t* info, void* context) {
   // A handler that calls the one that it replaced may have no details to give.
   if (info == nullptr) return RunHandler(number, info, context);
+  const auto run = [=] { RunInOrder(number, info, context); };
+  if (fork_locks::RunWithout(run)) return;
   if (SignalDeferral::Inside()) return Postpone(number, info, context);
-  RunInOrder(number, info, context);
+  run();
 }
 
 // Makes an action that the kernel gave look as the application left it.

@@ -13,7 +13,7 @@ cc_library(
     visibility = ["//smc:above_process"],
     deps = [
         ":all_leases",
-        "//base:allocator",
+        ":fork_locks",
         "//base:private_fd",
         "//base:reason",
         "//base:settings",
@@ -37,6 +37,22 @@ cc_library(
         "//smc/tcp:ownership",
         "//smc/wait:epoll_set",
         "//smc/wait:sleeper",
+    ],
+)
+
+cc_library(
+    name = "fork_locks",
+    srcs = ["fork_locks.cc"],
+    hdrs = ["fork_locks.h"],
+    visibility = ["//smc:above_process"],
+    deps = [
+        "//base:allocator",
+        "//base:clock",
+        "//base:glibc",
+        "//base:private_fd",
+        "//base:signal_deferral",
+        "//base:sys",
+        "//smc/socket:fd_table",
     ],
 )
 

@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "base/allocator.h"
 #include "base/private_fd.h"
 #include "base/settings.h"
 #include "base/signal_deferral.h"
@@ -15,6 +14,7 @@
 #include "smc/lease/lease_timer.h"
 #include "smc/process/all_leases.h"
 #include "smc/process/descriptors.h"
+#include "smc/process/fork_locks.h"
 #include "smc/process/summary.h"
 #include "smc/progress/acceptors.h"
 #include "smc/progress/progress_thread.h"
@@ -97,19 +97,10 @@ bool EndProgressThread(bool must) {
 }
 
 void BeforeFork() {
-  SignalDeferral::Enter();
-  FdTable::mutex().lock();
-  ForEachSocket([](Socket& socket) { smcsock::BeforeFork(socket); });
-  ForEachSet([](EpollSet& set) { set.BeforeFork(); });
-  PrivateFd::opening_mutex().lock();
-  allocator_mutex.lock();
-}
-
-void AfterForkInParent() {
-  allocator_mutex.unlock();
-  PrivateFd::opening_mutex().unlock();
-  FdTable::mutex().unlock();
-  SignalDeferral::Leave();
+  fork_locks::Take([] {
+    ForEachSocket([](Socket& socket) { smcsock::BeforeFork(socket); });
+    ForEachSet([](EpollSet& set) { set.BeforeFork(); });
+  });
 }
 
 void OnMainThreadExit(void* /*unused*/) {
@@ -127,7 +118,7 @@ void OnMainThreadExit(void* /*unused*/) {
 
 void RegisterForkHandlers() {
   if (has_fork_handlers.exchange(true)) return;
-  pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
+  pthread_atfork(BeforeFork, fork_locks::Release, AfterForkInChild);
 }
 
 bool HasForkHandlers() { return has_fork_handlers; }
@@ -171,13 +162,12 @@ void NoteListener() { has_listener = true; }
 int64_t Fork(absl::FunctionRef<int64_t()> fork) {
   BeforeFork();
   const int64_t child = fork();
-  child == 0 ? AfterForkInChild() : AfterForkInParent();
+  child == 0 ? AfterForkInChild() : fork_locks::Release();
   return child;
 }
 
 void AfterForkInChild() {
-  allocator_mutex.ResetAfterFork();
-  FdTable::mutex().ResetAfterFork();
+  fork_locks::ResetInChild();
   PrivateFd::CloseAllAfterFork();
   main_has_exited = false;
   WatchMainThread();

@@ -1,4 +1,5 @@
 // Programs that rely on promises of libc and the kernel while they use sockets.
+#include <semaphore.h>
 #include <stdatomic.h>
 
 #include "pair.h"
@@ -69,8 +70,73 @@ static void queued_signals(void) {
   CHECK(accelerated(loop) && signals_seen == QUEUED_SIGNALS);
 }
 
+static struct loop shared_loop;
+static sem_t progress, flush_may_end, world_may_start;
+static atomic_bool fork_returned;
+
+static void await_progress(void) {
+  while (sem_wait(&progress) != 0) CHECK(errno == EINTR);
+}
+
+static ssize_t write_when_allowed(void* unused, const char* data, size_t size) {
+  (void)unused, (void)data;
+  CHECK(sem_post(&progress) == 0 && sem_wait(&flush_may_end) == 0);
+  return (ssize_t)size;
+}
+
+// Holds the lock on libc's list of streams. fork waits for that just as it does
+// for malloc's, which a stopped thread would hold only by chance.
+static void* hold_libc_lock(void* unused) {
+  FILE* stream = fopencookie(
+      NULL, "w", (cookie_io_functions_t){.write = write_when_allowed});
+  CHECK(stream && fputc('!', stream) != EOF && fflush(NULL) == 0);
+  return unused;
+}
+
+static void* fork_once(void* unused) {
+  CHECK(sem_post(&progress) == 0);
+  pid_t child = fork();
+  if (child == 0) _exit(0);
+  fork_returned = true;
+  join(child);
+  return unused;
+}
+
+static void stop_for_collector(int number) {
+  (void)number;
+  CHECK(write(shared_loop.out, "2", 1) == 1);
+  CHECK(sem_post(&progress) == 0 && sem_wait(&world_may_start) == 0);
+}
+
+static void collector_during_fork(void) {
+  shared_loop = warm(connect_to_echo());
+  CHECK(sem_init(&progress, 0, 0) == 0 && sem_init(&flush_may_end, 0, 0) == 0 &&
+        sem_init(&world_may_start, 0, 0) == 0);
+  CHECK(signal(SIGUSR1, stop_for_collector) != SIG_ERR);
+  CHECK(write(shared_loop.out, "1", 1) == 1);
+  pthread_t holder = start_thread(hold_libc_lock, NULL);
+  await_progress();
+  pthread_t forker = start_thread(fork_once, NULL);
+  await_progress();
+  usleep(SOON_US);
+
+  CHECK(pthread_kill(forker, SIGUSR1) == 0);
+  await_progress();
+  // The collector's own calls do not wait for the stopped thread.
+  CHECK(close(socket(AF_INET, SOCK_STREAM, 0)) == 0);
+  CHECK(write(shared_loop.out, "3", 1) == 1 && !fork_returned);
+  CHECK(sem_post(&world_may_start) == 0 && sem_post(&flush_may_end) == 0);
+
+  CHECK(pthread_join(holder, NULL) == 0 && pthread_join(forker, NULL) == 0);
+  char echo[4] = {0};
+  CHECK(recv(shared_loop.in, echo, 3, MSG_WAITALL) == 3);
+  CHECK(strcmp(echo, "123") == 0 && accelerated(shared_loop));
+}
+
 int main(int argc, char** argv) {
-  static const struct scenario scenarios[] = {
-      SCENARIO(lowest_descriptor), SCENARIO(queued_signals), {0}};
+  static const struct scenario scenarios[] = {SCENARIO(lowest_descriptor),
+                                              SCENARIO(queued_signals),
+                                              SCENARIO(collector_during_fork),
+                                              {0}};
   return run_alone(scenarios, argc, argv);
 }

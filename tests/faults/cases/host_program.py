@@ -19,3 +19,9 @@ def lowest_descriptor():
 def queued_signals():
     """Real-time signals reach a thread once each and in order, while it uses a socket."""
     run_alone("host_program", "queued_signals")
+
+
+@case
+def collector_during_fork():
+    """A thread whose fork waits for a lock of libc's runs its signal handler, and forks later."""
+    run_alone("host_program", "collector_during_fork")
