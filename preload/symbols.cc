@@ -1,11 +1,11 @@
 #include "preload/symbols.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 namespace smcsock::preload {
 namespace {
@@ -108,31 +108,6 @@ class SymbolTable {
   const uint32_t* sysv_hash_ = nullptr;
 };
 
-struct Question {
-  uintptr_t address;
-  std::string_view name;
-  bool answer = false;
-};
-
-int AnswerIfInside(dl_phdr_info* object, size_t /*size*/, void* argument) {
-  auto& question = *static_cast<Question*>(argument);
-  bool inside = false;
-  const Elf64_Dyn* dynamic = nullptr;
-  for (const Elf64_Phdr& segment :
-       std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-    const uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-    if (segment.p_type == PT_DYNAMIC) {
-      dynamic = reinterpret_cast<const Elf64_Dyn*>(start);
-    }
-    inside |=
-        segment.p_type == PT_LOAD && question.address - start < segment.p_memsz;
-  }
-  question.answer =
-      inside &&
-      SymbolTable(object->dlpi_addr, dynamic).Find(question.name) != nullptr;
-  return inside;
-}
-
 }  // namespace
 
 // The objects up to libc came with the program, so no dlclose can remove one
@@ -155,11 +130,12 @@ void* FindNextFunction(std::string_view name) {
   return nullptr;
 }
 
-// dl_iterate_phdr has a lock of its own, which is free while constructors run.
+// Unlike dl_iterate_phdr and dladdr, _dl_find_object takes no lock.
 bool SameObjectExports(const void* address, std::string_view name) {
-  Question question{reinterpret_cast<uintptr_t>(address), name};
-  dl_iterate_phdr(AnswerIfInside, &question);
-  return question.answer;
+  dl_find_object found;
+  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return false;
+  const link_map& object = *found.dlfo_link_map;
+  return SymbolTable(object.l_addr, object.l_ld).Find(name) != nullptr;
 }
 
 }  // namespace smcsock::preload

@@ -1,5 +1,6 @@
 // Calls that the process has never made before, at moments when the loader is
 // busy or has something to say.
+#include <link.h>
 #include <sys/syscall.h>
 
 #include "waits.h"
@@ -33,6 +34,17 @@ static void during_dlopen(void) {
   CHECK(dlopen(path, RTLD_NOW) && worked);
 }
 
+static int wait_for_worker(struct dl_phdr_info* object, size_t size,
+                           void* unused) {
+  (void)object, (void)size;
+  CHECK(pthread_join(start_thread(plugin_worker, unused), NULL) == 0);
+  return 1;
+}
+
+static void during_dl_iterate_phdr(void) {
+  CHECK(dl_iterate_phdr(wait_for_worker, NULL) == 1 && worked);
+}
+
 static void before_dlerror(void) {
   CHECK(!dlopen("no-such-library", RTLD_NOW));
   make_first_calls();
@@ -51,6 +63,7 @@ static void after_dlerror(void) {
 
 int main(int argc, char** argv) {
   static const struct scenario scenarios[] = {SCENARIO(during_dlopen),
+                                              SCENARIO(during_dl_iterate_phdr),
                                               SCENARIO(before_dlerror),
                                               SCENARIO(after_dlerror),
                                               {0}};

@@ -10,6 +10,12 @@ def calls_during_dlopen():
 
 
 @case
+def calls_during_dl_iterate_phdr():
+    """A thread that is listing the loaded objects can wait for one that uses sockets."""
+    run_alone("loader", "during_dl_iterate_phdr")
+
+
+@case
 def dlerror_is_kept():
     """Socket calls neither clear the error of a failed dlopen nor free its text."""
     run_alone("loader", "before_dlerror")
