@@ -7,6 +7,7 @@
 #define SMCSOCK_BASE_ARCH_H_
 
 #include <sys/syscall.h>
+#include <sys/ucontext.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -57,6 +58,13 @@ inline int64_t CycleCounterNanos() {
   return static_cast<int64_t>(__builtin_ia32_rdtsc() /
                               kCyclesPerTwoNanoseconds) *
          2;
+}
+
+// Whether a handler's `context` is the return from a tgkill by which the thread
+// sent itself `signal`, as abort does. A system call keeps its arguments.
+inline bool RaisedByThisThread(const ucontext_t& context, int signal) {
+  const greg_t* registers = context.uc_mcontext.gregs;
+  return registers[REG_RDX] == signal && registers[REG_RSI] == Raw(SYS_gettid);
 }
 
 // What rt_sigaction takes, which differs from libc's structure.

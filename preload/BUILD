@@ -23,6 +23,7 @@ cc_library(
         ":signal_order",
         ":symbols",
         "//base:allocator",
+        "//base:arch",
         "//base:private_fd",
         "//base:reason",
         "//base:settings",

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <utility>
 
+#include "base/arch.h"
 #include "base/signal_deferral.h"
 #include "preload/signal_order.h"
 #include "preload/wrap.h"
@@ -28,11 +29,25 @@ constinit std::array<Installed, NSIG> installed{};
 int RealSigaction(int number, const struct sigaction* action,
                   struct sigaction* old);
 
-// A fault cannot wait, and is raised again when its handler returns.
-bool IsRouted(int number) {
-  return number > 0 && number < NSIG && number != SIGSEGV && number != SIGBUS &&
-         number != SIGILL && number != SIGFPE && number != SIGTRAP &&
-         number != SIGSYS && number != SIGABRT;
+bool IsRouted(int number) { return number > 0 && number < NSIG; }
+
+// Whether the interrupted code caused the signal and cannot go on without its
+// handler. The same numbers can wait when a watchdog sends them.
+bool IsOwnCrash(const siginfo_t& info, const ucontext_t& context) {
+  switch (info.si_signo) {
+    case SIGSEGV:
+    case SIGBUS:
+    case SIGILL:
+    case SIGFPE:
+    case SIGTRAP:
+    case SIGSYS:
+      return info.si_code > 0;
+    case SIGABRT:
+      return info.si_code == SI_TKILL &&
+             sys::RaisedByThisThread(context, SIGABRT);
+    default:
+      return false;
+  }
 }
 
 void Trampoline(int number, siginfo_t* info, void* context);
@@ -53,10 +68,14 @@ void Postpone(int number, siginfo_t* info, void* context) {
                            (action.sa_flags & SA_RESTART) != 0);
 }
 
+void CallHandler(int number, siginfo_t* info, void* context) {
+  installed[number].handler.load()(number, info, context);
+}
+
 void RunHandler(int number, siginfo_t* info, void* context) {
   const SignalDeferral::InterruptedBy handler(
       __builtin_frame_address(0), installed[number].defers ? number : 0);
-  installed[number].handler.load()(number, info, context);
+  CallHandler(number, info, context);
 }
 
 void RunInOrder(int number, siginfo_t* info, void* context) {
@@ -73,6 +92,9 @@ void RunInOrder(int number, siginfo_t* info, void* context) {
 void Trampoline(int number, siginfo_t* info, void* context) {
   // A handler that calls the one that it replaced may have no details to give.
   if (info == nullptr) return RunHandler(number, info, context);
+  if (IsOwnCrash(*info, *static_cast<ucontext_t*>(context))) {
+    return CallHandler(number, info, context);
+  }
   const auto run = [=] { RunInOrder(number, info, context); };
   if (fork_locks::RunWithout(run)) return;
   if (SignalDeferral::Inside()) return Postpone(number, info, context);
