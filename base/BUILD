@@ -57,6 +57,7 @@ cc_library(
         ":arch",
         ":private_fd",
         ":sys",
+        ":unlocked_memory",
     ],
 )
 
@@ -196,6 +197,7 @@ cc_library(
         ":reserve",
         ":signal_deferral",
         ":sys",
+        ":unlocked_memory",
     ],
     alwayslink = True,
 )
@@ -300,4 +302,14 @@ cc_library(
     name = "timing",
     hdrs = ["timing.h"],
     deps = [":clock"],
+)
+
+cc_library(
+    name = "unlocked_memory",
+    srcs = ["unlocked_memory.cc"],
+    hdrs = ["unlocked_memory.h"],
+    deps = [
+        ":arch",
+        ":sys",
+    ],
 )

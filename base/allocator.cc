@@ -17,6 +17,7 @@
 #include "base/reserve.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "base/unlocked_memory.h"
 
 // Sanitizers must see every allocation.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
@@ -42,11 +43,9 @@ constinit std::span<std::byte> chunk ABSL_GUARDED_BY(allocator_mutex);
 constinit Reserve reserve;
 
 std::byte* Map(size_t size) {
-  const int64_t address =
-      sys::Call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (address < 0) memory_was_refused = true;
-  return address < 0 ? nullptr : reinterpret_cast<std::byte*>(address);
+  std::byte* address = MapUnlocked(MAP_PRIVATE | MAP_ANONYMOUS, -1, size, 0);
+  if (address == nullptr) memory_was_refused = true;
+  return address;
 }
 
 // `size` is a power of two. Null if the kernel has no more.

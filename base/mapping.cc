@@ -8,21 +8,21 @@
 #include <sys/vfs.h>
 
 #include "base/sys.h"
+#include "base/unlocked_memory.h"
 
 namespace smcsock {
 
-// mmap and munmap go through libc, so that sanitizers see addresses reused.
+// munmap goes through libc, so that sanitizers see addresses reused.
 Mapping::~Mapping() {
   if (*this) munmap(data(), size());
 }
 
 Mapping Mapping::Map(int flags, int fd, size_t size, size_t offset) {
   Mapping mapping;
-  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd,
-                       static_cast<off_t>(offset));
-  if (address == MAP_FAILED) return mapping;
+  std::byte* address = MapUnlocked(flags, fd, size, offset);
+  if (address == nullptr) return mapping;
   sys::Call(SYS_madvise, address, size, MADV_DONTFORK);
-  mapping.bytes_ = {static_cast<std::byte*>(address), size};
+  mapping.bytes_ = {address, size};
   return mapping;
 }
 

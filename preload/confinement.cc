@@ -42,6 +42,10 @@ SMCSOCK_WRAP(int, prctl,
       syscalls::Prctl(option, a, b, SMCSOCK_REAL(prctl, option, a, b, c, d)));
 }
 
+SMCSOCK_WRAP(int, mlockall, (int flags)) {
+  return ToErrno(syscalls::Mlockall(flags, SMCSOCK_REAL(mlockall, flags)));
+}
+
 SMCSOCK_WRAP(int, setrlimit, (int resource, const rlimit* limit)) {
   return ToErrno(syscalls::SetRlimit(resource, limit,
                                      SMCSOCK_REAL(setrlimit, resource, limit)));

@@ -42,8 +42,9 @@ class Suspension {
     kCredentials,  // Of every thread.
     kThreadCredentials,  // Of the caller alone.
     kNamespace,          // unshare and setns.
-    kOwnTable,  // The thread is about to get a copy of the descriptor table.
-    kDaemon,    // The process is about to be replaced by its child.
+    kOwnTable,    // The thread is about to get a copy of the descriptor table.
+    kLockMemory,  // Every mapping is about to be locked and counted.
+    kDaemon,      // The process is about to be replaced by its child.
   };
   explicit Suspension(For purpose);
   ~Suspension();

@@ -27,6 +27,7 @@ cc_library(
         "//base:reason",
         "//base:signal_deferral",
         "//base:sys",
+        "//base:unlocked_memory",
         "//linkgroup:outbox",
         "//smc/mailbox",
         "//smc/socket:lease_slot",

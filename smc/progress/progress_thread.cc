@@ -16,6 +16,7 @@
 #include "base/glibc.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "base/unlocked_memory.h"
 #include "linkgroup/outbox.h"
 #include "smc/progress/ring_budget.h"
 #include "smc/socket/lease_slot.h"
@@ -187,6 +188,7 @@ void ProgressThread::AwaitSteadyState() {
 void* ProgressThread::Main(void* self) {
   sys::Call(SYS_prctl, PR_SET_NAME, "smcsock");
   PrivateFd::MarkOwnThread();
+  UnlockStack(kStackSize);
   const SignalDeferral deferral;
   static_cast<ProgressThread*>(self)->Run();
   return nullptr;

@@ -1,6 +1,7 @@
 #include "smc/syscalls/confinement.h"
 
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "base/reason.h"
@@ -54,6 +55,13 @@ int64_t Prlimit(pid_t pid, int resource, const rlimit* limit, KernelCall real) {
       (pid == 0 || pid == sys::Call(SYS_getpid))) {
     process::BeforeThreadLimit(limit->rlim_cur);
   }
+  return real();
+}
+
+int64_t Mlockall(int flags, KernelCall real) {
+  if ((flags & MCL_CURRENT) == 0 || Bypassed()) return real();
+  // Our rings go, and come back unlocked.
+  const process::Suspension suspension(process::Suspension::For::kLockMemory);
   return real();
 }
 

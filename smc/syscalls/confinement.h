@@ -25,6 +25,7 @@ int64_t Seccomp(uint32_t operation, uint32_t flags, const void* program,
                 KernelCall real);
 int64_t SetRlimit(int resource, const rlimit* limit, KernelCall real);
 int64_t Prlimit(pid_t pid, int resource, const rlimit* limit, KernelCall real);
+int64_t Mlockall(int flags, KernelCall real);
 int64_t IoUringSetup(KernelCall real);
 
 }  // namespace smcsock::syscalls

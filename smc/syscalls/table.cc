@@ -166,6 +166,7 @@ Handler HandlerFor(int64_t number) {
     case SYS_seccomp:        return Handle<Seccomp>;
     case SYS_setrlimit:      return Handle<SetRlimit>;
     case SYS_prlimit64:      return Handle<Prlimit>;
+    case SYS_mlockall:       return Handle<Mlockall>;
     case SYS_io_uring_setup: return Handle<IoUringSetup>;
 
 #if SMCSOCK_HAS_OLD_SYSCALLS

@@ -1,6 +1,7 @@
 // Programs that rely on promises of libc and the kernel while they use sockets.
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 #include "pair.h"
 
@@ -133,10 +134,43 @@ static void collector_during_fork(void) {
   CHECK(strcmp(echo, "123") == 0 && accelerated(shared_loop));
 }
 
+static long locked_kib(void) {
+  char text[4096] = {0};
+  int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+  CHECK(read(fd, text, sizeof text - 1) > 0 && close(fd) == 0);
+  const char* row = strstr(text, "VmLck:");
+  CHECK(row);
+  return atol(row + strlen("VmLck:"));
+}
+
+static void lock_all(int flags) {
+  if (mlockall(flags) != 0) skip("RLIMIT_MEMLOCK is too small for mlockall");
+}
+
+static void locked_future(void) {
+  lock_all(MCL_FUTURE);
+  long before = locked_kib();
+  for (int i = 0; i < 4; i++) warm(connect_to_echo());
+  // The top of a thread's stack, and what malloc gives the thread.
+  CHECK(locked_kib() - before < 256);
+}
+
+static void locked_current(void) {
+  lock_all(MCL_CURRENT);
+  long before = locked_kib();
+  CHECK(munlockall() == 0);
+  struct loop loops[4];
+  for (size_t i = 0; i < COUNT(loops); i++) loops[i] = warm(connect_to_echo());
+  lock_all(MCL_CURRENT);
+  for (size_t i = 0; i < COUNT(loops); i++) warm(loops[i]);
+  // The library's heap and counters remain, but no ring.
+  CHECK(locked_kib() - before < 2048);
+}
+
 int main(int argc, char** argv) {
-  static const struct scenario scenarios[] = {SCENARIO(lowest_descriptor),
-                                              SCENARIO(queued_signals),
-                                              SCENARIO(collector_during_fork),
-                                              {0}};
+  static const struct scenario scenarios[] = {
+      SCENARIO(lowest_descriptor),     SCENARIO(queued_signals),
+      SCENARIO(collector_during_fork), SCENARIO(locked_future),
+      SCENARIO(locked_current),        {0}};
   return run_alone(scenarios, argc, argv);
 }

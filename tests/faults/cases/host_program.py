@@ -1,6 +1,6 @@
 """What a program may rely on besides its sockets: memory, signals, fork and descriptors."""
 
-from harness import case, run_alone
+from harness import SLOWDOWN, case, run_alone, skip
 
 
 @case
@@ -25,3 +25,12 @@ def queued_signals():
 def collector_during_fork():
     """A thread whose fork waits for a lock of libc's runs its signal handler, and forks later."""
     run_alone("host_program", "collector_during_fork")
+
+
+@case
+def locked_memory():
+    """Connections take next to nothing of the memory that mlockall may lock."""
+    if SLOWDOWN > 1:
+        skip("a sanitizer makes mlockall do nothing")
+    run_alone("host_program", "locked_future")
+    run_alone("host_program", "locked_current")
