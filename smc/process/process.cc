@@ -232,7 +232,8 @@ void BeforeThreadLimit(uint64_t limit) {
   rlimit before{};
   sys::Call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, &before);
   const SignalDeferral deferral;
-  if (limit < before.rlim_cur) ProgressThread::Get().Keep();
+  // Only such a limit is meant to forbid forking, and loses nothing to us.
+  if (limit <= 1 && limit < before.rlim_cur) ProgressThread::Get().Keep();
 }
 
 void EnterSandbox() {

@@ -20,6 +20,7 @@ cc_library(
         ":control_plane",
         ":ring_budget",
         ":search_table",
+        ":task_limit",
         "//base:check",
         "//base:glibc",
         "//base:mutex",
@@ -250,12 +251,45 @@ cc_library(
     srcs = ["ring_budget.cc"],
     hdrs = ["ring_budget.h"],
     deps = [
+        ":system_files",
         "//base:clock",
-        "//base:private_fd",
         "//base:settings",
         "//base:sys",
         "//linkgroup:ring_pool",
         "//smc/state:publisher",
+    ],
+)
+
+cc_library(
+    name = "system_files",
+    srcs = ["system_files.cc"],
+    hdrs = ["system_files.h"],
+    deps = [
+        "//base:private_fd",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "task_limit",
+    srcs = ["task_limit.cc"],
+    hdrs = ["task_limit.h"],
+    deps = [
+        ":system_files",
+        "//base:clock",
+        "//base:mutex",
+        "//base:sys",
+    ],
+)
+
+cc_test(
+    name = "task_limit_test",
+    size = "small",
+    srcs = ["task_limit_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":task_limit",
+        "@gtest",
     ],
 )
 

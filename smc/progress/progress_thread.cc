@@ -19,6 +19,7 @@
 #include "base/unlocked_memory.h"
 #include "linkgroup/outbox.h"
 #include "smc/progress/ring_budget.h"
+#include "smc/progress/task_limit.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/wait/sleeper.h"
 
@@ -156,6 +157,7 @@ void ProgressThread::FailLinks() {
 Reason ProgressThread::Start() {
   if (running()) return Reason::kNone;
   if (state_ == State::kEnding) return Reason::kNegotiating;
+  if (!HasRoomForThread()) return Reason::kNoThread;
   auto plane = std::make_unique<ControlPlane>();
   PrivateFd alarm = PrivateFd::Open(
       [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); });

@@ -2,6 +2,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "pair.h"
 
@@ -167,10 +168,48 @@ static void locked_current(void) {
   CHECK(locked_kib() - before < 2048);
 }
 
+// The limit counts all of a user's tasks, so this takes a user who has none.
+static void limit_tasks(rlim_t limit) {
+  if (setuid(1000000 + getpid()) != 0)
+    skip("needs root, to become an unused user");
+  CHECK(setrlimit(RLIMIT_NPROC, &(struct rlimit){limit, limit}) == 0);
+}
+
+static void talk_on_tcp(struct loop loop) {
+  long long before = loopback_bytes();
+  for (int i = 0; i < 8; i++) {
+    burst(loop);
+    usleep(1000);
+  }
+  CHECK(loopback_bytes() - before > 8 * BURST * MESSAGE);
+}
+
+static void small_task_limit(void) {
+  enum { WORKERS = 20 };
+  limit_tasks(1 + WORKERS);
+  for (int i = 0; i < WORKERS; i++) talk_on_tcp(connect_to_echo());
+}
+
+static void* sleep_forever(void* unused) {
+  for (;;) pause();
+  return unused;
+}
+
+static void half_used_task_limit(void) {
+  enum { LIMIT = 300 };
+  limit_tasks(LIMIT);
+  pid_t child = fork();
+  if (child == 0) _exit(!accelerated(connect_to_self()));
+  join(child);
+  for (int i = 0; i < LIMIT / 2; i++) start_thread(sleep_forever, NULL);
+  talk_on_tcp(connect_to_self());
+}
+
 int main(int argc, char** argv) {
   static const struct scenario scenarios[] = {
       SCENARIO(lowest_descriptor),     SCENARIO(queued_signals),
       SCENARIO(collector_during_fork), SCENARIO(locked_future),
-      SCENARIO(locked_current),        {0}};
+      SCENARIO(locked_current),        SCENARIO(small_task_limit),
+      SCENARIO(half_used_task_limit),  {0}};
   return run_alone(scenarios, argc, argv);
 }

@@ -1,6 +1,10 @@
 """What a program may rely on besides its sockets: memory, signals, fork and descriptors."""
 
-from harness import SLOWDOWN, case, run_alone, skip
+import os
+import sys
+import tempfile
+
+from harness import CHECKING, SLOWDOWN, case, run_alone, skip
 
 
 @case
@@ -34,3 +38,26 @@ def locked_memory():
         skip("a sanitizer makes mlockall do nothing")
     run_alone("host_program", "locked_future")
     run_alone("host_program", "locked_current")
+
+
+def run_without_thread(scenario):
+    with tempfile.TemporaryFile("w+") as log:
+        try:
+            summarised = os.environ | {"SMCSOCK_SUMMARY": "on"}
+            run_alone("host_program", scenario, env=summarised, stderr=log)
+        finally:
+            log.seek(0)
+            print(output := log.read(), end="", file=sys.stderr)
+    assert "(no_thread)" in output or not CHECKING, "the summary does not name the reason"
+
+
+@case
+def small_task_limit():
+    """A server can fork as many workers as a small RLIMIT_NPROC allows."""
+    run_without_thread("small_task_limit")
+
+
+@case
+def half_used_task_limit():
+    """Under a larger limit, connections are accelerated until half of it is used."""
+    run_without_thread("half_used_task_limit")
