@@ -19,6 +19,21 @@
 // Whether an application can make those older system calls.
 #define SMCSOCK_HAS_OLD_SYSCALLS 1
 
+// The body of a naked function of up to three arguments. It passes them and its
+// return address to `choose`, and jumps to the function that this returns. That
+// function then sees the original caller as its own.
+#define SMCSOCK_JUMP_TO_CHOICE(choose)       \
+  asm("push %rdi; .cfi_adjust_cfa_offset 8;" \
+      "push %rsi; .cfi_adjust_cfa_offset 8;" \
+      "push %rdx; .cfi_adjust_cfa_offset 8;" \
+      "mov 24(%rsp), %rcx;"                  \
+      "call " #choose                        \
+      ";"                                    \
+      "pop %rdx; .cfi_adjust_cfa_offset -8;" \
+      "pop %rsi; .cfi_adjust_cfa_offset -8;" \
+      "pop %rdi; .cfi_adjust_cfa_offset -8;" \
+      "jmp *%rax")
+
 namespace smcsock {
 
 inline constexpr size_t kPageSize = 4096;

@@ -2,6 +2,7 @@ WRAPPERS = [
     "confinement.cc",
     "data.cc",
     "descriptors.cc",
+    "loader.cc",
     "processes.cc",
     "signals.cc",
     "sockets.cc",
@@ -20,7 +21,9 @@ cc_library(
     copts = ["-U_FORTIFY_SOURCE"],
     linkstatic = True,
     deps = [
+        ":libc_bindings",
         ":signal_order",
+        ":symbol_table",
         ":symbols",
         "//base:allocator",
         "//base:arch",
@@ -47,6 +50,19 @@ cc_library(
 )
 
 cc_library(
+    name = "libc_bindings",
+    srcs = ["libc_bindings.cc"],
+    hdrs = ["libc_bindings.h"],
+    deps = [
+        ":symbol_table",
+        ":symbols",
+        "//base:arch",
+        "//base:clock",
+        "//base:sys",
+    ],
+)
+
+cc_library(
     name = "signal_order",
     srcs = ["signal_order.cc"],
     hdrs = ["signal_order.h"],
@@ -57,9 +73,15 @@ cc_library(
 )
 
 cc_library(
+    name = "symbol_table",
+    hdrs = ["symbol_table.h"],
+)
+
+cc_library(
     name = "symbols",
     srcs = ["symbols.cc"],
     hdrs = ["symbols.h"],
+    deps = [":symbol_table"],
 )
 
 cc_test(

@@ -7,6 +7,10 @@
 #ifndef SMCSOCK_PRELOAD_SYMBOLS_H_
 #define SMCSOCK_PRELOAD_SYMBOLS_H_
 
+#include <elf.h>
+#include <link.h>
+
+#include <cstdint>
 #include <string_view>
 
 namespace smcsock::preload {
@@ -14,6 +18,16 @@ namespace smcsock::preload {
 // The default version of `name` in the first object after ours that has it,
 // looking no further than libc. Null if there is none. Takes no lock.
 void* FindNextFunction(std::string_view name);
+
+const link_map* FindLibc();
+
+// Where the object that holds some code comes in the global scope.
+enum class Place : uint8_t { kBeforeUs, kBeforeLibc, kElsewhere };
+Place PlaceOf(const void* address);
+
+// Has FindNextFunction give `function` for this symbol of libc's, whatever the
+// symbol says later. For one thread at a time. False if there is no room.
+bool RememberLibcFunction(const Elf64_Sym& symbol, void* function);
 
 // Whether the object that holds the code at `address` exports `name`.
 bool SameObjectExports(const void* address, std::string_view name);
