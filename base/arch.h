@@ -82,6 +82,29 @@ inline bool RaisedByThisThread(const ucontext_t& context, int signal) {
   return registers[REG_RDX] == signal && registers[REG_RSI] == Raw(SYS_gettid);
 }
 
+// memcpy, for memory that the application names. Returns null if it faults and
+// the handler calls AbandonCopy.
+[[gnu::naked, gnu::noinline, gnu::no_instrument_function]] inline void* TryCopy(
+    void* /*to*/, const void* /*from*/, size_t /*size*/) noexcept {
+  asm("push %rax; .cfi_adjust_cfa_offset 8;"
+      "call *memcpy@GOTPCREL(%rip);"
+      "pop %rcx; .cfi_adjust_cfa_offset -8;"
+      "ret");
+}
+
+// If `context` is a fault inside TryCopy, makes that return null. glibc's
+// memcpy uses no stack, so its return address is on top.
+[[gnu::no_sanitize_address]] inline bool AbandonCopy(ucontext_t& context) {
+  constexpr uintptr_t kCodeSize = 16;
+  greg_t* registers = context.uc_mcontext.gregs;
+  const greg_t caller = *reinterpret_cast<const greg_t*>(registers[REG_RSP]);
+  if (caller - reinterpret_cast<uintptr_t>(&TryCopy) >= kCodeSize) return false;
+  registers[REG_RAX] = 0;
+  registers[REG_RIP] = caller;
+  registers[REG_RSP] += sizeof caller;
+  return true;
+}
+
 // What rt_sigaction takes, which differs from libc's structure.
 struct SignalAction {
   static SignalAction For(void (*handler)(int), uint64_t flags) {

@@ -8,6 +8,7 @@
 
 #include "base/arch.h"
 #include "base/signal_deferral.h"
+#include "base/sys.h"
 #include "preload/signal_order.h"
 #include "preload/wrap.h"
 #include "smc/process/fork_locks.h"
@@ -31,6 +32,10 @@ int RealSigaction(int number, const struct sigaction* action,
 
 bool IsRouted(int number) { return number > 0 && number < NSIG; }
 
+// The trampoline takes these even without a handler. A buffer that faults while
+// we copy it must give EFAULT, as it does in the kernel.
+bool IsMemoryFault(int number) { return number == SIGSEGV || number == SIGBUS; }
+
 // Whether the interrupted code caused the signal and cannot go on without its
 // handler. The same numbers can wait when a watchdog sends them.
 bool IsOwnCrash(const siginfo_t& info, const ucontext_t& context) {
@@ -52,20 +57,40 @@ bool IsOwnCrash(const siginfo_t& info, const ucontext_t& context) {
 
 void Trampoline(int number, siginfo_t* info, void* context);
 
-void Postpone(int number, siginfo_t* info, void* context) {
-  if (signal_order::IsReminder(*info) && !signal_order::HasKept(number)) return;
+// After a delivery for which the handler has not run. Returns its flags.
+int Rearm(int number) {
   const KeepErrno keep;
   struct sigaction action{};
   RealSigaction(number, nullptr, &action);
-  // This delivery has used up a one-time handler that has not run yet.
+  // The delivery has used up a one-time handler.
   if ((action.sa_flags & SA_RESETHAND) != 0 && action.sa_handler == SIG_DFL) {
     action.sa_sigaction = Trampoline;
     action.sa_flags |= SA_SIGINFO;
     RealSigaction(number, &action, nullptr);
   }
+  return action.sa_flags;
+}
+
+void Postpone(int number, siginfo_t* info, void* context) {
+  if (signal_order::IsReminder(*info) && !signal_order::HasKept(number)) return;
+  const bool restarts = (Rearm(number) & SA_RESTART) != 0;
   signal_order::Keep(*info);
-  SignalDeferral::Postpone(number, info, context,
-                           (action.sa_flags & SA_RESTART) != 0);
+  SignalDeferral::Postpone(number, info, context, restarts);
+}
+
+// Ends the process as the kernel would have, once the trampoline returns.
+void TakeDefaultAction(siginfo_t& info, ucontext_t& context) {
+  const int number = info.si_signo;
+  if (info.si_code > 0 && info.si_code != BUS_MCEERR_AO) {
+    // The instruction faults again, and a fault that is blocked is fatal. That
+    // needs no system call, which a sandbox might refuse.
+    sigaddset(&context.uc_sigmask, number);
+    return;
+  }
+  const struct sigaction by_default{};
+  RealSigaction(number, &by_default, nullptr);
+  sys::Call(SYS_rt_tgsigqueueinfo, sys::Call(SYS_getpid), sys::Call(SYS_gettid),
+            number, &info);
 }
 
 void CallHandler(int number, siginfo_t* info, void* context) {
@@ -92,9 +117,19 @@ void RunInOrder(int number, siginfo_t* info, void* context) {
 void Trampoline(int number, siginfo_t* info, void* context) {
   // A handler that calls the one that it replaced may have no details to give.
   if (info == nullptr) return RunHandler(number, info, context);
-  if (IsOwnCrash(*info, *static_cast<ucontext_t*>(context))) {
-    return CallHandler(number, info, context);
+  auto& interrupted = *static_cast<ucontext_t*>(context);
+  const bool own_crash = IsOwnCrash(*info, interrupted);
+  if (IsMemoryFault(number)) {
+    if (own_crash && SignalDeferral::Inside() &&
+        sys::AbandonCopy(interrupted)) {
+      Rearm(number);
+      return;
+    }
+    if (installed[number].handler == nullptr) {
+      return TakeDefaultAction(*info, interrupted);
+    }
   }
+  if (own_crash) return CallHandler(number, info, context);
   const auto run = [=] { RunInOrder(number, info, context); };
   if (fork_locks::RunWithout(run)) return;
   if (SignalDeferral::Inside()) return Postpone(number, info, context);
@@ -108,9 +143,10 @@ void Unwrap(struct sigaction& action, Handler handler, bool wants_info) {
   if (!wants_info) action.sa_flags &= ~SA_SIGINFO;
 }
 
-bool ShouldWrap(const struct sigaction* action) {
+bool ShouldWrap(int number, const struct sigaction* action) {
   // A vfork child has its own handlers, but our table is its parent's.
-  return action != nullptr && action->sa_handler != SIG_DFL &&
+  return action != nullptr &&
+         (action->sa_handler != SIG_DFL || IsMemoryFault(number)) &&
          action->sa_handler != SIG_IGN && action->sa_sigaction != Trampoline &&
          process::Tracking() && !process::InVforkChild();
 }
@@ -125,7 +161,7 @@ SMCSOCK_WRAP(int, sigaction,
   const Handler handler = entry.handler;
   const bool wants_info = entry.wants_info;
   struct sigaction wrapped{};
-  if (ShouldWrap(action)) {
+  if (ShouldWrap(number, action)) {
     wrapped = *action;
     entry.wants_info = (action->sa_flags & SA_SIGINFO) != 0;
     entry.defers = (action->sa_flags & SA_NODEFER) == 0;
@@ -146,6 +182,14 @@ int RealSigaction(int number, const struct sigaction* action,
   return SMCSOCK_NEXT(sigaction)(number, action, old);
 }
 
+void WrapCurrentAction(int number) {
+  struct sigaction now{};
+  if (process::Tracking() && RealSigaction(number, nullptr, &now) == 0 &&
+      ShouldWrap(number, &now)) {
+    Wrap_sigaction(number, &now, nullptr);
+  }
+}
+
 // The older interfaces each choose their own flags, so let them install the
 // handler, and wrap it afterwards.
 sighandler_t Install(sighandler_t (*real)(int, sighandler_t), int number,
@@ -156,12 +200,14 @@ sighandler_t Install(sighandler_t (*real)(int, sighandler_t), int number,
   old.sa_handler = real(number, handler);
   if (old.sa_handler == SIG_ERR) return SIG_ERR;
   Unwrap(old, before, true);
-  struct sigaction now{};
-  if (process::Tracking() && RealSigaction(number, nullptr, &now) == 0 &&
-      ShouldWrap(&now)) {
-    Wrap_sigaction(number, &now, nullptr);
-  }
+  WrapCurrentAction(number);
   return old.sa_handler;
+}
+
+// Now, since later another thread might be installing a handler.
+[[gnu::constructor]] void CatchMemoryFaults() {
+  WrapCurrentAction(SIGSEGV);
+  WrapCurrentAction(SIGBUS);
 }
 
 }  // namespace

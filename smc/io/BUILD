@@ -4,6 +4,7 @@ cc_library(
     hdrs = ["buffers.h"],
     visibility = ["//smc:above_io"],
     deps = [
+        "//base:arch",
         "//base:bytes",
         "//base:mapping",
         "//base:signal_deferral",
@@ -34,6 +35,7 @@ cc_library(
     visibility = ["//smc:above_io"],
     deps = [
         ":buffers",
+        "//base:arch",
         "//base:bytes",
         "//base:clock",
         "//base:glibc",

@@ -8,12 +8,13 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 
 #include "absl/functional/function_ref.h"
+#include "base/arch.h"
 #include "base/bytes.h"
 #include "base/mapping.h"
 
@@ -41,19 +42,26 @@ class Buffers {
 
   size_t remaining() const { return remaining_; }
 
+  // Whether a CopyIn has met memory that it could not write.
+  bool faulted() const { return faulted_; }
+
   void CopyIn(Bytes from) {
     Advance(from.size(), [&](MutableBytes to) {
-      std::memcpy(to.data(), from.data(), to.size());
+      faulted_ |= sys::TryCopy(to.data(), from.data(), to.size()) == nullptr;
       from = from.subspan(to.size());
     });
   }
-  // Returns the count, which for a file may be short or -errno.
+  // Returns the count, or -EFAULT without advancing.
   int64_t CopyOut(MutableBytes to) {
     const size_t size = to.size();
-    Advance(size, [&](MutableBytes from) {
-      std::memcpy(to.data(), from.data(), from.size());
+    Buffers after = *this;
+    bool faulted = false;
+    after.Advance(size, [&](MutableBytes from) {
+      faulted |= sys::TryCopy(to.data(), from.data(), from.size()) == nullptr;
       to = to.subspan(from.size());
     });
+    if (faulted) return -EFAULT;
+    *this = after;
     return static_cast<int64_t>(size);
   }
   void Skip(size_t size) {
@@ -87,6 +95,7 @@ class Buffers {
   MutableBytes head_;
   std::span<const iovec> rest_;
   size_t remaining_ = 0;
+  bool faulted_ = false;
 };
 
 // sendmsg or recvmsg. Outside a SignalDeferral it is a cancellation point.

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 
+#include "base/arch.h"
 #include "base/mutex.h"
 #include "base/signal_deferral.h"
 #include "smc/lease/lease.h"
@@ -47,7 +47,7 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
     Transport& transport = lease->transport();
     const MutableBytes space = transport.Reserve(size);
     if (space.size() < size || transport.ReaderMayHaveLeft()) return false;
-    std::memcpy(space.data(), data, size);
+    if (sys::TryCopy(space.data(), data, size) == nullptr) return false;
     if (!lease->Commit(size)) return false;
     if (!transport.ReaderMayHaveLeft()) [[likely]] {
       return true;
@@ -70,7 +70,7 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
   size = std::min(size, transport.Fetch(size));
   const Bytes bytes = transport.rx().Span(transport.consumed(), size);
   if (size - 1 >= kQuickSize || bytes.size() < size) return 0;
-  std::memcpy(data, bytes.data(), size);
+  if (sys::TryCopy(data, bytes.data(), size) == nullptr) return 0;
   return lease->Consume(size) ? size : 0;
 }
 

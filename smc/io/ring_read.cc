@@ -48,6 +48,7 @@ bool CopyFromRing(Call& call, const RingView& ring, uint64_t position,
       if (first.size() < piece)
         buffers.CopyIn(ring.Span(0, piece - first.size()));
     }
+    if (buffers.faulted()) return false;
     if (!IsPeek(call) && !consume(position, piece)) [[unlikely]] {
       buffers = before;
       return false;
@@ -223,6 +224,7 @@ std::optional<int64_t> ReadFromLease(Call& call, Buffers& buffers) {
     if (call.total != before) call.retries = 0;
     held = lease->shared_from_this();
   }
+  if (buffers.faulted()) return call.Fail(EFAULT);
   if (wait_to_peek)
     return WaitToPeekAll(call, *held, buffers.remaining(), epoch);
   if (stop == Stop::kShutDown) return call.total;

@@ -14,6 +14,7 @@ cc_library(
     deps = [
         ":all_leases",
         ":fork_locks",
+        "//base:allocator",
         "//base:private_fd",
         "//base:reason",
         "//base:settings",

@@ -1,5 +1,7 @@
 // Programs that crash, or nearly do, in the middle of a stream.
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 
 #include "pair.h"
 
@@ -117,10 +119,79 @@ static void survives_watchdog(void) {
   }
 }
 
+enum { LARGE = 32 << 10 };
+
+static char* map_truncated_file(void) {
+  int file = memfd_create("truncated", MFD_CLOEXEC);
+  CHECK(ftruncate(file, LARGE) == 0);
+  char* data = mmap(NULL, LARGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  CHECK(data != MAP_FAILED && ftruncate(file, 0) == 0 && close(file) == 0);
+  return data;
+}
+
+static char* map_forbidden_memory(void) {
+  char* data = mmap(NULL, LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(data != MAP_FAILED);
+  return data;
+}
+
+static void use_bad_buffer(struct loop loop, char* bad) {
+  FAILS(write(loop.out, bad, 1), EFAULT);
+  FAILS(send(loop.out, bad, LARGE, 0), EFAULT);
+  FAILS(writev(loop.out, &(struct iovec){bad, MESSAGE}, 1), EFAULT);
+  put_and_await(loop, "kept", 4);
+  FAILS(read(loop.in, bad, LARGE), EFAULT);
+  FAILS(readv(loop.in, &(struct iovec){bad, MESSAGE}, 1), EFAULT);
+  char text[8] = {0};
+  CHECK(read(loop.in, text, sizeof text) == 4 && strcmp(text, "kept") == 0);
+}
+
+static void must_not_run(int number) { _exit(number); }
+
+static void bad_buffers(void) {
+  struct loop loop = warm(connect_to_self());
+  const struct sigaction actions[] = {
+      {.sa_handler = must_not_run, .sa_flags = SA_RESETHAND},
+      {.sa_handler = SIG_DFL}};
+  for (size_t i = 0; i <= COUNT(actions); i++) {
+    use_bad_buffer(loop, map_truncated_file());
+    use_bad_buffer(loop, map_forbidden_memory());
+    CHECK(accelerated(loop));
+    CHECK(i == COUNT(actions) || (sigaction(SIGBUS, &actions[i], NULL) == 0 &&
+                                  sigaction(SIGSEGV, &actions[i], NULL) == 0));
+  }
+}
+
+static void touch_truncated_file(void) {
+  *(volatile char*)map_truncated_file() = 1;
+}
+static void raise_bus_error(void) { CHECK(raise(SIGBUS) == 0); }
+
+static void dies_of(int number, void (*crash)(void)) {
+  struct sigaction action;
+  CHECK(sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
+  pid_t child = fork();
+  if (child == 0) {
+    CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+    warm(connect_to_self());
+    crash();
+    _exit(0);
+  }
+  int status;
+  CHECK(waitpid(child, &status, 0) == child);
+  CHECK(WIFSIGNALED(status) && WTERMSIG(status) == number);
+}
+
+static void unhandled_faults(void) {
+  dies_of(SIGSEGV, follow_null);
+  dies_of(SIGBUS, touch_truncated_file);
+  dies_of(SIGBUS, raise_bus_error);
+}
+
 int main(int argc, char** argv) {
-  static const struct scenario scenarios[] = {SCENARIO(killed_by_watchdog),
-                                              SCENARIO(crashes_itself),
-                                              SCENARIO(survives_watchdog),
-                                              {0}};
+  static const struct scenario scenarios[] = {
+      SCENARIO(killed_by_watchdog), SCENARIO(crashes_itself),
+      SCENARIO(survives_watchdog),  SCENARIO(bad_buffers),
+      SCENARIO(unhandled_faults),   {0}};
   return run_alone(scenarios, argc, argv);
 }

@@ -2,7 +2,7 @@
 
 import os
 
-from harness import case, leaves_bytes_unread, run_alone, skip
+from harness import SLOWDOWN, case, leaves_bytes_unread, run_alone, skip
 
 
 def needs_mapped_rings():
@@ -31,3 +31,22 @@ def handler_after_crash():
 def handler_that_returns():
     """A crash signal from outside interrupts a read, and its handler can use sockets."""
     run_alone("crashes", "survives_watchdog")
+
+
+def needs_no_sanitizer():
+    if SLOWDOWN > 1:
+        skip("a sanitizer takes faults for itself")
+
+
+@case
+def bad_buffers():
+    """A truncated mapping, or memory without access, gives EFAULT and costs no byte."""
+    needs_no_sanitizer()
+    run_alone("crashes", "bad_buffers")
+
+
+@case
+def unhandled_faults():
+    """The program's own faults still kill it, and it sees no handler for them."""
+    needs_no_sanitizer()
+    run_alone("crashes", "unhandled_faults")
