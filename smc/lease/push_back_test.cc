@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "base/timing.h"
 
@@ -57,6 +58,28 @@ TEST_F(PushBackTest, StartsAgainWhenTheReaderHasCaughtUp) {
   StayAheadUntilTcpWouldBeFull();
   Refill(100, timing::kStall + 1);
   EXPECT_FALSE(push_back_.as_on_tcp());
+}
+
+TEST_F(PushBackTest, ABacklogCountsUntilTheReaderCatchesUp) {
+  std::construct_at(&push_back_);
+  push_back_.OnBacklog();
+  Refill(0);
+  EXPECT_TRUE(push_back_.as_on_tcp());
+  Refill(2 * kRing);
+  EXPECT_FALSE(push_back_.as_on_tcp());
+}
+
+TEST_F(PushBackTest, TrustsTheReaderOfARecurringOneWayStream) {
+  Refill(2 * kRing);
+  EXPECT_FALSE(push_back_.reader_is_emptying());
+  push_back_.OnRecurring(now_);
+  Refill(2 * kRing);
+  EXPECT_TRUE(push_back_.reader_is_emptying());
+  Refill(2 * kRing, timing::kStall + 1);
+  EXPECT_FALSE(push_back_.reader_is_emptying());
+  push_back_.NoteConsumed(1);
+  Refill(2 * kRing);
+  EXPECT_FALSE(push_back_.reader_is_emptying());
 }
 
 TEST_F(PushBackTest, ARefusalShowsUntilTheNextWrite) {

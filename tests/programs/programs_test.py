@@ -3,6 +3,8 @@
 import importlib
 import sys
 import unittest
+from contextlib import suppress
+from pathlib import Path
 
 from tests.programs.stage import Stage, perform, perform_accelerated
 from tests.support import netns
@@ -32,5 +34,9 @@ class ProgramTest(unittest.TestCase):
 
 if __name__ == "__main__":
     netns.enter()
+    # A write goes to TCP when its reader pauses, and TCP then takes as much as its buffers hold.
+    # Recent kernels allow 32 MiB, which is a fifth of a workload.
+    with suppress(OSError):
+        Path("/proc/sys/net/ipv4/tcp_rmem").write_text(f"4096 131072 {1 << 20}")
     ProgramTest.workloads = importlib.import_module(f"tests.programs.{sys.argv.pop(1)}").WORKLOADS
     unittest.main(verbosity=2)
