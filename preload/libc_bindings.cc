@@ -52,20 +52,21 @@ bool Protect(const link_map& object, const Elf64_Phdr& segment, bool writable) {
 
 // Another library's wrapper that ours calls would look for libc's function, and
 // find ours again.
-bool CallsOnlyLibc(const SymbolTable& ours) {
+bool CallsOnlyLibc(const SymbolTable& ours, const SymbolTable& libc) {
   bool only_libc = true;
   ours.ForEachName([&](std::string_view name) {
-    const void* next = FindNextFunction(name);
-    only_libc &= next == nullptr || PlaceOf(next) != Place::kBeforeLibc;
+    only_libc &= libc.Find(name) == nullptr ||
+                 PlaceOf(FindNextFunction(name)) != Place::kBeforeLibc;
   });
   return only_libc;
 }
 
 bool Redirect() {
   const link_map* object = FindLibc();
-  const SymbolTable ours = OwnSymbols();
-  if (object == nullptr || !CallsOnlyLibc(ours)) return false;
+  if (object == nullptr) return false;
+  const SymbolTable ours(OwnObject());
   const SymbolTable libc(*object);
+  if (!CallsOnlyLibc(ours, libc)) return false;
   const Elf64_Phdr* segment = FindSegment(*object, libc.Find("write"));
   if (segment == nullptr || !Protect(*object, *segment, true)) return false;
   bool complete = true;

@@ -40,10 +40,12 @@ void BeforeOpening(int flags) {
 
 void BeforeLookup(const void* handle, std::string_view name,
                   const void* caller) {
-  if (OwnSymbols().Find(name) == nullptr || syscalls::HandlersAreOff() ||
-      FindNextFunction(name) == nullptr) {
+  if (SymbolTable(OwnObject()).Find(name) == nullptr ||
+      syscalls::HandlersAreOff()) {
     return;
   }
+  if (name.starts_with("io_uring_")) return StayOnTcp(Reason::kIoUring);
+  if (FindNextFunction(name) == nullptr) return;
   const Place place = PlaceOf(caller);
   // This is a wrapper that ours calls, and it needs libc's own function.
   if (place == Place::kBeforeLibc && SameObjectExports(caller, name)) return;

@@ -152,11 +152,11 @@ class SymbolTable {
   const uint32_t* sysv_hash_ = nullptr;
 };
 
-// The table of the object that this code is linked into.
-inline SymbolTable OwnSymbols() {
+// The object that this code is linked into.
+inline const link_map& OwnObject() {
   const link_map* object = _r_debug.r_map;
   while (object->l_ld != _DYNAMIC) object = object->l_next;
-  return SymbolTable(*object);
+  return *object;
 }
 
 }  // namespace smcsock::preload

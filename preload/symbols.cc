@@ -61,6 +61,26 @@ void* FindNextFunction(std::string_view name) {
   return nullptr;
 }
 
+void* FindInAnyLaterObject(std::string_view name) {
+  struct Search {
+    std::string_view name;
+    void* function = nullptr;
+  } search{name};
+  // No object is removed from the list while the callback runs.
+  dl_iterate_phdr(
+      [](dl_phdr_info* /*first*/, size_t /*size*/, void* argument) {
+        auto& [wanted, function] = *static_cast<Search*>(argument);
+        for (const link_map* object = OwnObject().l_next;
+             object != nullptr && function == nullptr;
+             object = object->l_next) {
+          function = SymbolTable(*object).Address(wanted);
+        }
+        return 1;
+      },
+      &search);
+  return search.function;
+}
+
 const link_map* FindLibc() {
   const link_map* object = _r_debug.r_map;
   while (object != nullptr && !IsLibc(SymbolTable(*object))) {

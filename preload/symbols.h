@@ -19,6 +19,10 @@ namespace smcsock::preload {
 // looking no further than libc. Null if there is none. Takes no lock.
 void* FindNextFunction(std::string_view name);
 
+// The same in any object after ours, however it was loaded. It takes a lock of
+// the loader's, so it is not for socket calls.
+void* FindInAnyLaterObject(std::string_view name);
+
 const link_map* FindLibc();
 
 // Where the object that holds some code comes in the global scope.

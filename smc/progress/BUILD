@@ -67,6 +67,7 @@ cc_library(
     deps = [
         ":acceptors",
         ":candidate",
+        ":kernel_queues",
         ":progress_thread",
         "//base:allocator",
         "//base:private_fd",
@@ -162,6 +163,19 @@ cc_library(
     deps = [
         ":reactor",
         "//linkgroup:link_group",
+    ],
+)
+
+cc_library(
+    name = "kernel_queues",
+    srcs = ["kernel_queues.cc"],
+    hdrs = ["kernel_queues.h"],
+    deps = [
+        ":system_files",
+        "//base:clock",
+        "//base:private_fd",
+        "//base:sys",
+        "//smc/socket:fd_table",
     ],
 )
 

@@ -9,6 +9,7 @@
 #include "base/signal_deferral.h"
 #include "smc/progress/acceptors.h"
 #include "smc/progress/candidate.h"
+#include "smc/progress/kernel_queues.h"
 #include "smc/progress/progress_thread.h"
 #include "smc/rendezvous/strategies.h"
 #include "smc/socket/lease_slot.h"
@@ -40,6 +41,7 @@ Reason Submit(const Candidate& candidate) {
       // The rest is up to the opener. If it proposes nothing, we probe again.
       if (probed.found) candidate.ReportFailure(Reason::kNegotiating);
     }
+    if (HasIoUring()) return Reason::kIoUring;
     return ProgressThread::Get().Submit(
         {candidate, strategy, std::move(probed.found)});
   }
@@ -68,6 +70,9 @@ Reason BeginAttempt(Candidate& candidate) {
   }
   candidate.end = {tuple, is_opener, socket.inode()};
   if (!is_opener) {
+    // A running thread accepts a proposal for any socket that is listed.
+    if (ProgressThread::Get().running() && HasIoUring())
+      return Reason::kIoUring;
     const Lock lock(FdTable::mutex());
     if (candidate.socket.valid()) acceptors::List(socket, tuple);
   }

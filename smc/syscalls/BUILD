@@ -5,7 +5,6 @@ cc_library(
     visibility = ["//smc:above_syscalls"],
     deps = [
         ":lookup",
-        "//base:reason",
         "//base:sys",
         "//smc/io",
         "//smc/process",
@@ -37,6 +36,19 @@ cc_library(
         "//smc/io",
         "//smc/process",
         "//smc/socket:fd_table",
+    ],
+)
+
+cc_library(
+    name = "kernel_queues",
+    srcs = ["kernel_queues.cc"],
+    hdrs = ["kernel_queues.h"],
+    visibility = ["//smc:above_syscalls"],
+    deps = [
+        ":lookup",
+        "//base:reason",
+        "//smc/io",
+        "//smc/process",
     ],
 )
 
@@ -148,6 +160,7 @@ cc_library(
         ":confinement",
         ":data",
         ":descriptors",
+        ":kernel_queues",
         ":lookup",
         ":messages",
         ":options",

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "base/reason.h"
 #include "base/sys.h"
 #include "smc/process/process.h"
 #include "smc/syscalls/lookup.h"
@@ -62,11 +61,6 @@ int64_t Mlockall(int flags, KernelCall real) {
   if ((flags & MCL_CURRENT) == 0 || Bypassed()) return real();
   // Our rings go, and come back unlocked.
   const process::Suspension suspension(process::Suspension::For::kLockMemory);
-  return real();
-}
-
-int64_t IoUringSetup(KernelCall real) {
-  process::StopUpgrading(Reason::kIoUring);
   return real();
 }
 

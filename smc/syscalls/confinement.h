@@ -1,5 +1,5 @@
 // The calls by which a process gives up rights that the library would need, or
-// takes its I/O out of the library's sight.
+// limits what the library may take.
 
 #ifndef SMCSOCK_SMC_SYSCALLS_CONFINEMENT_H_
 #define SMCSOCK_SMC_SYSCALLS_CONFINEMENT_H_
@@ -26,7 +26,6 @@ int64_t Seccomp(uint32_t operation, uint32_t flags, const void* program,
 int64_t SetRlimit(int resource, const rlimit* limit, KernelCall real);
 int64_t Prlimit(pid_t pid, int resource, const rlimit* limit, KernelCall real);
 int64_t Mlockall(int flags, KernelCall real);
-int64_t IoUringSetup(KernelCall real);
 
 }  // namespace smcsock::syscalls
 

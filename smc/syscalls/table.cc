@@ -12,6 +12,7 @@
 #include "smc/syscalls/confinement.h"
 #include "smc/syscalls/data.h"
 #include "smc/syscalls/descriptors.h"
+#include "smc/syscalls/kernel_queues.h"
 #include "smc/syscalls/lookup.h"
 #include "smc/syscalls/messages.h"
 #include "smc/syscalls/options.h"
@@ -168,6 +169,7 @@ Handler HandlerFor(int64_t number) {
     case SYS_prlimit64:      return Handle<Prlimit>;
     case SYS_mlockall:       return Handle<Mlockall>;
     case SYS_io_uring_setup: return Handle<IoUringSetup>;
+    case SYS_io_submit:      return Handle<IoSubmit>;
 
 #if SMCSOCK_HAS_OLD_SYSCALLS
     case SYS_dup2:           return Handle<Dup2>;

@@ -17,11 +17,12 @@ def exported(library):
 
 
 class ExportsTest(unittest.TestCase):
-    def test_exports_only_libc_names_and_its_own(self):
+    def test_exports_only_wrapped_names_and_its_own(self):
         libc = re.search(r"libc\.so\.6 => (\S+)", output("ldd", artifacts.preload()))[1]
         names = exported(artifacts.preload())
         self.assertLessEqual({"read", "epoll_wait", "smcsock_fault"}, names)
-        others = {name for name in names - exported(libc) if not name.startswith("smcsock_")}
+        prefixes = ("smcsock_", "io_uring_")
+        others = {name for name in names - exported(libc) if not name.startswith(prefixes)}
         self.assertEqual(others, set())
 
     def test_needs_only_libc_and_the_unwinder(self):
