@@ -1,7 +1,6 @@
 // Connections made when something has run out. The room that is left grows step
 // by step, so that the upgrade fails at each point of its way.
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "pair.h"
 
@@ -114,12 +113,15 @@ static void allow_file_size(void) {
   set_soft_limit(RLIMIT_FSIZE, RLIM_INFINITY);
 }
 
-// Not by setrlimit, before which a listening process would start its thread.
+// From outside, since a listening process would start its thread before a call
+// of its own.
 static void refuse_threads(long room) {
   struct rlimit limit;
   CHECK(getrlimit(RLIMIT_NPROC, &limit) == 0);
   limit.rlim_cur = room;
-  CHECK(syscall(SYS_setrlimit, RLIMIT_NPROC, &limit) == 0);
+  pid_t child = fork();
+  if (child == 0) _exit(prlimit(getppid(), RLIMIT_NPROC, &limit, NULL) != 0);
+  join(child);
 }
 static void allow_threads(void) { set_soft_limit(RLIMIT_NPROC, RLIM_INFINITY); }
 
