@@ -26,7 +26,7 @@ def program(name: str) -> Path:
 class Postgres:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        port = new_port()
+        self.port = port = new_port()
         options = stage.unprivileged()
         cluster = ["-D", "data", "-U", "postgres", "--auth=trust", "--no-locale", "--no-sync"]
         stage.prepare([program("initdb"), *cluster], **options)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from tests.compat.case import Case
+from tests.compat.case import SOURCES, Case
 from tests.programs import memcached, postgres, redis
-from tests.programs.stage import HOST, Stage, check_equal
+from tests.programs.stage import HOST, KB, Stage, check_equal, digest
 
 
 def replica(stage: Stage, diskless: str) -> int:
@@ -25,6 +25,16 @@ def replica(stage: Stage, diskless: str) -> int:
     check_equal(primary.info("stats", "sync_partial_ok"), "0", "reconnections")
     check_equal(copy.ask("debug", "digest"), primary.ask("debug", "digest"), "the replica's data")
     return primary.traffic()
+
+
+def php(stage: Stage, mode: str) -> int:
+    server = postgres.Postgres(stage) if mode == "postgres" else redis.Redis(stage)
+    file, rounds = stage.random_file("file", 2 * KB), 10_000
+    stage.measure_from_here()
+    digests = stage.run(["php", SOURCES / "stores.php", mode, server.port, file, rounds]).split()
+    check_equal(digests, [digest(file)], "digests")
+    # It travels in hexadecimal, there and back.
+    return 4 * rounds * file.stat().st_size
 
 
 CASES = [
@@ -47,5 +57,14 @@ CASES = [
         lambda stage: postgres.copy(stage, "copy t to program 'cat > /dev/null'"),
         cause="The program inherits the socket",
     ),
+    Case("php-redis", "PHP, Redis", "The `redis` extension", partial(php, mode="redis"), True),
+    Case(
+        "php-sockets",
+        "PHP, Redis",
+        "`fwrite` and `socket_write` on one socket",
+        partial(php, mode="sockets"),
+        True,
+    ),
+    Case("php-postgres", "PHP, PostgreSQL", "`pdo_pgsql`", partial(php, mode="postgres"), True),
     Case("memcached", "memcached", "8 clients and the crawler", memcached.set_and_get, True),
 ]
