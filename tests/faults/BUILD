@@ -17,11 +17,17 @@ suite_test(
     env = {"SMCSOCK_MAP_RINGS": "off"},
 )
 
-# The end of a lease, in parts that each take well under a minute.
+# The other cases, in parts that each take well under a minute.
 PARTS = {
     "bytes": [
         "agreement",
         "readable",
+    ],
+    "guest": [
+        "bindings",
+        "crashes",
+        "host_program",
+        "kernel_queues",
     ],
     "limits": [
         "capacity",
