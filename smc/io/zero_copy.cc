@@ -43,7 +43,7 @@ RingLoan View(Socket& socket) {
   if (lease == nullptr || lease->rx_path() != Lease::Path::kRing) return {};
   Transport& transport = lease->transport();
   const size_t size = transport.Fetch(1);
-  if (!lease->ReadsRingOnly()) return {};
+  if (!lease->steady() && !lease->ReadsRingOnly()) return {};
   return {transport.rx().Span(transport.consumed(), size), transport.consumed(),
           socket.slot().lease};
 }

@@ -249,6 +249,7 @@ void Lease::ShareTail() {
              reader_.ends_by_message(), record_.mode()};
   }
   shared_tail_ = static_cast<bool>(tail_.memory);
+  if (shared_tail_ && !tail_only()) transport_->ShareCursor();
   has_blind_holders_ |= !shared_tail_;
   // The socket may only now have become shared.
   io_.SetHazards(io_.hazards());

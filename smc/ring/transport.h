@@ -164,9 +164,12 @@ class Transport : private linkgroup::Subscriber {
     uint64_t from = consumed_;
     const uint64_t to = from + size;
     // Release, so that the space is reused only after the caller's copy.
-    if (!rx_.header->consumed.compare_exchange_strong(
-            from, to, std::memory_order_release, std::memory_order_relaxed))
-        [[unlikely]] {
+    std::atomic<uint64_t>& cursor = rx_.header->consumed;
+    if (!shares_cursor_) [[likely]] {
+      cursor.store(to, std::memory_order_release);
+    } else if (!cursor.compare_exchange_strong(from, to,
+                                               std::memory_order_release,
+                                               std::memory_order_relaxed)) {
       return false;
     }
     consumed_ = to;
@@ -180,6 +183,8 @@ class Transport : private linkgroup::Subscriber {
     }
     return true;
   }
+  // From now on a fork relative may read the ring too.
+  void ShareCursor() { shares_cursor_ = true; }
   // Takes the cursors from the header, where a StreamReader keeps them.
   void Resynchronise();
   // Sends a CDC if anything consumed has not been reported.
@@ -263,6 +268,7 @@ class Transport : private linkgroup::Subscriber {
   // The reader's.
   alignas(kCacheLine) Relaxed<uint64_t> consumed_;
   Relaxed<uint64_t> reported_;
+  bool shares_cursor_ = false;
   std::atomic<uint64_t> announced_{0};  // By CDC; set under the link's lock.
   std::atomic<uint64_t> seen_{0};       // In the header.
   // Not 0 while the writer coalesces. Each such spell has its own number.

@@ -276,6 +276,7 @@ TEST_P(TransportTest, ARelativesReadSpoilsOursUntilWeResynchronise) {
   const auto [writer, reader] = Open();
   ASSERT_EQ(writer.Write(300), 300U);
   reader.Poll();
+  reader->ShareCursor();
   reader.header().consumed = 100;
   EXPECT_EQ(reader.Read(kSize), 0U);
   reader->Resynchronise();

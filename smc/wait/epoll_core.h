@@ -86,6 +86,10 @@ class EpollCore {
   // Returns whether a member may be ready. `thorough` also looks for deaths
   // behind the armed sources.
   bool PollSources(bool thorough);
+  EpollSources::List FewPolledSources() {
+    const Lock lock(mutex_);
+    return sources_.FewPolled();
+  }
   // Afterwards an arrival ends a wait in the kernel.
   void ArmSources();
   void CheckRefused() {

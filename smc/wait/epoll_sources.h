@@ -38,6 +38,13 @@ class EpollSources {
     }
     return busy;
   }
+  // The polled sources, unless there are many.
+  List FewPolled() const {
+    List few;
+    if (polled_.size() > few.capacity()) return few;
+    for (const Use* use : polled_) few.push_back(use->source);
+    return few;
+  }
   // Adds the armed sources whose peer has died, which gives no event at once.
   void AddWithDeadPeer(List& list) const;
   // Stops polling, and returns the sources that the caller must arm.

@@ -20,6 +20,8 @@ namespace {
 // much sooner they are checked when there is nothing else to do.
 constexpr Nanos kKernelInterval = 25 * kMicrosecond;
 constexpr Nanos kIdleHeadStart = 20 * kMicrosecond;
+// Until a spin has lasted this long, a reply may be about to come.
+constexpr Nanos kIdleAfter = kMicrosecond;
 // How long a member that the kernel has refused may go unchecked.
 constexpr Nanos kRefusedInterval = 10 * kMillisecond;
 constexpr int kMostTries = 4;
@@ -81,17 +83,36 @@ int EpollWaiter::WaitWithRings(Nanos timeout) {
   if (count != 0 || timeout == 0) return count;
 
   const Nanos deadline = DeadlineAfter(timeout);
-  Spinner spinner(timeout);
-  while (spinner.Continue()) {
-    count = Look(spinner.now() >= pacing_.kernel_due - kIdleHeadStart);
-    if (count != 0) return count;
-  }
+  count = Spin(timeout);
+  if (count != 0) return count;
   for (;;) {
     if (SignalDeferral::Signalled()) return -EINTR;
     count = Sleep(deadline);
     if (count != 0 || TimeLeft(deadline) <= 0) return count;
     if (Closed()) return -EBADF;
   }
+}
+
+int EpollWaiter::Spin(Nanos timeout) {
+  // Between two readings of the clock we look only at these, with no lock.
+  const EpollSources::List likely = core_.FewPolledSources();
+  Spinner spinner(timeout);
+  const Nanos idle_at = spinner.now() + kIdleAfter;
+  for (Nanos looked_at = 0; spinner.Continue();) {
+    int count = 0;
+    if (likely.empty() || looked_at != spinner.now()) {
+      looked_at = spinner.now();
+      count = Look(looked_at >=
+                   std::max(idle_at, pacing_.kernel_due - kIdleHeadStart));
+    } else if (const auto busy =
+                   std::ranges::find_if(likely, &EventSource::MayHaveWork);
+               busy != likely.end()) {
+      busy->PollLocking();
+      count = AddMembers(0, 0);
+    }
+    if (count != 0) return count;
+  }
+  return 0;
 }
 
 int EpollWaiter::Look(bool ask_kernel) {

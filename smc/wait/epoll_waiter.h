@@ -45,6 +45,7 @@ class EpollWaiter {
   int KernelSet() const;
   int RunOnce(Nanos timeout, absl::FunctionRef<int()> kernel);
   int WaitWithRings(Nanos timeout);
+  int Spin(Nanos timeout);
   // These two return the count of events, which may be 0, or -errno.
   int Look(bool ask_kernel);
   int Sleep(Nanos deadline);
