@@ -11,6 +11,8 @@ namespace smcsock::timing {
 
 // How often the progress thread looks at a lease that is in use.
 inline constexpr Nanos kTick = 50 * kMillisecond;
+// The same at worst, when there are thousands.
+inline constexpr Nanos kLongestTick = 400 * kMillisecond;
 // For the first direction of a new lease to switch.
 inline constexpr Nanos kSwitch = kSecond;
 // How long a write waits for room in a full ring before it goes to TCP, while
@@ -63,6 +65,8 @@ static_assert(kKeepAliveAge <= kKeepAliveInterval &&
               "the first probe is not late, and the kernel counts seconds");
 static_assert(kBriefWait < kExit && kExit <= kLeave && kEndNotice <= kLeave,
               "a reader that leaves learns how the ring ended");
+static_assert(kTick <= kLongestTick && 2 * kLongestTick < kSwitch,
+              "a late tick ends no lease that is making progress");
 static_assert(kTick < kEndNoticeByLink, "ticks measure it");
 
 }  // namespace smcsock::timing

@@ -12,6 +12,8 @@ namespace {
 using timing::kTick;
 
 constexpr int kRequestsPerTurn = 64;
+constexpr size_t kManyLeases = 512;
+constexpr int kPausePerTick = 32;
 
 }  // namespace
 
@@ -24,7 +26,7 @@ void LeaseScheduler::Schedule(LeaseId id, bool at_once, Nanos now) {
 }
 
 void LeaseScheduler::StartTicks(LeaseId id, Nanos now) {
-  if (ticking_.empty()) next_tick_ = now + kTick;
+  if (ticking_.empty()) next_tick_ = std::max(next_tick_, now + kTick);
   ticking_.insert(id);
   quiet_.erase(id);
 }
@@ -44,21 +46,26 @@ void LeaseScheduler::WakeQuietLeases(Nanos now) {
 
 void LeaseScheduler::TickIfDue(Nanos now) {
   if (now < next_tick()) return;
+  const Nanos began = Now();
   if (now >= first_quiet_) WakeQuietLeases(now);
-  next_tick_ = now + kTick;
   std::erase_if(ticking_, [&](LeaseId id) {
     Nanos next = kNever;
     peers_.WithLease(id, [&](LeaseHandle& lease) {
       next = lease.Tick(now);
       return true;
     });
-    if (next <= next_tick_) return false;
+    if (next <= now + kTick) return false;
     if (next != kNever) {
       quiet_[id] = next;
       first_quiet_ = std::min(first_quiet_, next);
     }
     return true;
   });
+  // Thousands of leases must leave the thread time for its other work.
+  const Nanos pause = ticking_.size() + quiet_.size() < kManyLeases
+                          ? 0
+                          : kPausePerTick * (Now() - began);
+  next_tick_ = now + std::clamp(pause, kTick, timing::kLongestTick);
 }
 
 void LeaseScheduler::OnTcpEvent(LeaseId id, Nanos now) {

@@ -31,7 +31,7 @@ class LeaseScheduler {
   void TickIfDue(Nanos now);
   bool ticking() const { return !ticking_.empty(); }
   Nanos next_tick() const {
-    return std::min(ticking() ? next_tick_ : kNever, first_quiet_);
+    return ticking() ? next_tick_ : std::max(next_tick_, first_quiet_);
   }
 
  private:
