@@ -27,6 +27,11 @@ inline constexpr Nanos kEmptyingRing = 30 * kMillisecond;
 inline constexpr Nanos kStall = 100 * kMillisecond;
 // The same, while the peer is busy with the link's other connections.
 inline constexpr Nanos kBusyPeerStall = kSecond;
+// How long TCP_CORK or MSG_MORE holds bytes back. The push comes a tick later
+// at most, which is when TCP's does.
+inline constexpr Nanos kCork = 200 * kMillisecond - kTick;
+// A read that comes this soon after a hand-back was waiting for TCP.
+inline constexpr Nanos kWokenByTcp = 5 * kMillisecond;
 // A lease without traffic ends after this, or sooner if it holds much memory.
 inline constexpr Nanos kIdleLease = 3 * kSecond;
 inline constexpr Nanos kIdleLargeLease = 600 * kMillisecond;

@@ -5,10 +5,13 @@
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdarg>
 
 #include "preload/wrap.h"
+#include "smc/syscalls/lookup.h"
 #include "smc/syscalls/options.h"
 
 namespace smcsock::preload {
@@ -91,5 +94,21 @@ SMCSOCK_WRAP(int, fcntl, (int fd, int command, ...)) {
 }
 SMCSOCK_ALIAS(fcntl64, fcntl);
 SMCSOCK_ALIAS(__fcntl, fcntl);
+
+// libc's own does not come through fcntl.
+SMCSOCK_WRAP(int, lockf, (int fd, int command, off_t size)) {
+  if (syscalls::Find(fd) == nullptr || command < F_ULOCK || command > F_TEST) {
+    return SMCSOCK_NEXT(lockf)(fd, command, size);
+  }
+  flock lock{.l_type = F_WRLCK, .l_whence = SEEK_CUR, .l_len = size};
+  if (command == F_ULOCK) lock.l_type = F_UNLCK;
+  if (command != F_TEST) {
+    return Wrap_fcntl(fd, command == F_LOCK ? F_SETLKW : F_SETLK, &lock);
+  }
+  lock.l_type = F_RDLCK;
+  if (Wrap_fcntl(fd, F_GETLK, &lock) < 0) return -1;
+  return lock.l_type == F_UNLCK ? 0 : ToErrno(-EACCES);
+}
+SMCSOCK_ALIAS(lockf64, lockf);
 
 }  // namespace smcsock::preload

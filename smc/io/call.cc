@@ -37,7 +37,8 @@ void Call::AfterTcp(int64_t count, bool wrote) const {
     state::Connection& record = socket.record();
     state::Bump((wrote ? record.sent : record.received).traffic.tcp_bytes,
                 count);
-    if (wrote) socket.trigger().CountWrite(count);
+    wrote ? socket.trigger().CountWrite(count)
+          : socket.unseen_waiter().OnRead();
   }
   if (socket.leased()) {
     // Our call may have been what kept a direction from switching.

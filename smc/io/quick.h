@@ -48,7 +48,7 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
     const MutableBytes space = transport.Reserve(size);
     if (space.size() < size || transport.ReaderMayHaveLeft()) return false;
     if (sys::TryCopy(space.data(), data, size) == nullptr) return false;
-    if (!lease->Commit(size)) return false;
+    if (!lease->Commit(size, (flags & MSG_MORE) != 0)) return false;
     if (!transport.ReaderMayHaveLeft()) [[likely]] {
       return true;
     }

@@ -72,7 +72,8 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
     // The lease may just have turned this end of stream into a reset.
     if (was_leased && (sys::PollNow(call.fd, 0) & POLLERR) != 0) {
       const int64_t again = ReadTcpNow(call, buffers, SIZE_MAX);
-      return again == -EBADF ? 0 : again;
+      if (again == -EPIPE) return -ECONNRESET;
+      if (again != 0) return again == -EBADF ? 0 : again;
     }
     return -call.TakeError();
   }

@@ -166,7 +166,11 @@ std::optional<int64_t> RetryOrWait(Call& call, Lease& lease, Buffers& buffers,
     lease.events().PollLocking();
     const bool news = lease.alerted() || (lease.rx_path() == Path::kRing &&
                                           lease.transport().Known() != 0);
-    return may_retry && news ? std::nullopt : std::optional(call.Fail(EAGAIN));
+    if (may_retry && news) return std::nullopt;
+    if (lease.rx_path() == Path::kRing && !lease.tail_only()) {
+      call.socket.unseen_waiter().OnEmptyRing(lease.transport().consumed());
+    }
+    return call.Fail(EAGAIN);
   }
   return call.Wait(call.socket.rx(), lease, epoch,
                    [&lease] { return lease.CanRead(); });

@@ -84,7 +84,8 @@ int64_t Fill(Call& call, Lease& lease, Source& source,
     }
     if (copied < 0) return copied;
     if (copied == 0) break;
-    if (!usable || !lease.Commit(copied)) [[unlikely]] {
+    if (!usable || !lease.Commit(copied, (call.flags & MSG_MORE) != 0))
+        [[unlikely]] {
       source = before;
       break;
     }
@@ -155,6 +156,7 @@ std::optional<int64_t> WriteToRing(Call& call, Source& source,
         return call.Fail(static_cast<int>(-error));
       }
     }
+    if (call.total != before) call.retries = 0;
     const bool unsettled =
         call.total != before && current.transport().ReaderMayHaveLeft();
     if (source.remaining() == 0 && !unsettled) [[likely]] {

@@ -125,6 +125,7 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
     }
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
     call.total += count;
+    call.retries = 0;
     if (count == 0 || !(pieces.whole || resumed || has_turn) ||
         source.remaining() == 0) {
       return static_cast<int64_t>(call.total);

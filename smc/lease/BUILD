@@ -58,6 +58,7 @@ cc_library(
     visibility = ["//smc:above_lease"],
     deps = [
         ":gate",
+        ":unseen_waiter",
         ":watch_list",
         "//base:mutex",
         "//smc/state:layout",
@@ -159,6 +160,7 @@ cc_library(
         "//base:mutex",
         "//base:reason",
         "//base:sys",
+        "//base:timing",
         "//smc/mailbox",
         "//smc/ring:event_source",
         "//smc/ring:transport",
@@ -294,5 +296,16 @@ cc_test(
     deps = [
         ":gate",
         "@gtest",
+    ],
+)
+
+cc_library(
+    name = "unseen_waiter",
+    hdrs = ["unseen_waiter.h"],
+    visibility = ["//smc:above_lease"],
+    deps = [
+        "//base:clock",
+        "//base:mutex",
+        "//base:timing",
     ],
 )

@@ -46,8 +46,10 @@ Lease::Lease(LeaseSite site, Tail tail, EventSource events, Reason reason)
 Lease::~Lease() {
   if (!tail_.memory) return;
   const RingView ring = tail_.ring();
-  if (ring.header->finished() &&
-      ring.header->position() >= ring.header->produced) {
+  const RingHeader& header = *ring.header;
+  // A mapped writer re-sends from these very pages.
+  if (header.finished() && header.position() >= header.produced &&
+      header.resent.Load()) {
     sys::Call(SYS_madvise, ring.data, ring.size, MADV_REMOVE);
   }
 }
@@ -73,6 +75,12 @@ void Lease::OnNews(uint32_t news) {
     transport_->WakeSleepers();
   }
   site_.watchers.Notify(news);
+}
+
+void Lease::Push() {
+  if (held_back_ == 0 || tx_path_ != Path::kRing) return;
+  push_at_ = 0;  // If the link has no room, the next tick tries again.
+  if (transport_->Push()) held_back_ = 0;
 }
 
 void Lease::StartTicking() {
@@ -127,6 +135,7 @@ size_t Lease::CountUnread() {
 bool Lease::ConsumeMerged(uint64_t position, size_t size) {
   if (!reader_.Consume(position, size)) return false;
   if (!tail_only()) transport_->Resynchronise();
+  site_.unseen_waiter.OnRead();
   CountRead(size);
   return true;
 }
@@ -195,11 +204,16 @@ void Lease::ShareWithRelatives(const StreamReader::Status& stream) {
   const Handover& handover = driver_.handover();
   const bool by_message = reader_.ends_by_message();
   const bool reading = handover.rx() != Rx::kNotOffered && !reader_.finished();
+  // If the writer dies before it re-sends, a holder that cannot see the ring
+  // would take the FIN for the end.
+  const bool abandons_bytes = handover.rx() == Rx::kDone &&
+                              handover.need() == Need::kClose &&
+                              has_blind_holders_ && stream.ring_unread;
   io_.SetHazards({.sending = handover.tx() == Tx::kResending ||
                              (handover.tx() == Tx::kRing && by_message),
                   .receiving = reading && !stream.can_leave &&
                                (by_message || stream.duplicates != 0 ||
-                                stream.can_never_leave)});
+                                stream.can_never_leave || abandons_bytes)});
   if (tail_only() || handover.tx() != Tx::kDone ||
       handover.need() < Need::kEndLazily) {
     return;
@@ -230,6 +244,10 @@ bool Lease::UpdatePaths() {
   tx_ended_ = handover.tx() > Tx::kRing;
   if (tx == tx_path_ && rx == rx_path_) return false;
   if (tx != tx_path_ && io_.began_behind_backlog()) push_back_.OnBacklog();
+  if (rx_path_ == Path::kRing && rx != Path::kRing && !tail_only()) {
+    site_.unseen_waiter.OnRingEnded(transport_->consumed(),
+                                    transport_->rx().header->produced, Now());
+  }
   tx_path_ = tx;
   rx_path_ = rx;
   steady_ = tx == Path::kRing && rx == Path::kRing;

@@ -6,6 +6,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -16,6 +17,7 @@
 #include "base/mapping.h"
 #include "base/mutex.h"
 #include "base/reason.h"
+#include "base/timing.h"
 #include "smc/lease/driver.h"
 #include "smc/lease/lease_record.h"
 #include "smc/lease/lease_site.h"
@@ -136,12 +138,22 @@ class Lease final : private Transport::Listener,
   bool CanGrow() const { return transport_->tx().size < largest_size_; }
   // Publishes what was written to Transport::Reserve's space. If it returns
   // true and the reader may have left, Advance before the call returns.
-  [[nodiscard]] bool Commit(size_t size) {
-    if (!transport_->Commit(size)) return false;
+  // `more` is MSG_MORE.
+  [[nodiscard]] bool Commit(size_t size, bool more = false) {
+    if ((more || site_.tcp.corked()) && MayHoldBack(size)) [[unlikely]] {
+      if (!transport_->CommitQuietly(size)) return false;
+      if (held_back_ == 0) push_at_ = Now() + timing::kCork;
+      held_back_ += size;
+    } else {
+      if (!transport_->Commit(size)) return false;
+      held_back_ = 0;
+    }
     record_.CountBytes(site_.record.get()->sent, size);
     MarkActive();
     return true;
   }
+  // Lets the reader have what TCP_CORK or MSG_MORE has held back.
+  void Push();
   // Commits a read on the ring path. If it returns false, Advance.
   [[nodiscard]] bool Consume(size_t size) {
     if (!transport_->Consume(size)) return false;
@@ -183,6 +195,9 @@ class Lease final : private Transport::Listener,
   Reason reason() const;
 
  private:
+  // TCP sends a full segment through a cork.
+  static constexpr size_t kLargestSegment = 32 << 10;
+
   void OnNews(uint32_t news) override;
   void CountRead(size_t size) {
     record_.CountBytes(site_.record.get()->received, size);
@@ -193,6 +208,10 @@ class Lease final : private Transport::Listener,
     if (!ticking_) [[unlikely]] {
       StartTicking();
     }
+  }
+  bool MayHoldBack(size_t size) const {
+    return held_back_ + size <
+           std::min(kLargestSegment, transport_->useful_room());
   }
   void StartTicking();
   uint32_t MixedReadiness();
@@ -224,6 +243,8 @@ class Lease final : private Transport::Listener,
   SocketIo io_;
   LeaseDriver driver_;
   PushBack push_back_;
+  size_t held_back_ = 0;  // Under the send lock, like push_at_.
+  Nanos push_at_ = 0;
   // Whether a process that has no view of the ring may hold the socket.
   bool has_blind_holders_ = false;
   bool shared_tail_ = false;

@@ -5,6 +5,7 @@
 
 #include "base/mutex.h"
 #include "smc/lease/gate.h"
+#include "smc/lease/unseen_waiter.h"
 #include "smc/lease/watch_list.h"
 #include "smc/state/layout.h"
 #include "smc/tcp/tcp_socket.h"
@@ -17,6 +18,7 @@ struct LeaseSite {
   Gate& send_gate;
   Gate& receive_gate;
   WatchList& watchers;
+  UnseenWaiter& unseen_waiter;
   const Relaxed<state::Connection*>& record;
 };
 

@@ -80,7 +80,8 @@ bool LeaseTimer::WatchSwitch(Nanos now) {
 bool LeaseTimer::WatchReader(Nanos now) {
   if (lease_.tx_path() != Path::kRing) return false;
   Transport& transport = lease_.transport();
-  const uint64_t produced = transport.produced();
+  if (now >= lease_.push_at_) lease_.Push();
+  const uint64_t produced = transport.produced() - lease_.held_back_;
   const uint64_t consumed = std::min(transport.PeerConsumed(), produced);
   state::Set(lease_.site_.record.get()->sent.ring_used, produced - consumed);
   StallDetector::Sample sample{.unread = consumed != produced};
@@ -95,7 +96,7 @@ bool LeaseTimer::WatchReader(Nanos now) {
   if (stall_detector_.Check(now, sample) && !rescues_disabled) {
     lease_.driver().Want(Need::kEndLazily, Reason::kStalled);
   }
-  return stall_detector_.watching();
+  return stall_detector_.watching() || lease_.held_back_ != 0;
 }
 
 // The peer's writing to us.

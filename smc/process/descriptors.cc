@@ -185,7 +185,14 @@ Socket* OnAccept(int listener, int fd) {
     Track<Socket>(listener);
   }
   Socket* socket = TrackSocket(fd);
-  if (socket != nullptr) OnConnected(*socket, Socket::Role::kAcceptor);
+  if (socket == nullptr) return nullptr;
+  // It has inherited the option.
+  auto* parent = FdTable::Get<Socket>(listener);
+  if (parent != nullptr && parent->pinned() &&
+      parent->reason() == Reason::kSocketOption) {
+    smcsock::Pin(*socket, Reason::kSocketOption, /*everywhere=*/true);
+  }
+  OnConnected(*socket, Socket::Role::kAcceptor);
   return socket;
 }
 

@@ -53,6 +53,14 @@ bool MappedTransport::Commit(size_t size) {
   return true;
 }
 
+bool MappedTransport::CommitQuietly(size_t size) {
+  produced_ += size;
+  tx_.header->produced.store(produced_, std::memory_order_release);
+  // Pairs with StreamReader::Seal, as in Commit.
+  sys::StoreLoadFence();
+  return true;
+}
+
 void MappedTransport::AnnounceWrite(size_t size) {
   if (std::exchange(consumed_at_last_cdc_, consumed_) != consumed_) {
     one_way_cdcs_ = 0;

@@ -19,6 +19,8 @@ class MappedTransport final : public Transport {
 
   uint64_t PeerConsumed() const override { return tx_.header->position(); }
   bool Commit(size_t size) override;
+  bool CommitQuietly(size_t size) override;
+  bool Push() override { return Commit(0); }
   bool WritesLanded() override { return true; }
 
   bool ends_by_message() const override { return false; }

@@ -21,6 +21,15 @@ wr::RdmaWrite RdmaTransport::HeaderWrite(size_t offset,
           peer_.rkey};
 }
 
+wr::RdmaWrite RdmaTransport::DataWrite(MutableBytes piece) const {
+  return {
+      {piece.data(), static_cast<uint32_t>(piece.size()),
+       staging_->region().lkey()},
+      true,
+      peer_.address + linkgroup::kRingHeaderSize + (piece.data() - tx_.data),
+      peer_.rkey};
+}
+
 bool RdmaTransport::SendStart(uint64_t tcp_offset) {
   uint64_t word = OptionalWord::Encode(tcp_offset);
   const wr::RdmaWrite write =
@@ -28,24 +37,34 @@ bool RdmaTransport::SendStart(uint64_t tcp_offset) {
   return Post({&write, 1}, 0, true);
 }
 
-bool RdmaTransport::Commit(size_t size) {
+// Only a post that writes may move the cursor when the link is out of credit,
+// so this repeats the last byte.
+bool RdmaTransport::Push() {
+  if (produced() == acknowledged()) return true;
+  const uint64_t end = produced_;
+  const wr::RdmaWrite write = DataWrite(tx_.Span(end - 1, 1));
+  if (!Post({&write, 1}, end, false)) return false;
+  shown_ = end;
+  return true;
+}
+
+bool RdmaTransport::Write(size_t size, bool announce) {
   const uint64_t from = produced_;
   produced_ = from + size;
   std::array<wr::RdmaWrite, 2> writes;
   size_t count = 0;
   for (size_t done = 0; done < size; ++count) {
     const MutableBytes piece = tx_.Span(from + done, size - done);
-    writes[count] = {
-        {piece.data(), static_cast<uint32_t>(piece.size()),
-         staging_->region().lkey()},
-        true,
-        peer_.address + linkgroup::kRingHeaderSize + (piece.data() - tx_.data),
-        peer_.rkey};
+    writes[count] = DataWrite(piece);
     done += piece.size();
   }
-  if (Post({writes.data(), count}, from + size, false)) return true;
-  produced_ = from;
-  return false;
+  const uint64_t shown = announce ? from + size : shown_;
+  if (!Post({writes.data(), count}, shown, false)) {
+    produced_ = from;
+    return false;
+  }
+  shown_ = shown;
+  return true;
 }
 
 bool RdmaTransport::Post(std::span<const wr::RdmaWrite> writes,

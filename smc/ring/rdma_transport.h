@@ -20,7 +20,11 @@ class RdmaTransport final : public Transport {
   explicit RdmaTransport(Resources resources)
       : Transport(std::move(resources), /*posts_data=*/true) {}
 
-  bool Commit(size_t size) override;
+  bool Commit(size_t size) override { return Write(size, /*announce=*/true); }
+  bool CommitQuietly(size_t size) override {
+    return Write(size, /*announce=*/false);
+  }
+  bool Push() override;
   bool WritesLanded() override;
 
   bool ends_by_message() const override { return true; }
@@ -35,12 +39,15 @@ class RdmaTransport final : public Transport {
   uint32_t AfterCdc(Coalescing coalescing) override;
   uint32_t ScanHeader() override;
 
+  bool Write(size_t size, bool announce);
   // False if the send queue is full and nothing went.
   bool Post(std::span<const wr::RdmaWrite> writes, uint64_t produced,
             bool changed);
+  wr::RdmaWrite DataWrite(MutableBytes piece) const;
   wr::RdmaWrite HeaderWrite(size_t offset, std::span<uint64_t> words) const;
 
   std::shared_ptr<linkgroup::Ring> staging_;
+  uint64_t shown_ = 0;  // How far the reader has been told to read.
   // The count of work requests that covers all of ours.
   std::atomic<uint64_t> last_post_{0};
   // The latest Ending, if the link had no room for it.

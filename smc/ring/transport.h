@@ -113,6 +113,10 @@ class Transport : private linkgroup::Subscriber {
   // Publishes the first `size` reserved bytes. False if the link has no room,
   // and then they count as not written.
   [[nodiscard]] virtual bool Commit(size_t size) = 0;
+  // Like Commit, but need not tell the reader until the next Commit or Push.
+  [[nodiscard]] virtual bool CommitQuietly(size_t size) = 0;
+  // False if the link has no room.
+  [[nodiscard]] virtual bool Push() = 0;
   // Ask before and after each Commit. A reader that ends the ring by itself
   // may have missed the bytes, so end the direction before the call returns.
   bool ReaderMayHaveLeft() const {

@@ -75,6 +75,7 @@ cc_library(
         "//smc/lease",
         "//smc/lease:gate",
         "//smc/lease:lease_site",
+        "//smc/lease:unseen_waiter",
         "//smc/lease:watch_list",
         "//smc/mailbox",
         "//smc/protocol:four_tuple",
@@ -120,6 +121,7 @@ cc_library(
         "//smc/mailbox",
         "//smc/tcp",
         "//smc/tcp:ownership",
+        "//smc/tcp:served",
     ],
 )
 

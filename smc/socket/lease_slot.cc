@@ -11,6 +11,7 @@
 #include "base/timing.h"
 #include "smc/mailbox/mailbox.h"
 #include "smc/socket/tcp_events.h"
+#include "smc/tcp/served.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -63,6 +64,7 @@ void WithLease(Socket& socket, absl::FunctionRef<void(Lease&)> action) {
 }
 
 Reason FindObstacle(Socket& socket) {
+  if (socket.unseen_waiter().found()) socket.MarkPinned(Reason::kForeignIo);
   if (socket.pinned()) return socket.reason();
   if (upgrades_suspended != 0) return suspension_reason;
   if (socket.slot().holds.busy()) return Reason::kRareCall;
@@ -74,7 +76,8 @@ Reason FindObstacle(Socket& socket) {
       sys::PollNow(socket.fd(), POLLRDHUP) != 0) {
     return Reason::kShutdown;
   }
-  return tcp::NeedsKernel(socket.fd()) ? Reason::kSocketOption : Reason::kNone;
+  return served::NeedsKernel(socket.fd()) ? Reason::kSocketOption
+                                          : Reason::kNone;
 }
 
 Reason Attach(Socket& socket, std::shared_ptr<Lease> lease,
@@ -99,10 +102,12 @@ Reason Attach(Socket& socket, std::shared_ptr<Lease> lease,
   }
   socket.Publish();
   socket.LoadBlocking();
+  socket.tcp().set_corked(tcp::IsCorked(socket.fd()));
   const Nanos now = Now();
   if (socket.trigger().ring_was_just_full(now))
     lease->push_back().OnRecurring(now);
   socket.trigger().Upgraded(now);
+  socket.unseen_waiter().OnNewLease();
   socket.SetReason(Reason::kNegotiating);
   SetLease(socket, std::move(lease));
   return Reason::kNone;

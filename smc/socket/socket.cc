@@ -36,6 +36,7 @@ void Socket::Reset() {
   sharing_.needs_claim = shared();
   record_ = &unpublished_;
   listed_as.reset();
+  unseen_waiter_.Reset();
   if (!pinned_) reason_ = Reason::kLittleTraffic;
   trigger_.Reset(role_ == Role::kOpener, Eager());
 }

@@ -19,6 +19,7 @@
 #include "smc/lease/gate.h"
 #include "smc/lease/lease.h"
 #include "smc/lease/lease_site.h"
+#include "smc/lease/unseen_waiter.h"
 #include "smc/lease/watch_list.h"
 #include "smc/protocol/four_tuple.h"
 #include "smc/socket/fd_table.h"
@@ -112,11 +113,14 @@ class Socket final : public Tracked {
   TcpSocket& tcp() { return tcp_; }
   WatchList& watchers() { return watchers_; }
   WriteTurn& write_turn() { return write_turn_; }
+  UnseenWaiter& unseen_waiter() { return unseen_waiter_; }
   Trigger& trigger() { return trigger_; }
   LeaseSlot& slot() { return slot_; }
   Sharing& sharing() { return sharing_; }
   state::Connection& record() { return *record_; }
-  LeaseSite site() { return {tcp_, tx_.gate, rx_.gate, watchers_, record_}; }
+  LeaseSite site() {
+    return {tcp_, tx_.gate, rx_.gate, watchers_, unseen_waiter_, record_};
+  }
   // Under either direction's lock.
   Lease* lease() const { return slot_.lease.get(); }
   // For a waiter, which must not queue behind a copy. Defer signals first.
@@ -163,6 +167,7 @@ class Socket final : public Tracked {
   Side rx_{Mutex(LockRank::kSocketReceive)};
   WatchList watchers_;
   Trigger trigger_;
+  UnseenWaiter unseen_waiter_;
   TcpSocket tcp_;
   Sharing sharing_;
   state::Connection unpublished_{};

@@ -88,15 +88,18 @@ cc_library(
     deps = [
         ":descriptors",
         ":lookup",
+        ":record_locks",
         "//base:private_fd",
         "//base:reason",
+        "//base:settings",
         "//base:signal_deferral",
+        "//base:sys",
         "//smc/io",
         "//smc/socket:hand_back",
         "//smc/socket:lease_slot",
         "//smc/socket:sharing",
-        "//smc/tcp",
         "//smc/tcp:keep_alive",
+        "//smc/tcp:served",
     ],
 )
 
@@ -191,5 +194,16 @@ cc_library(
         "//smc/socket:hand_back",
         "//smc/wait",
         "//smc/wait:epoll_set",
+    ],
+)
+
+cc_library(
+    name = "record_locks",
+    srcs = ["record_locks.cc"],
+    hdrs = ["record_locks.h"],
+    deps = [
+        "//base:sys",
+        "//smc/io",
+        "//smc/tcp:ownership",
     ],
 )

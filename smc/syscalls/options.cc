@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -9,20 +11,39 @@
 #include <cstring>
 #include <optional>
 
+#include "base/log.h"
 #include "base/private_fd.h"
 #include "base/reason.h"
 #include "base/signal_deferral.h"
+#include "base/sys.h"
 #include "smc/io/transfer.h"
 #include "smc/socket/hand_back.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/sharing.h"
 #include "smc/syscalls/descriptors.h"
 #include "smc/syscalls/lookup.h"
+#include "smc/syscalls/record_locks.h"
 #include "smc/tcp/keep_alive.h"
-#include "smc/tcp/tcp.h"
+#include "smc/tcp/served.h"
 
 namespace smcsock::syscalls {
 namespace {
+
+using served::Use;
+
+Socket::Need NeedOf(Use use) {
+  return use == Use::kEveryByte ? Socket::Need::kEndNow
+                                : Socket::Need::kEndLazily;
+}
+
+// A later upgrade could not tell whether such an option is in force.
+void PinForOption(Socket& socket, int level, int name) {
+  Pin(socket, Reason::kSocketOption, /*everywhere=*/true,
+      Socket::Need::kEndLazily);
+  const SignalDeferral deferral;
+  SMCSOCK_LOG(kInfo, "fd %d stays on TCP for option %d of level %d",
+              socket.fd(), name, level);
+}
 
 void ReloadBlocking(Socket& socket) {
   if (!socket.leased()) return;
@@ -41,6 +62,21 @@ int64_t ChangeBlocking(Socket& socket, bool asynchronous, KernelCall real) {
   Claim(socket);
   const int64_t result = real();
   ReloadBlocking(socket);
+  return result;
+}
+
+// Like the kernel, we send what is held back when the cork is taken out, or
+// TCP_NODELAY is set.
+int64_t SetCorkOrNoDelay(Socket& socket, int name, KernelCall real) {
+  if (name == TCP_CORK) Claim(socket);
+  const int64_t result = real();
+  if (result != 0 || !socket.leased()) return result;
+  const SignalDeferral deferral;
+  const Lock lock(socket.tx().mutex);
+  const bool on = sys::GetIntOption(socket.fd(), IPPROTO_TCP, name) > 0;
+  if (name == TCP_CORK) socket.tcp().set_corked(on);
+  if (socket.lease() != nullptr && on == (name == TCP_NODELAY))
+    socket.lease()->Push();
   return result;
 }
 
@@ -101,14 +137,21 @@ int64_t SetSockOpt(int fd, int level, int name, KernelCall real) {
   if (IsTimeout(level, name)) {
     return ChangeBlocking(*socket, /*asynchronous=*/false, real);
   }
+  if (level == IPPROTO_TCP && (name == TCP_CORK || name == TCP_NODELAY)) {
+    return SetCorkOrNoDelay(*socket, name, real);
+  }
   const Call call(*socket, fd, 0);
   if (KeepAlive::Concerns(level, name)) return SetKeepAlive(call, real);
-  if (!tcp::OptionNeedsHandBack(level, name)) return real();
-  // The next upgrade looks at the options, and is refused if need be.
-  const Socket::Need need = tcp::OptionNeedsEveryByte(level, name)
-                                ? Socket::Need::kEndNow
-                                : Socket::Need::kEndLazily;
-  const int64_t result = call.HandBackFor(real, need, Reason::kSocketOption);
+  const Use use = served::OfSetting(level, name);
+  if (use == Use::kServed) return real();
+  const int64_t result = call.HandBackFor(
+      [&] {
+        const int64_t error = real();
+        if (error == 0 && use == Use::kUnknown)
+          PinForOption(*socket, level, name);
+        return error;
+      },
+      NeedOf(use), Reason::kSocketOption);
   ReloadBlocking(*socket);
   return result;
 }
@@ -121,18 +164,27 @@ int64_t GetSockOpt(int fd, int level, int name, void* value,
   if (KeepAlive::Concerns(level, name)) {
     return GetKeepAlive(call, level, name, value, size, real);
   }
+  if (const Use use = served::OfGetting(level, name); use != Use::kServed) {
+    return call.HandBackFor(real, NeedOf(use), Reason::kSocketOption);
+  }
   if (level != SOL_SOCKET || name != SO_ERROR) return real();
   // The peer's death may mean a reset.
   if (socket->leased()) Advance(*socket);
+  const bool whole =
+      value != nullptr && size != nullptr && *size >= sizeof(int);
+  const int error = whole ? call.TakeError() : 0;
   const int64_t result = real();
-  if (result != 0 || *size != sizeof(int)) return result;
-  if (const int error = call.TakeError()) StoreInt(value, error);
+  if (result == 0 && error != 0) StoreInt(value, error);
   return result;
 }
 
 int64_t Ioctl(int fd, uint32_t command, void* argument, KernelCall real) {
   Socket* socket = Find(fd);
-  if (socket == nullptr || argument == nullptr) return real();
+  if (socket == nullptr) return real();
+  if (!served::HasIoctl(command)) {
+    return Call(*socket, fd, 0).HandBackFor(real, Socket::Need::kEndLazily);
+  }
+  if (argument == nullptr) return real();
   switch (command) {
     case FIONBIO:
     case FIOASYNC:
@@ -152,10 +204,17 @@ int64_t Fcntl(int fd, int command, intptr_t argument, KernelCall real) {
   if (SignalDeferral::Inside()) return real();
   if (PrivateFd::IsPrivate(fd)) return -EBADF;
   if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return Dup(fd, real);
-  Socket* socket = command == F_SETFL ? Find(fd) : nullptr;
-  return socket == nullptr
-             ? real()
-             : ChangeBlocking(*socket, (argument & O_ASYNC) != 0, real);
+  Socket* socket = Find(fd);
+  if (socket == nullptr) return real();
+  if (!served::HasFcntl(command)) {
+    return Call(*socket, fd, 0).HandBackFor(real, Socket::Need::kEndLazily);
+  }
+  if (IsLockCommand(command)) {
+    return LockSocket(fd, command, reinterpret_cast<flock*>(argument), real);
+  }
+  return command == F_SETFL
+             ? ChangeBlocking(*socket, (argument & O_ASYNC) != 0, real)
+             : real();
 }
 
 }  // namespace smcsock::syscalls

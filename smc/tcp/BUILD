@@ -41,6 +41,7 @@ cc_library(
         "//base:bytes",
         "//base:clock",
         "//base:private_fd",
+        "//base:settings",
         "//base:sys",
     ],
 )
@@ -108,4 +109,12 @@ cc_test(
         "//base:sys",
         "@gtest",
     ],
+)
+
+cc_library(
+    name = "served",
+    srcs = ["served.cc"],
+    hdrs = ["served.h"],
+    visibility = ["//smc:above_tcp"],
+    deps = ["//base:sys"],
 )

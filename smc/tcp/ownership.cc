@@ -30,8 +30,8 @@ constexpr off_t kWritesByte = 0;
 constexpr off_t kReadsByte = 1;
 // POSIX, held for a moment.
 constexpr off_t kInputByte = 2;
-// Any lock from here on prevents an upgrade. These three are POSIX: a holder
-// has gone ahead of a stopped owner, or waits with a wish.
+// Any lock from here to kFirstFreeByte prevents an upgrade. These three are
+// POSIX: a holder has gone ahead of a stopped owner, or waits with a wish.
 constexpr off_t kOvertakenByte = 3;
 constexpr off_t kWishWritesByte = 4;
 constexpr off_t kWishEverythingByte = 5;
@@ -40,7 +40,8 @@ constexpr off_t kPinByte = 6;
 constexpr off_t kSendHazardByte = 7;
 constexpr off_t kReceiveHazardByte = 8;
 // OFD: the mark, whose offset names the owner's RequestBox.
-constexpr off_t kFirstMark = off_t{1} << 60;
+constexpr off_t kFirstMark = kEndOfFreeBytes;
+static_assert(kReceiveHazardByte < kFirstFreeByte);
 
 using RequestBytes = std::array<std::byte, 9>;
 
@@ -138,7 +139,7 @@ bool AskOwner(int fd, Reason reason) {
 bool Acquire(int fd, OwnerId owner) {
   if (SetLock(fd, F_SETLK, F_WRLCK, kWritesByte, 2) < 0) return false;
   RemoveMark(fd);  // A dead owner may have left one.
-  if (!FindLock(fd, kOvertakenByte, 0) &&
+  if (!FindLock(fd, kOvertakenByte, kFirstFreeByte - kOvertakenByte) &&
       SetLock(fd, F_OFD_SETLK, F_WRLCK, static_cast<off_t>(owner)) == 0) {
     return true;
   }

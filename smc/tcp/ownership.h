@@ -19,6 +19,10 @@ namespace smcsock::ownership {
 
 enum class OwnerId : uint64_t {};
 
+// None of our locks lies in this range.
+inline constexpr int64_t kFirstFreeByte = 16;
+inline constexpr int64_t kEndOfFreeBytes = int64_t{1} << 60;
+
 // What another holder waits for.
 enum class Wish : uint8_t { kNothing, kWritesEnded, kEverything };
 

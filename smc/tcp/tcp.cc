@@ -17,6 +17,7 @@
 #include <climits>
 
 #include "base/private_fd.h"
+#include "base/settings.h"
 #include "base/sys.h"
 
 namespace smcsock::tcp {
@@ -28,38 +29,6 @@ constexpr uint8_t kFinWait2 = 5;
 constexpr uint8_t kCloseWait = 8;
 constexpr int kSendBufferLocked = 1;  // SOCK_SNDBUF_LOCK
 constexpr int kSamples = 100;
-
-struct Option {
-  int level, name;
-  bool operator==(const Option&) const = default;
-};
-
-// Each reads back as 0 unless it is in use.
-constexpr auto kKernelOnly = std::to_array<Option>({
-    {SOL_SOCKET, SO_TIMESTAMP_OLD},
-    {SOL_SOCKET, SO_TIMESTAMP_NEW},
-    {SOL_SOCKET, SO_TIMESTAMPNS_OLD},
-    {SOL_SOCKET, SO_TIMESTAMPNS_NEW},
-    {SOL_SOCKET, SO_TIMESTAMPING_OLD},
-    {SOL_SOCKET, SO_TIMESTAMPING_NEW},
-    {SOL_SOCKET, SO_ZEROCOPY},
-    {IPPROTO_TCP, TCP_INQ},
-    {IPPROTO_TCP, TCP_REPAIR},
-    {IPPROTO_TCP, TCP_ULP},
-    {IPPROTO_TCP, TCP_FASTOPEN_CONNECT},
-});
-constexpr auto kForReading = std::to_array<Option>({
-    {SOL_SOCKET, SO_RCVLOWAT},
-    {SOL_SOCKET, SO_PEEK_OFF},
-});
-constexpr auto kForSending = std::to_array<Option>({
-    {SOL_SOCKET, SO_SNDBUF},
-    {SOL_SOCKET, SO_SNDBUFFORCE},
-    {SOL_SOCKET, SO_BUF_LOCK},
-    {SOL_SOCKET, SO_ZEROCOPY},
-    {SOL_SOCKET, SO_MAX_PACING_RATE},
-    {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
-});
 
 tcp_info Info(int fd) {
   return sys::GetOption<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
@@ -237,7 +206,12 @@ size_t ResendCapacity(int fd) {
       std::max(sys::GetIntOption(fd, SOL_SOCKET, SO_SNDBUF), 0);
   const int locks = sys::GetIntOption(fd, SOL_SOCKET, SO_BUF_LOCK);
   const bool chosen = locks < 0 || (locks & kSendBufferLocked) != 0;
-  return Payload(fd, chosen ? buffer : std::max(buffer, LargestSendBuffer()));
+  const size_t capacity =
+      Payload(fd, chosen ? buffer : std::max(buffer, LargestSendBuffer()));
+  // A re-send must not leave more unsent than the application allows.
+  const int unsent = sys::GetIntOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT);
+  return unsent > 0 ? std::min(capacity, std::max<size_t>(unsent, kMinRingSize))
+                    : capacity;
 }
 
 size_t ResendCapacityNow(int fd) {
@@ -277,6 +251,10 @@ Resent Resend(int fd, Bytes first, Bytes second) {
   return result();
 }
 
+bool IsCorked(int fd) {
+  return sys::GetIntOption(fd, IPPROTO_TCP, TCP_CORK) > 0;
+}
+
 void Push(int fd) {
   if (Count(fd, SIOCOUTQNSD) == 0) return;
   // Setting this option pushes once, even through a cork.
@@ -300,29 +278,6 @@ bool Reset(int fd) {
   // error then give 0 rather than ENOTCONN.
   sys::Call(SYS_shutdown, fd, SHUT_RDWR);
   return true;
-}
-
-bool OptionNeedsHandBack(int level, int name) {
-  const Option option{level, name};
-  return std::ranges::count(kKernelOnly, option) > 0 ||
-         std::ranges::count(kForReading, option) > 0 ||
-         std::ranges::count(kForSending, option) > 0;
-}
-
-bool OptionNeedsEveryByte(int level, int name) {
-  return level == IPPROTO_TCP && (name == TCP_REPAIR || name == TCP_ULP);
-}
-
-bool NeedsKernel(int fd) {
-  return std::ranges::any_of(kKernelOnly,
-                             [fd](Option o) {
-                               return sys::GetOption<int>(fd, o.level,
-                                                          o.name) != 0;
-                             }) ||
-         sys::GetIntOption(fd, SOL_SOCKET, SO_RCVLOWAT) > 1 ||
-         sys::GetIntOption(fd, SOL_SOCKET, SO_PEEK_OFF) >= 0 ||
-         sys::GetIntOption(fd, SOL_SOCKET, SO_MAX_PACING_RATE) != -1 ||
-         (sys::Call(SYS_fcntl, fd, F_GETFL) & O_ASYNC) != 0;
 }
 
 Blocking GetBlocking(int fd) {

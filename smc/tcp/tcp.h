@@ -54,6 +54,7 @@ struct [[nodiscard]] Resent {
   int error = 0;
 };
 Resent Resend(int fd, Bytes first, Bytes second);
+bool IsCorked(int fd);
 // Sends what TCP_CORK, MSG_MORE or Nagle's algorithm is holding back.
 void Push(int fd);
 
@@ -63,13 +64,6 @@ void WakeWatchers(int fd);
 // Aborts the connection for every holder of the socket. Returns whether the
 // kernel will report that to them as an error.
 bool Reset(int fd);
-
-// Whether setting this option must be preceded by a hand-back.
-bool OptionNeedsHandBack(int level, int name);
-// Whether such an option changes what the kernel's copy of the stream means.
-bool OptionNeedsEveryByte(int level, int name);
-// Whether an option is set that only the kernel can honour.
-bool NeedsKernel(int fd);
 
 struct Blocking {
   bool nonblocking = false;

@@ -1,5 +1,6 @@
 #include "smc/tcp/tcp_socket.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -32,9 +33,15 @@ bool TcpSocket::IsIntact() { return sys::SocketInode(fd_) == inode(); }
 
 int TcpSocket::TakeError() {
   const int error = has_error() ? error_.exchange(0) : 0;
-  // The kernel may have its own account of the same reset.
-  if (error != 0) sys::GetIntOption(fd_, SOL_SOCKET, SO_ERROR);
-  return error;
+  if (error == 0) return 0;
+  const bool taken = sys::GetIntOption(fd_, SOL_SOCKET, SO_ERROR) == 0;
+  // A fork relative may have had it, and an error is reported only once.
+  return kernel_has_error_ && taken ? 0 : error;
+}
+
+void TcpSocket::KeepError(int error) {
+  kernel_has_error_ = (sys::PollNow(fd_, 0) & POLLERR) != 0;
+  error_ = error;
 }
 
 void TcpSocket::Reset() {

@@ -29,14 +29,16 @@ class TcpSocket final : public TcpInput {
   // Whether another process may hold it too.
   bool shared() const { return shared_; }
   void MarkShared() { shared_ = true; }
-  // SO_RCVLOWAT, while there is a lease.
+  // TCP_CORK and SO_RCVLOWAT, while there is a lease.
+  bool corked() const { return corked_; }
+  void set_corked(bool corked) { corked_ = corked; }
   size_t low_water() const { return low_water_; }
   void set_low_water(size_t size) { low_water_ = size; }
 
   // An error that the application has yet to see, or 0.
   int TakeError();
   bool has_error() const { return error_.load() != 0; }
-  void KeepError(int error) { error_ = error; }
+  void KeepError(int error);
   // Aborts the connection, so that the application gets ECONNRESET.
   void Reset();
 
@@ -58,7 +60,10 @@ class TcpSocket final : public TcpInput {
   Relaxed<int> fd_;
   Relaxed<bool> is_opener_;
   Relaxed<bool> shared_;
+  Relaxed<bool> corked_;
   std::atomic<int> error_{0};
+  // Whether the kernel has its own account of that error.
+  Relaxed<bool> kernel_has_error_;
   Relaxed<uint32_t> low_water_;
   Relaxed<uint64_t> inode_;
   uint64_t repeated_from_ = 0;

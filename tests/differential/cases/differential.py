@@ -447,7 +447,12 @@ def without_stalls():
     compare(backlog=4 * KB, stalls=False)
 
 
+def report_hang(*_):
+    raise Failure("the episode hangs")
+
+
 def compare(backlog, stalls):
+    signal.signal(signal.SIGALRM, report_hang)
     pr_set_child_subreaper = 36
     libc.prctl(pr_set_child_subreaper, 1)  # Adopts the children of ends that exit.
     tally = Counter()
@@ -455,6 +460,7 @@ def compare(backlog, stalls):
     seed, deadline = parameter("seed"), time.monotonic() + parameter("seconds")
     while time.monotonic() < deadline or tally["episodes"] < 20:
         episode = Episode(seed + tally["episodes"], worlds, backlog, stalls, tally)
+        signal.alarm(int(6 * PATIENCE))
         try:
             episode.run()
         except Exception as error:
@@ -465,5 +471,6 @@ def compare(backlog, stalls):
         with suppress(ChildProcessError):
             while (status := os.waitpid(-1, os.WNOHANG))[0]:
                 assert status[1] == 0, f"an end exited with wait status {status[1]}"
+    signal.alarm(0)
     note(", ".join(f"{count} {name}" for name, count in tally.items() if count))
     assert not CHECKING or tally["of them on rings"], "no send used a ring"

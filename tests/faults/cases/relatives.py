@@ -10,7 +10,10 @@ from harness import (
     BURST, MESSAGE, PATIENCE, SLOWDOWN, Child, End, Failure, Peer, accelerated, accelerated_between,
     connect, equal, join_peers, libc,
 )  # fmt: skip
-from rings import SMALL, needs_mapped_rings, promptly, stalling_case, stop, terminate, with_unread
+from rings import (
+    SMALL, leave_unread, needs_mapped_rings, promptly, read_to_end, stalling_case, stop, terminate,
+    with_unread,
+)  # fmt: skip
 
 CUE = {signal.SIGUSR1}
 
@@ -148,6 +151,29 @@ def parent_exits_beside_stopped_peer():
     other.expect(2 * SMALL)
     other.answer(1, MESSAGE)
     other.expect(1)
+
+
+def read_to_end_on_cue(end):
+    signal.sigwait(CUE)
+    assert read_to_end(end) in ((SMALL, "EOF"), (0, "reset"))
+
+
+@stalling_case
+def early_child_gets_no_early_end():
+    """A child from before the lease gets the bytes or a reset, when both ends have let go."""
+    end, peer = End(), Peer()
+    peer.dial(end.listen())
+    end.accept()
+    signal.pthread_sigmask(signal.SIG_BLOCK, CUE)
+    child = Child(read_to_end_on_cue, end)
+    accelerated_between(end, peer)
+    leave_unread(end, peer, SMALL)
+    stop(peer)
+    end.close()
+    peer.process.kill()
+    peer.wait(-signal.SIGKILL)
+    os.kill(child.pid, signal.SIGUSR1)
+    child.join()
 
 
 def talk_and_crash(end):
