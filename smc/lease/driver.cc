@@ -72,9 +72,14 @@ void LeaseDriver::OnWaived(StreamReader& reader) {
 
 void LeaseDriver::Observe(Round& round) {
   const bool tcp_over = round.check_tcp && round.io.TcpIsOver();
+  // Before the rings: a peer that closes makes its request before its FIN.
+  const bool input_ended =
+      round.check_tcp && round.reader.WriterHasEnded() &&
+      round.io.tcp_input().Look(round.reader.ring().header->tcp_read).ended;
   const LeaseIo::Rings rings = round.io.LookAtRings();
   if (rings.broken) OnPeerFault();
   peer_requested_end_ |= rings.end_requested;
+  peer_shut_down_ |= input_ended && !peer_requested_end_;
   // A mapped ring's header needs neither the link nor the channel.
   const bool cut_off =
       rings.link_failed && channel_closed_ && round.reader.ends_by_message();
@@ -229,7 +234,10 @@ void LeaseDriver::EndWriting(Round& round) {
   const bool by_message = round.reader.ends_by_message();
   if (by_message) Announce(io);
   // A reset that follows a shutdown's FIN is no error for the reader.
-  if (round.reader.WriterHasEnded() && !peer_requested_end_) return;
+  if (peer_shut_down_ ||
+      (round.reader.WriterHasEnded() && !peer_requested_end_)) {
+    return;
+  }
   // On RDMA, only the reader's request shows that the bytes are unread.
   peer_may_have_closed_ =
       (!by_message || peer_requested_end_ || handover_.peer_gone() ||

@@ -79,6 +79,7 @@ class LeaseDriver {
   bool link_refused_ = false;
   bool peer_leased_ = false;
   bool peer_requested_end_ = false;
+  bool peer_shut_down_ = false;
   bool peer_may_have_closed_ = false;
   bool channel_closed_ = false;
   bool ring_only_ = false;
