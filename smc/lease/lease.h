@@ -173,6 +173,8 @@ class Lease final : private Transport::Listener,
   void Advance(bool check_tcp = false);
   void OnNotice(const Notice& notice);
   void WaiveResend();
+  // The socket has its record locks anew, so what they granted is withdrawn.
+  void OnRelocked() { shared_writes_ = false; }
   // We are about to exit or exec, so our relatives lose our link too.
   void OnProcessEnding() { process_ending_ = true; }
   bool process_ending() const { return process_ending_; }

@@ -78,15 +78,13 @@ void Relock(Socket& socket) {
     const SignalDeferral deferral;
     const Socket::Locked locked(socket);
     if (socket.lease() != nullptr && !socket.lease()->tail_only()) {
+      ownership::Reacquire(socket.fd());
+      if (!socket.shared()) return;
       // Another thread may have forked while we had no locks.
-      if (socket.shared()) {
-        socket.lease()->driver().Want(Socket::Need::kEndLazily,
-                                      Reason::kShared);
-        socket.lease()->Advance();
-        DetachIfFinished(socket);
-      }
-      if (socket.leased()) ownership::Reacquire(socket.fd());
-      return;
+      socket.lease()->driver().Want(Socket::Need::kEndLazily, Reason::kShared);
+      socket.lease()->OnRelocked();
+      socket.lease()->Advance();
+      return DetachIfFinished(socket);
     }
     if (!std::exchange(socket.sharing().has_lock, false) || !socket.shared()) {
       return;

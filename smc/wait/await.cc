@@ -1,5 +1,6 @@
 #include "smc/wait/await.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <optional>
 
@@ -15,6 +16,8 @@ int64_t SleepOnEvents(Lease& lease, absl::FunctionRef<bool()> ready,
   Lease* const leases[] = {&lease};
   Sleeper sleeper(leases);
   if (ready()) return 0;
+  // A fork relative can change a tail's state, and has no way to wake us.
+  if (lease.tail_only()) deadline = std::min(deadline, Now() + timing::kTick);
   PollFds none;
   return sleeper.Sleep(none, deadline, nullptr);
 }

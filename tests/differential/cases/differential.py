@@ -453,6 +453,9 @@ def report_hang(*_):
 
 def compare(backlog, stalls):
     signal.signal(signal.SIGALRM, report_hang)
+    # A tail loss probe would put the kernel world's last send on lo again, during the library's.
+    with suppress(OSError), open("/proc/sys/net/ipv4/tcp_early_retrans", "w") as setting:
+        setting.write("0")
     pr_set_child_subreaper = 36
     libc.prctl(pr_set_child_subreaper, 1)  # Adopts the children of ends that exit.
     tally = Counter()

@@ -176,6 +176,17 @@ def early_child_gets_no_early_end():
     child.join()
 
 
+@stalling_case
+def second_child_reads_after_a_duplicate_is_closed():
+    """Children take turns on a stopped writer's bytes, while their parent closes a duplicate."""
+    end, peer = with_unread(SMALL)
+    with peer.stopped():
+        for _ in range(2):
+            Child(End.expect, end, SMALL // 4).join()
+            os.close(os.dup(end.fileno()))
+    end.expect(SMALL // 2)
+
+
 def talk_and_crash(end):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     accelerated(lambda: end.ask(BURST, MESSAGE), 2 * BURST * MESSAGE)
