@@ -118,3 +118,16 @@ cc_library(
     visibility = ["//smc:above_tcp"],
     deps = ["//base:sys"],
 )
+
+cc_test(
+    name = "served_test",
+    size = "small",
+    srcs = ["served_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":served",
+        ":test_connection",
+        "//base:sys",
+        "@gtest",
+    ],
+)

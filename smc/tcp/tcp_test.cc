@@ -121,14 +121,5 @@ TEST(TcpTest, ResetReachesBothEndsAndResendLeavesTheError) {
   }
 }
 
-TEST(TcpTest, TellsOptionsThatOnlyTheKernelHonours) {
-  const TestConnection tcp;
-  EXPECT_FALSE(NeedsKernel(tcp.opener));
-  sys::SetIntOption(tcp.opener, SOL_SOCKET, SO_RCVLOWAT, 10);
-  sys::SetIntOption(tcp.acceptor, SOL_SOCKET, SO_TIMESTAMP, 1);
-  EXPECT_TRUE(NeedsKernel(tcp.opener));
-  EXPECT_TRUE(NeedsKernel(tcp.acceptor));
-}
-
 }  // namespace
 }  // namespace smcsock::tcp
