@@ -88,6 +88,7 @@ TEST(TcpTest, ResendTakesItsCapacityAndRestoresTheOptions) {
         Case{IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1024}}) {
     SCOPED_TRACE(option.name);
     const TestConnection tcp(Narrow);
+    const size_t largest = ResendCapacity(tcp.opener);
     sys::SetIntOption(tcp.opener, option.level, option.name, option.value);
     const std::array<int, 3> before = Limits(tcp.opener);
     const std::vector<std::byte> bytes = Pattern(ResendCapacity(tcp.opener));
@@ -100,7 +101,7 @@ TEST(TcpTest, ResendTakesItsCapacityAndRestoresTheOptions) {
     // Unless the application chose the size, autotuning may have raised it.
     EXPECT_TRUE(option.name == SO_SNDBUF ? after[0] == before[0]
                                          : after[0] >= before[0]);
-    EXPECT_LT(static_cast<size_t>(after[0]), 2 * bytes.size() + 1);
+    EXPECT_LT(static_cast<size_t>(after[0]), 2 * largest + 1);
     EXPECT_EQ(after[1], before[1]);
     EXPECT_EQ(after[2], before[2]);
     sys::SetIntOption(tcp.acceptor, SOL_SOCKET, SO_RCVBUF, 1 << 20);
