@@ -16,6 +16,8 @@ RingLoan Reserve(Socket& socket, size_t size) {
   }
   Transport& transport = lease->transport();
   if (transport.Room() < size) lease->events().Poll();
+  // So that the caller's wait for room does not end at once.
+  if (transport.Room() == 0) lease->push_back().OnRefused(transport.produced());
   return {transport.Reserve(size), transport.produced(), socket.slot().lease};
 }
 

@@ -154,10 +154,11 @@ cc_library(
         ":push_back",
         ":socket_io",
         ":stream_reader",
+        ":tail",
         "//base:check",
         "//base:clock",
-        "//base:mapping",
         "//base:mutex",
+        "//base:private_fd",
         "//base:reason",
         "//base:sys",
         "//base:timing",
@@ -307,5 +308,18 @@ cc_library(
         "//base:clock",
         "//base:mutex",
         "//base:timing",
+    ],
+)
+
+cc_library(
+    name = "tail",
+    srcs = ["tail.cc"],
+    hdrs = ["tail.h"],
+    deps = [
+        "//base:mapping",
+        "//base:private_fd",
+        "//base:sys",
+        "//smc/ring:ring_view",
+        "//smc/state:layout",
     ],
 )

@@ -206,9 +206,10 @@ void Lease::ShareWithRelatives(const StreamReader::Status& stream) {
   const bool reading = handover.rx() != Rx::kNotOffered && !reader_.finished();
   // If the writer dies before it re-sends, a holder that cannot see the ring
   // would take the FIN for the end.
-  const bool abandons_bytes = handover.rx() == Rx::kDone &&
-                              handover.need() == Need::kClose &&
-                              has_blind_holders_ && stream.ring_unread;
+  const bool closing =
+      handover.rx() == Rx::kDone && handover.need() == Need::kClose;
+  const bool abandons_bytes =
+      stream.ring_unread && (tail_.is_copy || (closing && has_blind_holders_));
   io_.SetHazards({.sending = handover.tx() == Tx::kResending ||
                              (handover.tx() == Tx::kRing && by_message),
                   .receiving = reading && !stream.can_leave &&
@@ -271,6 +272,20 @@ void Lease::ShareTail() {
   has_blind_holders_ |= !shared_tail_;
   // The socket may only now have become shared.
   io_.SetHazards(io_.hazards());
+}
+
+bool Lease::MoveTailTo(PrivateFd& file) {
+  Handover& handover = driver_.handover();
+  if (reader_.ends_by_message() || tail_.memory ||
+      handover.need() != Need::kEndLazily || handover.tx() != Tx::kDone ||
+      handover.rx() != Rx::kOpen) {
+    return false;
+  }
+  std::optional<Tail> copy = Tail::CopyOf(reader_.ring(), file);
+  if (!copy) return false;
+  tail_ = std::move(*copy);
+  handover.OnDetach();
+  return true;
 }
 
 std::optional<Tail> Lease::TakeTail() {

@@ -14,8 +14,8 @@
 #include <optional>
 
 #include "base/clock.h"
-#include "base/mapping.h"
 #include "base/mutex.h"
+#include "base/private_fd.h"
 #include "base/reason.h"
 #include "base/timing.h"
 #include "smc/lease/driver.h"
@@ -24,6 +24,7 @@
 #include "smc/lease/push_back.h"
 #include "smc/lease/socket_io.h"
 #include "smc/lease/stream_reader.h"
+#include "smc/lease/tail.h"
 #include "smc/mailbox/mailbox.h"
 #include "smc/ring/event_source.h"
 #include "smc/ring/transport.h"
@@ -33,19 +34,6 @@ namespace smcsock {
 inline constexpr uint32_t kReadable = POLLIN | POLLRDNORM;
 inline constexpr uint32_t kWritable = POLLOUT | POLLWRNORM;
 inline constexpr uint32_t kAlwaysReported = POLLERR | POLLHUP;
-
-// A view of a receive ring that needs no link, no thread and no peer. A fork
-// child inherits it.
-struct Tail {
-  RingView ring() const {
-    return RingView::At(memory.data(),
-                        memory.size() - linkgroup::kRingHeaderSize);
-  }
-
-  Mapping memory;
-  bool ends_by_message = false;
-  state::Mode mode = state::Mode::kShm;
-};
 
 class Lease final : private Transport::Listener,
                     public std::enable_shared_from_this<Lease> {
@@ -188,7 +176,10 @@ class Lease final : private Transport::Listener,
   // Makes the view that a fork child inherits, and that outlasts the link.
   void ShareTail();
   bool shared_tail() const { return shared_tail_; }
-  // What ShareTail made, unless the kernel has taken over from it.
+  // After kEndLazily, for holders that have no view of the ring. Moves the tail
+  // to `file`, and has the lease finish. False if it cannot.
+  [[nodiscard]] bool MoveTailTo(PrivateFd& file);
+  // What either of those made, unless the kernel has taken over from it.
   std::optional<Tail> TakeTail();
   // Whether either direction has been on its ring.
   bool ever_up() const { return record_.ever_up(); }

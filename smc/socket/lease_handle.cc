@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/private_fd.h"
+#include "base/timing.h"
 #include "smc/ring/mapped_transport.h"
 #include "smc/ring/rdma_transport.h"
 #include "smc/socket/lease_slot.h"
@@ -87,14 +89,31 @@ bool LeaseHandle::OnOwnershipRequest(Reason reason) {
   const ownership::Wish wish = finished() ? ownership::Wish::kNothing
                                           : ownership::FindWish(socket().fd());
   if (wish == ownership::Wish::kNothing) return false;
-  if (wish == ownership::Wish::kEverything) {
-    timer_->Evict(reason, Now());
-  } else {
-    lease_->driver().Want(Lease::Need::kEndLazily, reason);
-  }
+  lease_->driver().Want(Lease::Need::kEndLazily, reason);
   lease_->Advance();
+  if (wish == ownership::Wish::kEverything && !finished()) {
+    ServeHolderWithoutView(reason);
+    lease_->Advance();
+  }
   DetachIfFinished(socket());
   return true;
+}
+
+void LeaseHandle::ServeHolderWithoutView(Reason reason) {
+  const Nanos now = Now();
+  // A pin means that the holder is leaving the library.
+  if (!ownership::IsPinned(socket().fd())) {
+    if (first_asked_ == 0) first_asked_ = now;
+    // A writer that runs makes a copy needless. The holder will ask again.
+    if (now - first_asked_ < timing::kBriefWait && !transport_->PeerIsDead())
+      return;
+    if (PrivateFd file; lease_->MoveTailTo(file)) {
+      ownership::OfferTail(socket().fd(), file.get());
+      socket().sharing().offered_tail = std::move(file);
+      return;
+    }
+  }
+  timer_->Evict(reason, now);
 }
 
 Nanos LeaseHandle::Tick(Nanos now) {

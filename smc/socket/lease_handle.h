@@ -107,12 +107,16 @@ class LeaseHandle {
   // Tells the lease something, and lets it act.
   void Run(bool check_tcp, absl::FunctionRef<void()> action);
 
+  // Under the socket's locks.
+  void ServeHolderWithoutView(Reason reason);
+
   const Terms terms_;
   const std::shared_ptr<Transport> transport_;
   const linkgroup::Token token_;
   std::shared_ptr<Lease> lease_;  // From Begin on.
   std::optional<LeaseTimer> timer_;
   uint64_t inode_ = 0;
+  Nanos first_asked_ = 0;
 };
 
 }  // namespace smcsock

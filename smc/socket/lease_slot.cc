@@ -145,6 +145,9 @@ void DetachIfFinished(Socket& socket) {
       return AttachTail(socket, std::move(*tail), reason);
     }
   }
+  if (const PrivateFd file = std::move(socket.sharing().offered_tail)) {
+    ownership::WithdrawTail(socket.fd(), file.get());
+  }
   socket.rx().gate.Open();
   socket.slot().leased = false;
 }

@@ -14,6 +14,11 @@ using ownership::Wish;
 
 Wish WishOf(Socket& socket) {
   std::optional<Tail>& inherited = socket.sharing().inherited;
+  if (!inherited && socket.lease() == nullptr) {
+    if (const auto offer = ownership::FindOfferedTail(socket.fd())) {
+      inherited = Tail::Open(offer->pid, offer->file);
+    }
+  }
   if (inherited && inherited->ring().header->finished()) inherited.reset();
   return inherited || socket.lease() != nullptr ? Wish::kWritesEnded
                                                 : Wish::kEverything;
@@ -77,6 +82,9 @@ void Relock(Socket& socket) {
   {
     const SignalDeferral deferral;
     const Socket::Locked locked(socket);
+    if (const PrivateFd& file = socket.sharing().offered_tail) {
+      ownership::OfferTail(socket.fd(), file.get());
+    }
     if (socket.lease() != nullptr && !socket.lease()->tail_only()) {
       ownership::Reacquire(socket.fd());
       if (!socket.shared()) return;

@@ -61,6 +61,7 @@ void Socket::ResetAfterFork() {
   const bool had_tail = slot_.lease != nullptr && slot_.lease->tail_only();
   if (slot_.lease != nullptr) sharing_.inherited = slot_.lease->TakeTail();
   std::construct_at(&slot_.lease);
+  std::construct_at(&sharing_.offered_tail);
   Reset();
   sharing_.took_over = had_tail;
 }

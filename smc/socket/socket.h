@@ -83,6 +83,8 @@ class Socket final : public Tracked {
     Relaxed<bool> took_over;
     // From a lease that an ancestor had when it forked.
     std::optional<Tail> inherited;
+    // Our lease's tail, for relatives that were forked before that lease.
+    PrivateFd offered_tail;
   };
 
   Socket() : Tracked(kKind) {}

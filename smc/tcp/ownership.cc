@@ -39,9 +39,10 @@ constexpr off_t kWishEverythingByte = 5;
 constexpr off_t kPinByte = 6;
 constexpr off_t kSendHazardByte = 7;
 constexpr off_t kReceiveHazardByte = 8;
+// POSIX, for writing. The offset from here is a descriptor with a tail.
+constexpr off_t kFirstTailByte = 16;
 // OFD: the mark, whose offset names the owner's RequestBox.
 constexpr off_t kFirstMark = kEndOfFreeBytes;
-static_assert(kReceiveHazardByte < kFirstFreeByte);
 
 using RequestBytes = std::array<std::byte, 9>;
 
@@ -172,6 +173,24 @@ Wish FindWish(int fd) {
 }
 
 void ShareWrites(int fd) { SetLock(fd, F_SETLK, F_RDLCK, kWritesByte); }
+
+bool IsPinned(int fd) { return FindLock(fd, kPinByte).has_value(); }
+
+void OfferTail(int fd, int file) {
+  SetLock(fd, F_SETLK, F_WRLCK, kFirstTailByte + file);
+}
+
+void WithdrawTail(int fd, int file) {
+  SetLock(fd, F_SETLK, F_UNLCK, kFirstTailByte + file);
+}
+
+std::optional<OfferedTail> FindOfferedTail(int fd) {
+  const std::optional<flock> lock =
+      FindLock(fd, kFirstTailByte, kFirstFreeByte - kFirstTailByte);
+  if (!lock || lock->l_len != 1) return std::nullopt;
+  return OfferedTail{lock->l_pid,
+                     static_cast<int>(lock->l_start - kFirstTailByte)};
+}
 
 void Release(int fd) {
   RemoveMark(fd);

@@ -4,10 +4,12 @@
 // The process with the lease is the owner. A relative that was forked during
 // the lease has a view of the ring that the owner reads, so it needs only the
 // owner's writes to be back on TCP. Any other holder needs the kernel to have
-// every byte in both directions.
+// every byte in both directions, or else a copy of the tail.
 
 #ifndef SMCSOCK_SMC_TCP_OWNERSHIP_H_
 #define SMCSOCK_SMC_TCP_OWNERSHIP_H_
+
+#include <sys/types.h>
 
 #include <cstdint>
 #include <optional>
@@ -20,7 +22,7 @@ namespace smcsock::ownership {
 enum class OwnerId : uint64_t {};
 
 // None of our locks lies in this range.
-inline constexpr int64_t kFirstFreeByte = 16;
+inline constexpr int64_t kFirstFreeByte = 1 << 20;
 inline constexpr int64_t kEndOfFreeBytes = int64_t{1} << 60;
 
 // What another holder waits for.
@@ -49,10 +51,21 @@ bool WasOvertaken(int fd);
 Wish FindWish(int fd);
 // Grants kWritesEnded.
 void ShareWrites(int fd);
+// Whether some holder has forbidden upgrades.
+bool IsPinned(int fd);
+// Tells the other holders which of our descriptors has a copy of the tail.
+void OfferTail(int fd, int file);
+void WithdrawTail(int fd, int file);
 // Grants every wish. The hazards stay.
 void Release(int fd);
 
 // For the other holders.
+
+struct OfferedTail {
+  pid_t pid;
+  int file;
+};
+std::optional<OfferedTail> FindOfferedTail(int fd);
 
 struct Claimed {
   // False if the owner is stopped and we go ahead without it. Then claim again

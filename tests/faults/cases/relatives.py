@@ -11,8 +11,8 @@ from harness import (
     connect, equal, join_peers, libc,
 )  # fmt: skip
 from rings import (
-    SMALL, leave_unread, needs_mapped_rings, promptly, read_to_end, stalling_case, stop, terminate,
-    with_unread,
+    SMALL, leave_unread, needs_mapped_rings, promptly, read_to_end, resume, stalling_case, stop,
+    terminate, with_unread,
 )  # fmt: skip
 
 CUE = {signal.SIGUSR1}
@@ -185,6 +185,37 @@ def second_child_reads_after_a_duplicate_is_closed():
             Child(End.expect, end, SMALL // 4).join()
             os.close(os.dup(end.fileno()))
     end.expect(SMALL // 2)
+
+
+def take_half_on_cue(end):
+    signal.sigwait(CUE)
+    with promptly():
+        end.sock.setblocking(False)
+        end.expect(SMALL // 2)
+        end.sock.setblocking(True)
+
+
+@stalling_case
+def early_child_reads_what_had_arrived():
+    """A child from before the lease shares the bytes of a stopped or dead writer with its parent."""
+    needs_mapped_rings()
+    signal.pthread_sigmask(signal.SIG_BLOCK, CUE)
+    for killed in (False, True):
+        end, peer = End(), Peer()
+        peer.dial(end.listen())
+        end.accept()
+        child = Child(take_half_on_cue, end)
+        accelerated_between(end, peer)
+        leave_unread(end, peer, SMALL)
+        terminate(peer) if killed else stop(peer)
+        os.kill(child.pid, signal.SIGUSR1)
+        child.join()
+        end.expect(SMALL // 2)
+        if killed:
+            equal(read_to_end(end), (0, "EOF"))
+        else:
+            resume(peer)
+            accelerated_between(end, peer)
 
 
 def talk_and_crash(end):
