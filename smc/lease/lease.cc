@@ -210,6 +210,7 @@ void Lease::ShareWithRelatives(const StreamReader::Status& stream) {
       handover.rx() == Rx::kDone && handover.need() == Need::kClose;
   const bool abandons_bytes =
       stream.ring_unread && (tail_.is_copy || (closing && has_blind_holders_));
+  if (tail_.memory && reader_.finished()) io_.ForgetReceivingNote();
   io_.SetHazards({.sending = handover.tx() == Tx::kResending ||
                              (handover.tx() == Tx::kRing && by_message),
                   .receiving = reading && !stream.can_leave &&

@@ -33,6 +33,8 @@ class SocketIo final : public LeaseIo {
   bool attached() const { return attached_; }
   // Notes them on a socket that other processes may hold.
   void SetHazards(ownership::Hazards hazards);
+  // A relative may have noted that one since we last did.
+  void ForgetReceivingNote() { noted_.receiving = true; }
   // Whether TCP was holding the writer back when the direction switched.
   bool began_behind_backlog() const { return began_behind_backlog_; }
   ownership::Hazards hazards() const { return hazards_; }
