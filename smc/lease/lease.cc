@@ -134,7 +134,13 @@ size_t Lease::CountUnread() {
 
 bool Lease::ConsumeMerged(uint64_t position, size_t size) {
   if (!reader_.Consume(position, size)) return false;
-  if (!tail_only()) transport_->Resynchronise();
+  if (!tail_only()) {
+    transport_->Resynchronise();
+    // The writer may be waiting for this room.
+    if (transport_->active() && !reader_.WriterHasEnded()) {
+      transport_->ReportConsumed();
+    }
+  }
   site_.unseen_waiter.OnRead();
   CountRead(size);
   return true;

@@ -214,6 +214,10 @@ std::optional<int> EpollMember::Control(int operation,
       !TakeFromKernel(*lease)) {
     return std::nullopt;
   }
+  // A relative that has taken the socket over may have put it back.
+  if (lease_ != nullptr && lease_->tx_ended() && socket_.shared()) {
+    ControlKernel(EPOLL_CTL_DEL, nullptr);
+  }
   const bool served = lease_ != nullptr || refused_;
   if (!served) {
     // A process that shares the set may have put it back in the kernel's.
