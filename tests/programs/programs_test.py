@@ -35,8 +35,9 @@ class ProgramTest(unittest.TestCase):
 if __name__ == "__main__":
     netns.enter()
     # A write goes to TCP when its reader pauses, and TCP then takes as much as its buffers hold.
-    # Recent kernels allow 32 MiB, which is a fifth of a workload.
-    with suppress(OSError):
-        Path("/proc/sys/net/ipv4/tcp_rmem").write_text(f"4096 131072 {1 << 20}")
+    # Recent kernels allow 36 MiB, which is over a fifth of a workload.
+    for name, start in (("tcp_rmem", 131072), ("tcp_wmem", 16384)):
+        with suppress(OSError):
+            Path("/proc/sys/net/ipv4", name).write_text(f"4096 {start} {512 << 10}")
     ProgramTest.workloads = importlib.import_module(f"tests.programs.{sys.argv.pop(1)}").WORKLOADS
     unittest.main(verbosity=2)

@@ -24,7 +24,7 @@ HOST = "127.0.0.1"
 NOBODY = pwd.getpwnam("nobody")
 
 # A connection starts on TCP, and returns there while its ring is swapped for a larger one. The
-# workloads reach 91% to 100%, also on a busy machine.
+# workloads reach 88% to 100%, also on a busy machine.
 ACCELERATED_SHARE = 0.85
 
 _ports = itertools.count(20000)
