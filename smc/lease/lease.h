@@ -65,6 +65,7 @@ class Lease final : private Transport::Listener,
 
   LeaseId id() const { return id_; }
   bool tail_only() const { return transport_ == nullptr; }
+  bool between_hosts() const { return record_.mode() == state::Mode::kRdma; }
   const EventSource& events() const { return events_; }
   WatchList& watchers() const { return site_.watchers; }
   Path tx_path() const { return tx_path_; }

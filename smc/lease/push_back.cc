@@ -32,7 +32,7 @@ void PushBack::OnFull(Nanos now, uint64_t produced, uint64_t acknowledged,
   last_full_ = now;
   last_produced_ = produced;
   last_acknowledged_ = acknowledged;
-  as_on_tcp_ = after_backlog_ ||
+  as_on_tcp_ = patient_ || after_backlog_ ||
                produced - first_produced_ >=
                    std::max(kRingsThatFillTcp * ring_size, kLeastThatFillsTcp);
   if (as_on_tcp_) shows_before_ = produced + ring_size + 1;

@@ -25,6 +25,9 @@ class PushBack {
   // The connection's last lease has just ended for a full ring, and yet the
   // stream goes on. So its reader is more likely to lack a core than to wait.
   void OnRecurring(Nanos now) { recurring_since_ = now; }
+  // The same between hosts, where word of the reader's progress may take longer
+  // than a write should wait. The ring then holds the writer back as TCP would.
+  void OnRecurringBetweenHosts() { patient_ = true; }
   // Call each time that a write finds too little room.
   void OnFull(Nanos now, uint64_t produced, uint64_t acknowledged,
               size_t ring_size);
@@ -48,6 +51,7 @@ class PushBack {
   bool as_on_tcp_ = false;
   bool emptying_ = false;
   bool has_read_ = false;
+  bool patient_ = false;
   bool after_backlog_ = false;   // Until the reader first catches up.
   uint64_t first_produced_ = 0;  // In this spell of being full.
   uint64_t last_produced_ = 0;

@@ -51,8 +51,8 @@ class Trigger {
   }
   bool expects_upgrade() const { return eager_ || ever_upgraded_; }
   bool is_first_attempt() const { return not_before_ == 0; }
-  bool ring_was_just_full(Nanos now) const {
-    return now - ring_full_at_ < kSecond;
+  bool ring_was_full_within(Nanos time, Nanos now) const {
+    return ring_full_at_ != 0 && now - ring_full_at_ < time;
   }
   uint32_t failures() const { return failures_; }
   // A power of two.
