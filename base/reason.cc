@@ -66,6 +66,21 @@ constexpr auto kRows = std::to_array<Row>({
      "its route avoids the interface that has its address"},
     {kPrivileged, "privileged", "a set-ID program does not use RDMA"},
     {kRingFull, "ring_full", "the ring was full, and TCP took the write"},
+    {kShortLived, "short_lived",
+     "connections like it have ended too soon to gain"},
+    {kPaused, "paused", "smcctl pause keeps it on TCP"},
+    {kOtherNamespace, "other_namespace",
+     "the peer is in another network namespace on this host"},
+    {kSharedDir, "shared_dir", "SMCSOCK_SHARED_DIR cannot be used"},
+    {kProxy, "proxy", "a proxy lies between the two ends"},
+    {kIwarp, "iwarp", "the RDMA device is iWARP, which is not supported"},
+    {kPacketLoss, "packet_loss",
+     "the RDMA path loses packets, and TCP is faster"},
+    {kControlBlocked, "control_blocked",
+     "the control connection does not get through"},
+    {kNoSockDiag, "no_sock_diag", "the kernel cannot say who owns a socket"},
+    {kGoRefused, "go_refused",
+     "the Go program has code that smcsock does not know"},
 });
 static_assert(kRows.size() == kReasonCount);
 

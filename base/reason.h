@@ -57,9 +57,19 @@ enum class Reason : uint8_t {
   kOtherRoute,
   kPrivileged,
   kRingFull,
+  kShortLived,
+  kPaused,
+  kOtherNamespace,
+  kSharedDir,
+  kProxy,
+  kIwarp,
+  kPacketLoss,
+  kControlBlocked,
+  kNoSockDiag,
+  kGoRefused,
 };
 inline constexpr size_t kReasonCount =
-    static_cast<size_t>(Reason::kRingFull) + 1;
+    static_cast<size_t>(Reason::kGoRefused) + 1;
 
 // A stable identifier, such as "no_answer".
 const char* ReasonName(Reason reason);

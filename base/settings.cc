@@ -58,10 +58,10 @@ bool ParseSwitch(std::string_view text, bool& out) {
 }
 
 // Takes a number off the front of `text`.
-std::optional<uint64_t> TakeNumber(std::string_view& text) {
+std::optional<uint64_t> TakeNumber(std::string_view& text, int base = 10) {
   uint64_t value = 0;
   const auto [end, error] =
-      std::from_chars(text.data(), text.data() + text.size(), value);
+      std::from_chars(text.data(), text.data() + text.size(), value, base);
   if (error != std::errc()) return std::nullopt;
   text = Trim(text.substr(end - text.data()));
   return value;
@@ -128,6 +128,65 @@ bool ParsePolicy(std::string_view text, UpgradePolicy& out) {
                     {"never", UpgradePolicy::kOff}});
 }
 
+bool ParseText(std::string_view text, std::span<char> out) {
+  if (text.size() >= out.size()) return false;
+  out[text.copy(out.data(), text.size())] = '\0';
+  return true;
+}
+
+bool ParseSpin(std::string_view text, int64_t& out) {
+  constexpr uint64_t kSecond = 1'000'000'000;
+  if (bool on = false; !Is(text, "1") && ParseSwitch(text, on)) {
+    text = on ? "auto" : "off";
+  }
+  if (ParseWord<int64_t>(text, out, {{"auto", -1}, {"off", 0}})) return true;
+  const std::optional<uint64_t> number = TakeNumber(text);
+  uint64_t unit = 0;
+  if (!number ||
+      !ParseWord<uint64_t>(text, unit,
+                           {{"ns", 1},
+                            {"us", 1000},
+                            {"\u00b5s", 1000},
+                            {"\u03bcs", 1000},
+                            {"ms", 1'000'000},
+                            {"s", kSecond}}) ||
+      *number > kSecond / unit) {
+    return false;
+  }
+  out = static_cast<int64_t>(*number * unit);
+  return true;
+}
+
+bool ParseTos(std::string_view text, int& out) {
+  if (ParseWord(text, out, {{"auto", -1}})) return true;
+  const bool hex = Is(text.substr(0, 2), "0x");
+  const std::optional<uint64_t> number =
+      TakeNumber(text = text.substr(hex ? 2 : 0), hex ? 16 : 10);
+  if (!number || *number > UINT8_MAX || !text.empty()) return false;
+  out = static_cast<int>(*number);
+  return true;
+}
+
+bool ParseDevices(std::string_view& text, std::span<char> out) {
+  if (Is(text, "all")) text = {};
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t length = std::min(rest.find_first_of(", "), rest.size());
+    const std::string_view item = rest.substr(0, length);
+    const size_t colon = item.find(':');
+    std::string_view port = colon == item.npos ? "1" : item.substr(colon + 1);
+    const uint64_t number = TakeNumber(port).value_or(0);
+    if (colon == 0 || number == 0 || number > UINT8_MAX || !port.empty() ||
+        item.find_first_of(";/=") != item.npos) {
+      text = rest;
+      return false;
+    }
+    rest = Trim(rest.substr(std::min(length + 1, rest.size())));
+  }
+  if (!ParseText(text, out)) return false;
+  std::ranges::replace(out, ' ', ',');
+  return true;
+}
+
 constexpr const char* kPortValues =
     "up to 64 ports or ranges, such as 6379,8000-8099";
 
@@ -175,9 +234,40 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      "~/.config/smcsock/key, else /etc/smcsock/key",
      "The key that hosts prove to each other before they use RDMA.",
      [](std::string_view& text, Settings& s) {
-       if (text.size() >= s.key_file.size()) return false;
-       s.key_file[text.copy(s.key_file.data(), text.size())] = '\0';
-       return true;
+       return ParseText(text, s.key_file);
+     }},
+    {"SMCSOCK_SPIN", "auto, off, or a time up to 1s, such as 50us", "auto",
+     "How long a call may spin before it sleeps. With auto, it spins only "
+     "while that costs less than sleeping and no other task wants the core.",
+     [](std::string_view& text, Settings& s) {
+       return ParseSpin(text, s.spin_nanos);
+     }},
+    {"SMCSOCK_SHARED_DIR", "an absolute path shorter than 4096 bytes", "none",
+     "A folder that both ends mount, through which containers on one host find "
+     "each other.",
+     [](std::string_view& text, Settings& s) {
+       return text.starts_with('/') && ParseText(text, s.shared_dir);
+     }},
+    {"SMCSOCK_GO", "on or off", "on", "Whether Go programs are accelerated.",
+     [](std::string_view& text, Settings& s) {
+       return ParseSwitch(text, s.go);
+     }},
+    {"SMCSOCK_RDMA_TOS", "auto, or a number from 0 to 255", "auto",
+     "The traffic class of RDMA packets: the whole byte, such as 104 for DSCP "
+     "26. With auto, it is that of the resolved path.",
+     [](std::string_view& text, Settings& s) {
+       return ParseTos(text, s.rdma_tos);
+     }},
+    {"SMCSOCK_RDMA_DEVICES", "devices or their ports, such as mlx5_0,mlx5_1:1",
+     "all", "The RDMA devices and ports to use.",
+     [](std::string_view& text, Settings& s) {
+       return ParseDevices(text, s.rdma_devices);
+     },
+     kTurnsOff},
+    {"SMCSOCK_RDMA_CONTROL_PORTS", kPortValues, "any",
+     "The TCP ports that the control connection between hosts may listen on.",
+     [](std::string_view& text, Settings& s) {
+       return ParsePorts(text, "any", s.rdma_control_ports);
      }},
     {"SMCSOCK_LOG", "off, error, info or debug", "off",
      "What the library reports on stderr.",

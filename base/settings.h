@@ -43,7 +43,14 @@ struct Settings {
   bool map_rings = true;
   // $HOME at the start, since a server may clear its workers' environment.
   std::array<char, PATH_MAX - NAME_MAX> home{};
-  std::array<char, PATH_MAX> key_file{};  // Empty for the default.
+  std::array<char, PATH_MAX> key_file{};    // Empty for the default.
+  std::array<char, PATH_MAX> shared_dir{};  // Empty for none.
+  int64_t spin_nanos = -1;  // Negative adapts to the machine and the traffic.
+  bool go = true;
+  int rdma_tos = -1;  // Negative follows the resolved path.
+  // Names such as "mlx5_0:1", between commas. Empty for all.
+  std::array<char, 1024> rdma_devices{};
+  PortList rdma_control_ports;  // Empty for any.
 };
 
 struct SettingInfo {

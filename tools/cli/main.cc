@@ -80,7 +80,7 @@ void AddSettingFlag(CLI::App& run, const SettingInfo& info) {
   }
   const auto set = [&info, word, flag](const std::string& typed) {
     std::string value(absl::StripAsciiWhitespace(typed));
-    if (word == "KEY_FILE" && !value.empty()) {
+    if ((word == "KEY_FILE" || word == "SHARED_DIR") && !value.empty()) {
       std::error_code ignored;  // The program may change its directory.
       value = std::filesystem::absolute(value, ignored);
     }

@@ -45,7 +45,7 @@ _smcctl() {
   case $previous in
     --upgrade) _smcctl_offer -W "auto eager off" ;;
     --log) _smcctl_offer -W "off error info debug" ;;
-    --key-file) _smcctl_files ;;
+    --key-file | --shared-dir) _smcctl_files ;;
     -p | --pid) _smcctl_offer -W "$(cd /proc && echo [0-9]*)" ;;
     *)
       if [[ $2 == -* ]]; then
