@@ -65,13 +65,6 @@ GroupRecord::~GroupRecord() {
 }
 
 void GroupRecord::Retire(state::Link*& record) {
-  if (record == nullptr) return;
-  state::Header& header = state::header();
-  state::Add(header.posts, record->posts);
-  state::Add(header.work_requests, record->work_requests);
-  state::Add(header.send_completions, record->send_completions);
-  state::Add(header.receive_completions, record->receive_completions);
-  state::Add(header.wakeups, record->wakeups);
   state::FreeBlock(std::exchange(record, nullptr));
 }
 
@@ -89,6 +82,8 @@ void GroupRecord::Update(LinkGroup& group) {
     if (slot == links_.end()) slot = std::ranges::find(links_, nullptr);
     if (slot != links_.end()) Put(*slot, record);
   }
+  description_.most_links = std::max(
+      description_.most_links, static_cast<uint8_t>(group.links().size()));
   if (group.links().empty()) {
     state::FreeBlock(std::exchange(group_, nullptr));
   } else {

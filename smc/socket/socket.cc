@@ -17,12 +17,6 @@ constexpr uint32_t kEarlyProbes = 4;
 
 bool Eager() { return settings().upgrade == UpgradePolicy::kEager; }
 
-void AddTraffic(state::Traffic& total, state::Traffic& part) {
-  state::Add(total.tcp_bytes, state::Get(part.tcp_bytes));
-  state::Add(total.shm_bytes, state::Get(part.shm_bytes));
-  state::Add(total.rdma_bytes, state::Get(part.rdma_bytes));
-}
-
 }  // namespace
 
 void Socket::Reset() {
@@ -75,10 +69,6 @@ void Socket::Retire() {
   record_ = &unpublished_;
   if (record == &unpublished_) return;
   state::Header& header = state::header();
-  AddTraffic(header.sent, record->sent.traffic);
-  AddTraffic(header.received, record->received.traffic);
-  state::Add(header.ring_full_stalls,
-             state::Get(record->sent.ring_full_stalls));
   if (state::Get(record->upgrades) == 0) {
     state::Add(header.fallbacks[static_cast<size_t>(reason_.get())]);
   }

@@ -1,6 +1,9 @@
 cc_library(
     name = "layout",
-    hdrs = ["layout.h"],
+    hdrs = [
+        "family_layout.h",
+        "layout.h",
+    ],
     visibility = [
         "//smc:__subpackages__",
         "//tests:__subpackages__",
@@ -10,15 +13,24 @@ cc_library(
 
 cc_library(
     name = "publisher",
-    srcs = ["publisher.cc"],
-    hdrs = ["publisher.h"],
+    srcs = [
+        "family.cc",
+        "publisher.cc",
+    ],
+    hdrs = [
+        "family.h",
+        "publisher.h",
+    ],
     visibility = ["//smc:__subpackages__"],
     deps = [
         ":layout",
+        "//base:clock",
+        "//base:glibc",
         "//base:mapping",
         "//base:mutex",
         "//base:private_fd",
         "//base:settings",
         "//base:sys",
+        "//base:unlocked_memory",
     ],
 )

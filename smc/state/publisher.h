@@ -33,16 +33,26 @@ inline void Add(uint64_t& field, uint64_t amount = 1) {
   }
 }
 
-// A stand-in that nobody reads until a block has been allocated.
+// A stand-in until there is a file.
 Header& header();
+
+// For any thread, under any lock. Neither makes a system call.
+inline void CountSpin(uint64_t nanos) { Add(header().spin_nanos, nanos); }
+inline void CountPaidUpgrade() { Add(header().upgrades_paid); }
+
+// Makes the file now, rather than for the first block.
+void Open();
 
 // A zeroed block of this kind, or null if state cannot be published.
 void* AllocateBlock(Kind kind);
+// What the block has counted stays in the totals.
 void FreeBlock(void* block);
 
-// Moves the memfd if it is `fd`, which the application wants for itself.
+// Moves a memfd if it is `fd`, which the application wants for itself.
 void Vacate(int fd);
-// In a fork child. Every block is gone.
+// `may_call` says whether system calls are allowed.
+void BeforeFork(bool may_call);
+// In a fork child. Every block is gone, and a pause stays.
 void ResetAfterFork();
 
 }  // namespace smcsock::state

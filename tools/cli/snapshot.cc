@@ -66,6 +66,17 @@ bool IsMemfd(const struct statx& status) {
          status.stx_dev_minor == own.stx_dev_minor;
 }
 
+std::optional<ProcessState> ReadSteadily(const File& file, size_t size) {
+  constexpr int kTries = 8;  // A stopped process never finishes a move.
+  for (int tries = 1;; ++tries) {
+    const std::string before = file.ReadAt(0, size);
+    const std::string bytes = file.ReadAt(0, size);
+    const std::string after = file.ReadAt(0, size);
+    const Readings readings{before, bytes, after};
+    if (!LinksMoved(readings) || tries == kTries) return ParseState(readings);
+  }
+}
+
 bool Admits(const Filter& filter, const TcpSocket& socket) {
   return filter.ports.empty() ||
          std::ranges::any_of(filter.ports, [&socket](int port) {
@@ -133,9 +144,8 @@ std::optional<ProcessState> Scanner::ReadState(int pid,
     return std::nullopt;
   }
   std::optional<ProcessState> published;
-  if (status.stx_size <= kMaxStateSize) {
-    published = ParseState(file.ReadAt(0, status.stx_size));
-  }
+  if (status.stx_size <= kMaxStateSize)
+    published = ReadSteadily(file, status.stx_size);
   if (!published) snapshot_.incompatible.push_back(pid);
   return published;
 }

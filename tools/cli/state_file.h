@@ -28,8 +28,20 @@ struct ProcessState {
   std::vector<LinkGroup> groups;  // By id.
 };
 
-// Null if the header is not this release's. Blocks that make no sense are left
-// out: the process may be rewriting them.
+// A file that was read three times in a row. That lets a count be caught while
+// it moves, so that no total is too low or too high.
+struct Readings {
+  std::string_view before;
+  std::string_view bytes;
+  std::string_view after;
+};
+// Whether to read again, for the sake of the links' totals.
+bool LinksMoved(const Readings& readings);
+
+// Null if the header is from a later release. Blocks that make no sense are
+// left out: the process may be rewriting them.
+std::optional<ProcessState> ParseState(const Readings& readings);
+// For bytes that do not change.
 std::optional<ProcessState> ParseState(std::string_view bytes);
 
 void Add(state::Traffic& sum, const state::Traffic& more);
