@@ -4,4 +4,4 @@ load("//tools/bazel:deps.bzl", "smcsock_deps")
 
 smcsock_deps()
 
-register_toolchains("//tools/bazel:python_toolchain")
+register_toolchains("//tools/bazel/python:toolchain")

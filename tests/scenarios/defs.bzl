@@ -1,10 +1,12 @@
 """Runs a folder of cases against the preload."""
 
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+
 _PRELOAD = "//preload:libsmcsock-preload.so"
 
 def suite_test(name, args = [], **kwargs):
     """A test that calls this package's `run` on its `cases/`."""
-    native.sh_test(
+    sh_test(
         name = name,
         srcs = ["run"],
         args = ["--preload", "$(location %s)" % _PRELOAD, "-v"] + args,

@@ -1,5 +1,7 @@
 """Fuzz targets that the ordinary build also runs, so that they cannot rot."""
 
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
 def smcsock_fuzzer(name, srcs, deps = [], corpus = [], **kwargs):
     """A test around LLVMFuzzerTestOneInput.
 
@@ -13,7 +15,7 @@ def smcsock_fuzzer(name, srcs, deps = [], corpus = [], **kwargs):
       corpus: Optional files of valid input to mutate, in the folder `<name>_corpus`.
       **kwargs: Passed on to cc_test.
     """
-    native.cc_test(
+    cc_test(
         name = name,
         size = kwargs.pop("size", "small"),
         srcs = srcs,
