@@ -255,6 +255,32 @@ cc_library(
     hdrs = ["glibc.h"],
 )
 
+cc_library(
+    name = "glibc_floor",
+    srcs = ["glibc_floor.cc"],
+    linkstatic = True,
+    alwayslink = True,
+)
+
+# Linked in, so that no host or image has to provide it.
+cc_library(
+    name = "sodium",
+    linkopts = ["-l:libsodium.a"],
+)
+
+cc_library(
+    name = "symbol_table",
+    hdrs = ["symbol_table.h"],
+)
+
+cc_library(
+    name = "unwinder",
+    srcs = ["unwinder.cc"],
+    linkstatic = True,
+    deps = [":symbol_table"],
+    alwayslink = True,
+)
+
 cc_test(
     name = "allocator_test",
     size = "small",

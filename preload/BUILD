@@ -24,7 +24,6 @@ cc_library(
     deps = [
         ":libc_bindings",
         ":signal_order",
-        ":symbol_table",
         ":symbols",
         "//base:allocator",
         "//base:arch",
@@ -32,6 +31,7 @@ cc_library(
         "//base:reason",
         "//base:settings",
         "//base:signal_deferral",
+        "//base:symbol_table",
         "//base:sys",
         "//smc/process",
         "//smc/process:fork_locks",
@@ -56,10 +56,10 @@ cc_library(
     srcs = ["libc_bindings.cc"],
     hdrs = ["libc_bindings.h"],
     deps = [
-        ":symbol_table",
         ":symbols",
         "//base:arch",
         "//base:clock",
+        "//base:symbol_table",
         "//base:sys",
     ],
 )
@@ -75,15 +75,10 @@ cc_library(
 )
 
 cc_library(
-    name = "symbol_table",
-    hdrs = ["symbol_table.h"],
-)
-
-cc_library(
     name = "symbols",
     srcs = ["symbols.cc"],
     hdrs = ["symbols.h"],
-    deps = [":symbol_table"],
+    deps = ["//base:symbol_table"],
 )
 
 cc_test(
@@ -125,7 +120,9 @@ cc_binary(
     deps = [
         "exports.lds",
         ":wrappers",
+        "//base:glibc_floor",
         "//base:own_allocator",
+        "//base:unwinder",
         "//smc/api",
     ],
 )

@@ -11,8 +11,8 @@
 
 #include "base/arch.h"
 #include "base/clock.h"
+#include "base/symbol_table.h"
 #include "base/sys.h"
-#include "preload/symbol_table.h"
 #include "preload/symbols.h"
 
 namespace smcsock::preload {

@@ -11,8 +11,8 @@
 
 #include "base/arch.h"
 #include "base/reason.h"
+#include "base/symbol_table.h"
 #include "preload/libc_bindings.h"
-#include "preload/symbol_table.h"
 #include "preload/symbols.h"
 #include "preload/wrap.h"
 #include "smc/process/process.h"
@@ -61,6 +61,13 @@ bool FindsOurs(const void* handle, const void* caller) {
          (handle == RTLD_NEXT && PlaceOf(caller) == Place::kBeforeUs);
 }
 
+// A program may look for a function to learn whether this libc has it.
+bool WrapsNothing(std::string_view name) {
+  return SymbolTable(OwnObject()).Find(name) != nullptr &&
+         FindNextFunction(name) == nullptr && !name.starts_with("smcsock_") &&
+         !name.starts_with("io_uring_") && OnlyWeExport(name);
+}
+
 }  // namespace
 
 SMCSOCK_WRAP(SMCSOCK_NAKED void*, dlopen, (const char*, int)) {
@@ -88,9 +95,21 @@ extern "C" [[gnu::used]] auto BeforeDlmopen(Lmid_t space, const char* /*path*/,
 SMCSOCK_WRAP(SMCSOCK_NAKED void*, dlsym, (void*, const char*)) {
   SMCSOCK_JUMP_TO_CHOICE(BeforeDlsym);
 }
+
+// Fails as the program's own lookup would have without us, and sets dlerror.
+static void* FailToFind(void* /*handle*/, const char* name) {
+  // As a tail call, it would search from the program and find our wrapper.
+  void* volatile nothing = SMCSOCK_NEXT(dlsym)(RTLD_NEXT, name);
+  return nothing;
+}
+
 extern "C" [[gnu::used]] auto BeforeDlsym(void* handle, const char* name,
                                           void* /*unused*/, void* caller) {
-  if (!FindsOurs(handle, caller)) BeforeLookup(handle, ToView(name), caller);
+  if (!FindsOurs(handle, caller)) {
+    BeforeLookup(handle, ToView(name), caller);
+  } else if (WrapsNothing(ToView(name))) {
+    return &FailToFind;
+  }
   return SMCSOCK_NEXT(dlsym);
 }
 

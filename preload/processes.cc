@@ -8,11 +8,13 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 
 #include "base/private_fd.h"
 #include "base/signal_deferral.h"
+#include "preload/symbols.h"
 #include "preload/wrap.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
@@ -39,6 +41,17 @@ int WithArguments(const char* first, va_list list, Runner run) {
   arguments[0] = first;
   for (size_t i = 1; i < count; ++i) arguments[i] = va_arg(list, const char*);
   return run(const_cast<Strings>(arguments));
+}
+
+// For what glibc has only since 2.39. With an older one, a library may supply
+// it, or a weak reference may have found our wrapper alone.
+template <typename... Arguments>
+int SpawnIfPresent(const char* name, Arguments... arguments) {
+  void* next = FindNextFunction(name);
+  if (next == nullptr) next = FindInAnyLaterObject(name);
+  if (next == nullptr) return ENOSYS;
+  const Suspension suspension(Suspension::For::kSpawn);
+  return reinterpret_cast<int (*)(Arguments...)>(next)(arguments...);
 }
 
 struct CloneStart {
@@ -130,6 +143,22 @@ SMCSOCK_WRAP(int, posix_spawnp,
   const Suspension suspension(Suspension::For::kSpawn);
   return SMCSOCK_NEXT(posix_spawnp)(pid, file, actions, attributes, arguments,
                                     environment);
+}
+
+SMCSOCK_WRAP(int, pidfd_spawn,
+             (int* pidfd, const char* path, const Actions* actions,
+              const posix_spawnattr_t* attributes, Strings arguments,
+              Strings environment)) {
+  return SpawnIfPresent("pidfd_spawn", pidfd, path, actions, attributes,
+                        arguments, environment);
+}
+
+SMCSOCK_WRAP(int, pidfd_spawnp,
+             (int* pidfd, const char* file, const Actions* actions,
+              const posix_spawnattr_t* attributes, Strings arguments,
+              Strings environment)) {
+  return SpawnIfPresent("pidfd_spawnp", pidfd, file, actions, attributes,
+                        arguments, environment);
 }
 
 // The actions are opaque later on, so this is the time to look.

@@ -33,8 +33,12 @@ Place PlaceOf(const void* address);
 // symbol says later. For one thread at a time. False if there is no room.
 bool RememberLibcFunction(const Elf64_Sym& symbol, void* function);
 
-// Whether the object that holds the code at `address` exports `name`.
+// Whether the object that holds the code at `address` exports `name`. False if
+// that object comes after libc.
 bool SameObjectExports(const void* address, std::string_view name);
+
+// Whether no other object has `name`. It takes a lock of the loader's.
+bool OnlyWeExport(std::string_view name);
 
 }  // namespace smcsock::preload
 

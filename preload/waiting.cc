@@ -99,6 +99,8 @@ SMCSOCK_WRAP(int, epoll_pwait,
 SMCSOCK_WRAP(int, epoll_pwait2,
              (int fd, epoll_event* events, int room, const timespec* timeout,
               const sigset_t* mask)) {
+  // glibc 2.34 lacks it, but a weak reference finds this wrapper all the same.
+  if (SMCSOCK_NEXT(epoll_pwait2) == nullptr) return ToErrno(-ENOSYS);
   CancellationPoint();
   return ToErrno(syscalls::EpollPwait2(
       fd, events, room, timeout, mask,

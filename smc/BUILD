@@ -44,7 +44,9 @@ cc_binary(
     ],
     linkshared = True,
     deps = [
+        "//base:glibc_floor",
         "//base:own_allocator",
+        "//base:unwinder",
         "//smc/api",
         "//smc/api:exports.lds",
     ],

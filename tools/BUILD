@@ -1,8 +1,13 @@
+exports_files(["packages/build.txt"])
+
 cc_binary(
     name = "smcctl",
     data = ["//preload:libsmcsock-preload.so"],
-    # Each Abseil library that is loaded adds to the start of `smcctl run`.
     linkopts = ["-Wl,--as-needed"],
     visibility = ["//visibility:public"],
-    deps = ["//tools/cli:main"],
+    deps = [
+        "//tools/cli:main",
+        # It comes last, because the archives before it need the C++ library.
+        "//tools/cli:static_runtime",
+    ],
 )

@@ -28,6 +28,7 @@ PARTS = {
         "crashes",
         "host_program",
         "kernel_queues",
+        "libc_versions",
         "options",
     ],
     "limits": [

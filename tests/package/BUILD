@@ -7,9 +7,21 @@ py_library(
 )
 
 py_test(
+    name = "floor_test",
+    size = "small",
+    srcs = ["floor_test.py"],
+    data = [
+        "//preload:libsmcsock-preload.so",
+        "//tools/packaging:archive",
+    ],
+    deps = ["//tests/support"],
+)
+
+py_test(
     name = "installed_test",
     srcs = ["installed_test.py"],
     data = [
+        "//tools/packaging:archive",
         "//tools/packaging:deb",
         "//tools/packaging:files",
     ],

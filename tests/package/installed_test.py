@@ -1,4 +1,4 @@
-"""Uses the .deb and an installed prefix from outside the checkout."""
+"""Uses the .deb, the archive and an installed prefix from outside the checkout."""
 
 import json
 import os
@@ -64,7 +64,27 @@ class PrefixTest(Installed, unittest.TestCase):
         self.run_env = {}
 
 
-class DebTest(Installed, unittest.TestCase):
+class Packaged(Installed):
+    def test_it_has_the_notices_of_what_is_linked_in(self):
+        text = (self.prefix / "share/doc/smcsock/copyright").read_text()
+        headings = re.findall(r"^======== (\S+)", text, re.MULTILINE)
+        self.assertLessEqual({"abseil", "cli11", "libsodium", "nlohmann-json3"}, set(headings))
+        self.assertIn("GCC RUNTIME LIBRARY EXCEPTION", text)
+        self.assertIn("TERMS AND CONDITIONS FOR USE, REPRODUCTION", text)  # Apache's, in full.
+
+
+class ArchiveTest(Packaged, unittest.TestCase):
+    def setUp(self):
+        super().setUp()
+        place = self.folder / "unpacked here"
+        place.mkdir()
+        run("tar", "-xf", artifacts.built("tools/packaging", "smcsock.tar.gz"), "-C", place)
+        [self.prefix] = place.iterdir()
+        self.build_env = {"PKG_CONFIG_PATH": str(self.prefix / "lib/pkgconfig")}
+        self.run_env = {}
+
+
+class DebTest(Packaged, unittest.TestCase):
     """Unpacks the package under a folder that stands in for /, so that it needs no root."""
 
     def setUp(self):
@@ -88,6 +108,10 @@ class DebTest(Installed, unittest.TestCase):
             used |= {name.decode() for name in names}
         self.assertLessEqual({"libc.so.6", "libibverbs.so.1"}, used)
         self.assertEqual(used - provided - {"libsmcsock.so.0"}, set())
+
+    def test_it_installs_on_glibc_2_34(self):
+        depends = run("dpkg-deb", "--field", self.deb, "Depends")
+        self.assertEqual(re.findall(r"\S+ \(.*?\)", depends), ["libc6 (>= 2.34)"])
 
     def test_its_files_belong_to_root_and_only_root_may_write(self):
         for line in run("dpkg-deb", "--contents", self.deb).splitlines():

@@ -1,4 +1,4 @@
-"""What the preload adds to a process's symbols and libraries."""
+"""What the preload adds to a process's symbols."""
 
 import re
 import subprocess
@@ -21,17 +21,9 @@ class ExportsTest(unittest.TestCase):
         libc = re.search(r"libc\.so\.6 => (\S+)", output("ldd", artifacts.preload()))[1]
         names = exported(artifacts.preload())
         self.assertLessEqual({"read", "epoll_wait", "smcsock_fault"}, names)
-        prefixes = ("smcsock_", "io_uring_")
+        prefixes = ("smcsock_", "io_uring_", "pidfd_spawn")
         others = {name for name in names - exported(libc) if not name.startswith(prefixes)}
         self.assertEqual(others, set())
-
-    def test_needs_only_libc_and_the_unwinder(self):
-        needed = re.findall(r"NEEDED.*\[(.*)\]", output("readelf", "-d", artifacts.preload()))
-        if any("san.so" in name for name in needed):
-            self.skipTest("a sanitizer brings its own libraries")
-        self.assertIn("libc.so.6", needed)
-        others = [name for name in needed if not re.match(r"libc\.so|libgcc_s\.so|ld-linux", name)]
-        self.assertEqual(others, [])
 
 
 if __name__ == "__main__":

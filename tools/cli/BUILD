@@ -242,6 +242,20 @@ smcsock_fuzzer(
     ],
 )
 
+# Lets a program run on glibc 2.34, with no other library.
+cc_library(
+    name = "static_runtime",
+    srcs = ["find_object.cc"],
+    linkopts = [
+        "-l:libstdc++.a",
+        "-static-libgcc",
+    ],
+    linkstatic = True,
+    visibility = ["//tools:__subpackages__"],
+    deps = ["//base:glibc_floor"],
+    alwayslink = True,
+)
+
 cc_library(
     name = "tcp_table",
     srcs = ["tcp_table.cc"],

@@ -125,17 +125,15 @@ Finding CheckDevices(const std::vector<wr::PortEntry>& ports) {
 
 Finding CheckRdmaLibraries(bool has_rdma) {
   std::vector<std::string> missing;
-  for (const char* name :
-       {"libibverbs.so.1", "librdmacm.so.1", "libsodium.so.23"}) {
+  for (const char* name : {"libibverbs.so.1", "librdmacm.so.1"}) {
     if (dlopen(name, RTLD_LAZY) == nullptr) missing.emplace_back(name);
   }
   if (missing.empty()) {
-    return {"rdma_libraries", kOk, "libibverbs, librdmacm and libsodium load"};
+    return {"rdma_libraries", kOk, "libibverbs and librdmacm load"};
   }
   return {"rdma_libraries", ForRdma(has_rdma),
           "cannot load " + absl::StrJoin(missing, ", "),
-          "sudo apt install libibverbs1 librdmacm1 ibverbs-providers "
-          "libsodium23"};
+          "sudo apt install libibverbs1 librdmacm1 ibverbs-providers"};
 }
 
 Finding CheckLockedMemory(bool has_rdma) {

@@ -25,14 +25,20 @@ filegroup(
     ],
 )
 
-genrule(
-    name = "deb",
+[genrule(
+    name = name,
     srcs = [
-        "make-deb",
+        "make-" + name,
+        "notices",
+        "strip-binaries",
         ":files",
+        "//tools:packages/build.txt",
     ],
-    outs = ["smcsock.deb"],
-    cmd = "$(location make-deb) $(BINDIR) $@",
+    outs = [file],
+    cmd = "$(location make-%s) $(BINDIR) $@" % name,
     # So that `bazel build //...` needs no dpkg.
     tags = ["manual"],
-)
+) for name, file in {
+    "archive": "smcsock.tar.gz",
+    "deb": "smcsock.deb",
+}.items()]

@@ -133,8 +133,8 @@ cc_library(
     srcs = ["mac.cc"],
     hdrs = ["mac.h"],
     deps = [
-        ":symbol",
         "//base:bytes",
+        "//base:sodium",
         "//smc/key:key_file",
     ],
 )

@@ -15,7 +15,7 @@ namespace smcsock::remote {
 inline constexpr size_t kTagSize = 32;
 using Tag = std::array<uint8_t, kTagSize>;
 
-// Loads the library. It must have succeeded before the others are called.
+// Starts the library. It must have succeeded before the others are called.
 [[nodiscard]] bool LoadMac();
 Tag Sign(const key::Key& key, Bytes message);
 // Compares in constant time.

@@ -3,8 +3,8 @@
 // This may run before a sanitizer's runtime has started, and may be what that
 // runtime calls. So it calls nothing in libc, not even strcmp.
 
-#ifndef SMCSOCK_PRELOAD_SYMBOL_TABLE_H_
-#define SMCSOCK_PRELOAD_SYMBOL_TABLE_H_
+#ifndef SMCSOCK_BASE_SYMBOL_TABLE_H_
+#define SMCSOCK_BASE_SYMBOL_TABLE_H_
 
 #include <elf.h>
 #include <link.h>
@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace smcsock::preload {
+namespace smcsock {
 
 // The reads are volatile, or the compiler would call strlen.
 inline std::string_view ToView(const char* text) {
@@ -82,6 +82,8 @@ class SymbolTable {
                ? reinterpret_cast<void* (*)()>(address)()
                : address;
   }
+
+  bool IsLibc() const { return Find("gnu_get_libc_version") != nullptr; }
 
  private:
   // The loader adds the base to these entries, unless they are read-only.
@@ -159,6 +161,6 @@ inline const link_map& OwnObject() {
   return *object;
 }
 
-}  // namespace smcsock::preload
+}  // namespace smcsock
 
-#endif  // SMCSOCK_PRELOAD_SYMBOL_TABLE_H_
+#endif  // SMCSOCK_BASE_SYMBOL_TABLE_H_
