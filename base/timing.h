@@ -22,6 +22,9 @@ inline constexpr Nanos kFullRingNonblocking = 2 * kMillisecond;
 // The same once the reader has been seen to empty it. It has probably only lost
 // its core.
 inline constexpr Nanos kEmptyingRing = 30 * kMillisecond;
+// A ring that was handed back as full this recently is expected to fill again.
+inline constexpr Nanos kRecurring = kSecond;
+inline constexpr Nanos kRecurringBetweenHosts = 10 * kSecond;
 // A ring whose reader takes nothing for this long is handed back. The reader
 // may be one that the library cannot see.
 inline constexpr Nanos kStall = 100 * kMillisecond;

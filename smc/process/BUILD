@@ -83,10 +83,10 @@ cc_library(
     deps = [
         "//base:clock",
         "//base:reason",
-        "//base:sys",
         "//base:timing",
         "//smc/socket:all_sockets",
         "//smc/socket:hand_back",
         "//smc/socket:lease_slot",
+        "//smc/tcp:retry_pause",
     ],
 )

@@ -1,14 +1,12 @@
 #include "smc/process/all_leases.h"
 
-#include <algorithm>
-
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
-#include "base/sys.h"
 #include "base/timing.h"
 #include "smc/socket/all_sockets.h"
 #include "smc/socket/hand_back.h"
 #include "smc/socket/lease_slot.h"
+#include "smc/tcp/retry_pause.h"
 
 namespace smcsock::all_leases {
 namespace {
@@ -27,13 +25,11 @@ void End(Reason reason, absl::FunctionRef<Need(const Socket&)> need) {
 // Asks until `done` holds for every leased socket, or `patience` is over.
 bool AwaitEach(Nanos patience, absl::FunctionRef<bool(Socket&)> done) {
   const Nanos deadline = Now() + patience;
-  for (Nanos pause = 20 * kMicrosecond;;
-       pause = std::min(2 * pause, kMillisecond)) {
+  for (RetryPause pause;; pause.Sleep()) {
     bool all = true;
     ForEachSocket(
         [&](Socket& socket) { all &= !socket.leased() || done(socket); });
     if (all || Now() >= deadline) return all;
-    sys::SleepFor(pause);
   }
 }
 

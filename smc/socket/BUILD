@@ -99,10 +99,10 @@ cc_library(
         ":socket",
         "//base:clock",
         "//base:reason",
-        "//base:sys",
         "//base:timing",
         "//smc/lease:gate",
         "//smc/tcp:ownership",
+        "//smc/tcp:retry_pause",
     ],
 )
 

@@ -1,12 +1,10 @@
 #include "smc/socket/hand_back.h"
 
-#include <algorithm>
-
-#include "base/sys.h"
 #include "base/timing.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/sharing.h"
 #include "smc/tcp/ownership.h"
+#include "smc/tcp/retry_pause.h"
 
 namespace smcsock {
 namespace {
@@ -28,8 +26,7 @@ void BeginHandBack(Socket& socket, Need need, Reason reason) {
 }
 
 void FinishHandBack(Socket& socket, Need need, Reason reason, Nanos began) {
-  for (Nanos pause = 10 * kMicrosecond; socket.leased();
-       pause = std::min(2 * pause, kMillisecond)) {
+  for (RetryPause pause; socket.leased(); pause.Sleep()) {
     WithLease(socket, [&](Lease& lease) {
       Handover& handover = lease.driver().handover();
       // The lease that was asked may have ended, and another begun.
@@ -46,7 +43,6 @@ void FinishHandBack(Socket& socket, Need need, Reason reason, Nanos began) {
     if (need >= Need::kEndNow ? !socket.leased() : !socket.tx().gate.closed()) {
       return;
     }
-    sys::SleepFor(pause);
   }
 }
 

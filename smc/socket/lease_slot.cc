@@ -104,11 +104,11 @@ Reason Attach(Socket& socket, std::shared_ptr<Lease> lease,
   socket.LoadBlocking();
   socket.tcp().set_corked(tcp::IsCorked(socket.fd()));
   const Nanos now = Now();
-  if (socket.trigger().ring_was_full_within(kSecond, now)) {
+  if (socket.trigger().ring_was_full_within(timing::kRecurring, now)) {
     lease->push_back().OnRecurring(now);
   }
-  if (lease->between_hosts() &&
-      socket.trigger().ring_was_full_within(10 * kSecond, now)) {
+  if (lease->between_hosts() && socket.trigger().ring_was_full_within(
+                                    timing::kRecurringBetweenHosts, now)) {
     lease->push_back().OnRecurringBetweenHosts();
   }
   socket.trigger().Upgraded(now);

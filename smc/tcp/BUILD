@@ -4,12 +4,12 @@ cc_library(
     hdrs = ["ownership.h"],
     visibility = ["//smc:above_tcp"],
     deps = [
+        ":retry_pause",
         ":tcp",
         "//base:abstract_address",
         "//base:bytes",
         "//base:clock",
         "//base:linger_guard",
-        "//base:mutex",
         "//base:private_fd",
         "//base:reason",
         "//base:signal_deferral",
@@ -129,5 +129,15 @@ cc_test(
         ":test_connection",
         "//base:sys",
         "@gtest",
+    ],
+)
+
+cc_library(
+    name = "retry_pause",
+    hdrs = ["retry_pause.h"],
+    visibility = ["//smc:above_tcp"],
+    deps = [
+        "//base:clock",
+        "//base:sys",
     ],
 )

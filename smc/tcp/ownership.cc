@@ -13,9 +13,9 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/linger_guard.h"
-#include "base/mutex.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/tcp/retry_pause.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock::ownership {
@@ -81,7 +81,7 @@ bool IsStopped(pid_t pid) {
   std::snprintf(text.data(), text.size(), "/proc/%d/stat", pid);
   // Not a PrivateFd: a vfork child must leave the parent's tables alone.
   const SignalDeferral deferral;
-  const Lock lock(PrivateFd::opening_mutex());
+  const PrivateFd::Opening opening;
   const int64_t file =
       sys::Call(SYS_openat, AT_FDCWD, text.data(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return false;
@@ -124,7 +124,7 @@ bool AskOwner(int fd, Reason reason) {
   const AbstractAddress to = AddressOf(static_cast<OwnerId>(mark->l_start));
   // Not a PrivateFd: a vfork child must leave the parent's tables alone.
   const SignalDeferral deferral;
-  const Lock lock(PrivateFd::opening_mutex());
+  const PrivateFd::Opening opening;
   const int64_t sender =
       sys::Call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
   if (sender < 0) return false;
@@ -216,13 +216,12 @@ void AwaitClaim(int fd, Wish wish, Reason reason) {
   SetLock(fd, F_SETLK, F_RDLCK,
           wish == Wish::kEverything ? kWishEverythingByte : kWishWritesByte);
   // The wish keeps the owner from upgrading again before TryClaim withdraws it.
-  for (Nanos pause = 50 * kMicrosecond;
-       HasOwner(fd, wish) && !OvertakeStoppedOwner(fd, wish);
-       pause = std::min(pause * 2, 20 * kMillisecond)) {
+  RetryPause pause(50 * kMicrosecond, 20 * kMillisecond);
+  while (HasOwner(fd, wish) && !OvertakeStoppedOwner(fd, wish)) {
     // With no descriptor to spare, or from another network namespace, only the
     // socket itself leads to the owner.
     if (!AskOwner(fd, reason)) tcp::WakeWatchers(fd);
-    sys::SleepFor(pause);
+    pause.Sleep();
   }
 }
 
