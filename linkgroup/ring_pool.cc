@@ -11,21 +11,49 @@
 namespace smcsock::linkgroup {
 
 Ring::Ring(std::shared_ptr<Domain> domain,
-           std::unique_ptr<wr::MemoryRegion> region, Use use,
-           RingBudget& budget)
+           std::unique_ptr<wr::MemoryRegion> region, Use use, size_t size,
+           RingBudget& budget, std::shared_ptr<size_t> pool_bytes)
     : domain_(std::move(domain)),
       region_(std::move(region)),
       use_(use),
-      budget_(budget) {
-  const size_t bytes = region_->bytes().size();
+      size_(size),
+      charged_(size),
+      budget_(budget),
+      pool_bytes_(std::move(pool_bytes)) {
+  const size_t bytes = charged_bytes();
+  *pool_bytes_ += bytes;
+  budget_.room_to_grow += capacity() - charged_;
   budget_.used += bytes;
   if (domain_->device->info().pins_memory) budget_.pinned += bytes;
 }
 
 Ring::~Ring() {
-  const size_t bytes = region_->bytes().size();
+  const size_t bytes = charged_bytes();
+  budget_.room_to_grow -= capacity() - charged_;
   budget_.used -= bytes;
   if (domain_->device->info().pins_memory) budget_.pinned -= bytes;
+}
+
+bool Ring::ChargeUpTo(size_t size) {
+  if (size <= charged_) return true;
+  const size_t more = size - charged_;
+  if (budget_.used + more > budget_.limit / 2) {
+    spoiled = true;
+    return false;
+  }
+  charged_ = size;
+  *pool_bytes_ += more;
+  budget_.used += more;
+  budget_.room_to_grow -= more;
+  return true;
+}
+
+// A ring that has grown keeps its pages, so the next lease grows without
+// faults.
+bool Ring::CanStartAt(size_t size) const {
+  return size == charged_ ||
+         (size < charged_ && capacity() == kGrownRingSize &&
+          use_ == Use::kReceive && !domain_->device->info().pins_memory);
 }
 
 Reason ReasonForError(int error) {
@@ -46,11 +74,12 @@ RingPool::Acquired RingPool::Acquire(size_t size, Ring::Use use) {
   const bool pins = domain_->device->info().pins_memory;
   for (;; size /= 2) {
     const auto match = std::ranges::find_if(free_, [&](const auto& ring) {
-      return ring->size() == size && ring->use() == use && !ring->spoiled;
+      return ring->CanStartAt(size) && ring->use() == use && !ring->spoiled;
     });
     if (match != free_.end()) {
       std::shared_ptr<Ring> ring = std::move(*match);
       free_.erase(match);
+      ring->size_ = size;
       std::memset(ring->region().bytes().data(), 0, Ring::HeaderSize(use));
       ++in_use_;
       return {std::move(ring)};
@@ -63,14 +92,22 @@ RingPool::Acquired RingPool::Acquire(size_t size, Ring::Use use) {
     if (pins && budget_.pinned + bytes > budget_.pinned_limit / share) {
       reason = Reason::kLockedMemory;
     } else if (budget_.used + bytes <= budget_.limit / share) {
+      const bool receives = use == Ring::Use::kReceive;
+      const uint32_t access =
+          receives ? wr::kLocalWrite | wr::kRemoteWrite : wr::kLocalWrite;
+      const bool may_grow =
+          receives && !pins && size < kGrownRingSize &&
+          budget_.used + kGrownRingSize < budget_.limit / 2 &&
+          budget_.room_to_grow + kGrownRingSize <= budget_.limit;
       auto region = domain_->pd->AllocateRegion(
-          bytes, use == Ring::Use::kReceive ? wr::kLocalWrite | wr::kRemoteWrite
-                                            : wr::kLocalWrite);
+          may_grow ? kRingHeaderSize + kGrownRingSize : bytes, access);
+      if (!region.object && may_grow) {
+        region = domain_->pd->AllocateRegion(bytes, access);
+      }
       if (region.object) {
         ++in_use_;
-        bytes_ += bytes;
         return {std::make_shared<Ring>(domain_, std::move(region.object), use,
-                                       budget_)};
+                                       size, budget_, bytes_)};
       }
       reason = ReasonForError(region.error);
     }
@@ -88,7 +125,7 @@ std::shared_ptr<Ring> RingPool::TakeSurplus(size_t keep) {
   if (free_.size() <= keep) return nullptr;
   std::shared_ptr<Ring> ring = std::move(free_.front());
   free_.erase(free_.begin());
-  bytes_ -= ring->region().bytes().size();
+  *bytes_ -= ring->charged_bytes();
   return ring;
 }
 

@@ -17,12 +17,16 @@ namespace smcsock::linkgroup {
 
 // A receive ring's data follows one page of header.
 inline constexpr size_t kRingHeaderSize = kPageSize;
+// Where memory is not locked, a smaller receive ring has room to grow to this
+// size. That room is address space only, until the writer uses it.
+inline constexpr size_t kGrownRingSize = size_t{1} << 20;
 
 struct RingBudget {
   size_t limit = 0;
   size_t pinned_limit = 0;  // For devices that lock memory.
   std::atomic<size_t> used{0};
   std::atomic<size_t> pinned{0};
+  std::atomic<size_t> room_to_grow{0};  // Has `limit` to itself.
 };
 
 class Ring {
@@ -31,7 +35,8 @@ class Ring {
   enum class Use : uint8_t { kReceive, kStaging };
 
   Ring(std::shared_ptr<Domain> domain, std::unique_ptr<wr::MemoryRegion> region,
-       Use use, RingBudget& budget);
+       Use use, size_t size, RingBudget& budget,
+       std::shared_ptr<size_t> pool_bytes);
   ~Ring();
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
@@ -41,8 +46,13 @@ class Ring {
     return use == Use::kReceive ? kRingHeaderSize : 0;
   }
   std::byte* data() const { return region_->bytes().data() + HeaderSize(use_); }
-  size_t size() const { return region_->bytes().size() - HeaderSize(use_); }
+  // What a lease starts with, and what it may grow to.
+  size_t size() const { return size_; }
+  size_t capacity() const { return region_->bytes().size() - HeaderSize(use_); }
   Use use() const { return use_; }
+  // For the progress thread. Counts the first `size` bytes against the budget,
+  // or spoils the ring and returns false.
+  bool ChargeUpTo(size_t size);
 
   // Whether the peer has been told of it, and whether it has agreed.
   bool announced = false;
@@ -51,10 +61,18 @@ class Ring {
   bool spoiled = false;
 
  private:
+  friend class RingPool;
+
+  size_t charged_bytes() const { return HeaderSize(use_) + charged_; }
+  bool CanStartAt(size_t size) const;
+
   std::shared_ptr<Domain> domain_;
   std::unique_ptr<wr::MemoryRegion> region_;
   Use use_;
+  size_t size_;
+  size_t charged_;
   RingBudget& budget_;
+  std::shared_ptr<size_t> pool_bytes_;
 };
 
 // What a provider's errno means for a connection.
@@ -80,14 +98,14 @@ class RingPool {
 
   size_t in_use() const { return in_use_; }
   size_t free() const { return free_.size(); }
-  size_t bytes() const { return bytes_; }
+  size_t bytes() const { return *bytes_; }
 
  private:
   std::shared_ptr<Domain> domain_;
   RingBudget& budget_;
   std::vector<std::shared_ptr<Ring>> free_;
   size_t in_use_ = 0;
-  size_t bytes_ = 0;
+  std::shared_ptr<size_t> bytes_ = std::make_shared<size_t>(0);
 };
 
 }  // namespace smcsock::linkgroup

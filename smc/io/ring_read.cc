@@ -46,7 +46,8 @@ bool CopyFromRing(Call& call, const RingView& ring, uint64_t position,
       const Bytes first = ring.Span(position, piece);
       buffers.CopyIn(first);
       if (first.size() < piece)
-        buffers.CopyIn(ring.Span(0, piece - first.size()));
+        buffers.CopyIn(
+            ring.Span(position + first.size(), piece - first.size()));
     }
     if (buffers.faulted()) return false;
     if (!IsPeek(call) && !consume(position, piece)) [[unlikely]] {

@@ -27,7 +27,8 @@ enum class Next : uint8_t {
   kAdvance,
   kResendLastWrite,
   kAwaitResend,
-  kGrow,
+  kWriteOn,  // The ring has grown.
+  kSwapRing,
   kHandBack,
   kWaitBriefly,  // Where TCP would not have waited, so that nothing ends it.
   kWaitAsOnTcp,
@@ -95,10 +96,16 @@ int64_t Fill(Call& call, Lease& lease, Source& source,
 }
 
 // Under the send lock. See PushBack. Sets `until` for kWaitBriefly.
-Next OnFullRing(const Call& call, Lease& lease, Nanos& until) {
+Next OnFullRing(const Call& call, Lease& lease, size_t remaining,
+                Nanos& until) {
   const Transport& transport = lease.transport();
   state::Bump(call.socket.record().sent.ring_full_stalls);
-  if (lease.CanGrow() && !transport.congested()) return Next::kGrow;
+  if (lease.CanGrow() && !transport.congested()) {
+    Trigger& trigger = call.socket.trigger();
+    trigger.Outgrew(transport.tx().size, call.total + remaining);
+    if (!lease.GrowsInPlace()) return Next::kSwapRing;
+    if (lease.Grow(trigger.WantedRingSize(), remaining)) return Next::kWriteOn;
+  }
   PushBack& push_back = lease.push_back();
   const Nanos now = Now();
   push_back.NoteConsumed(transport.consumed());
@@ -168,8 +175,9 @@ std::optional<int64_t> WriteToRing(Call& call, Source& source,
     next = unsettled                           ? Next::kResendLastWrite
            : writer.must_wait()                ? Next::kAwaitTurn
            : lease->tx_path() == Path::kPaused ? Next::kAwaitResend
-           : !lease->TakesWrites()             ? Next::kAdvance
-                                   : OnFullRing(call, *lease, until);
+           : !lease->TakesWrites()
+               ? Next::kAdvance
+               : OnFullRing(call, *lease, source.remaining(), until);
     const bool as_on_tcp =
         next == Next::kWaitAsOnTcp || next == Next::kAwaitResend;
     if (as_on_tcp) {
@@ -201,9 +209,9 @@ std::optional<int64_t> WriteToRing(Call& call, Source& source,
       epoch = lease->epoch();
       if (lease->tx_path() != Path::kPaused) break;
       return WaitAsOnTcp(call, *lease, epoch);
-    case Next::kGrow:
-      socket.trigger().Outgrew(lease->transport().tx().size,
-                               call.total + source.remaining());
+    case Next::kWriteOn:
+      break;
+    case Next::kSwapRing:
       BeginHandBack(socket, Socket::Need::kEndLazily, Reason::kResizing);
       break;
     case Next::kHandBack:

@@ -165,6 +165,7 @@ cc_library(
         "//smc/mailbox",
         "//smc/ring:event_source",
         "//smc/ring:transport",
+        "//smc/tcp",
         "//smc/tcp:ownership",
     ],
 )
@@ -321,5 +322,30 @@ cc_library(
         "//base:sys",
         "//smc/ring:ring_view",
         "//smc/state:layout",
+    ],
+)
+
+cc_test(
+    name = "tail_test",
+    size = "small",
+    srcs = ["tail_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":tail",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "lease_test",
+    size = "small",
+    srcs = ["lease_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":lease",
+        "//base:settings",
+        "//linkgroup:test_groups",
+        "//smc/ring:mapped_transport",
+        "@gtest",
     ],
 )

@@ -105,7 +105,8 @@ bool LeaseDriver::Step(Round& round) {
 }
 
 Step LeaseDriver::ChooseForWriter(Round& round) {
-  Handover::WriterFacts facts{.resend_blocked = round.resend_blocked};
+  Handover::WriterFacts facts{.resend_blocked = round.resend_blocked,
+                              .may_cut = !round.cut_refused};
   if (handover_.tx() == Tx::kNotSwitched && handover_.switch_allowed() &&
       negotiating()) {
     const LeaseIo::Prepared prepared = round.io.PrepareToSend();
@@ -114,8 +115,10 @@ Step LeaseDriver::ChooseForWriter(Round& round) {
     facts.may_switch = prepared.when == When::kNow;
     if (facts.may_switch) ending_.start = prepared.offset;
   }
-  facts.reader_has_all = handover_.tx() == Tx::kResending &&
-                         round.resend_blocked && round.io.ReaderHasAll();
+  if (handover_.tx() == Tx::kResending) {
+    facts.reader_has_all = round.resend_blocked && round.io.ReaderHasAll();
+    facts.cut_landed = handover_.cut() && round.io.CutLanded();
+  }
   return handover_.NextForWriter(facts);
 }
 
@@ -183,6 +186,9 @@ bool LeaseDriver::Perform(Round& round) {
       break;
     case Step::kResend:
       return Resend(round);
+    case Step::kCutResend:
+      round.cut_refused = !io.Cut(*ending_.resend_from, resend_next_);
+      return !round.cut_refused;
     case Step::kAllowSwitch:
       io.Tell(Notice::Type::kMaySwitch);
       break;

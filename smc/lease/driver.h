@@ -27,6 +27,7 @@ class LeaseDriver {
     bool check_tcp = false;        // TCP has had an event.
     bool others_can_cope = false;  // See Handover::ReaderFacts.
     bool resend_blocked = false;
+    bool cut_refused = false;
     // The latest step, and the latest look at the stream if one was needed.
     Handover::Step step = Handover::Step::kNone;
     StreamReader::Status stream;

@@ -28,15 +28,26 @@ Handover::Step Handover::NextForWriter(const WriterFacts& facts) const {
     case Tx::kRing:
       return stop ? Step::kEndWriting : Step::kNone;
     case Tx::kResending:
-      if (!facts.resend_blocked) return Step::kResend;
-      // No later byte will follow, so the ring's copy is enough.
-      if (last_byte_written_ && facts.reader_has_all)
-        return Step::kGiveUpResend;
-      return resend_deadline_ && !reset_ ? Step::kReset : Step::kNone;
+      return NextWhileResending(facts);
     case Tx::kDone:
       break;
   }
   return Step::kNone;
+}
+
+Handover::Step Handover::NextWhileResending(const WriterFacts& facts) const {
+  if (cut_) {
+    if (facts.cut_landed || reset_) return Step::kGiveUpResend;
+  } else if (!facts.resend_blocked) {
+    return Step::kResend;
+  } else if (facts.reader_has_all) {
+    // No later byte will follow, so the ring's copy is enough.
+    if (last_byte_written_) return Step::kGiveUpResend;
+    // Another holder's may, and the reader must know where they begin.
+    if (facts.may_cut && (need_ == Need::kClose || resend_deadline_))
+      return Step::kCutResend;
+  }
+  return resend_deadline_ && !reset_ ? Step::kReset : Step::kNone;
 }
 
 Handover::Step Handover::NextForReader(const ReaderFacts& facts) const {
@@ -87,6 +98,10 @@ void Handover::Did(Step step) {
       break;
     case Step::kEndWriting:
       tx_ = Tx::kResending;
+      break;
+    case Step::kCutResend:
+      cut_ = true;
+      resend_deadline_ = false;  // The word needs a moment to land.
       break;
     case Step::kResend:
     case Step::kGiveUpResend:

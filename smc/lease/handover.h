@@ -35,6 +35,7 @@ class Handover {
     kSwitch,      // Name the TCP offset at which the ring starts.
     kEndWriting,  // Fix the ring's end, and where the re-send starts.
     kResend,      // Report it once the kernel has taken all.
+    kCutResend,   // Tell the reader that TCP will skip the rest.
     kGiveUpResend,
     // The reader's.
     kAllowSwitch,
@@ -51,6 +52,8 @@ class Handover {
     bool may_switch = false;      // No kernel call is writing; the link is up.
     bool resend_blocked = false;  // The kernel takes no more just now.
     bool reader_has_all = false;  // It can do without the rest of the re-send.
+    bool may_cut = false;         // It could be told of a cut.
+    bool cut_landed = false;      // It has been.
   };
   struct ReaderFacts {
     bool may_allow = false;  // No kernel call is reading; waiters see rings.
@@ -87,6 +90,7 @@ class Handover {
   Rx rx() const { return rx_; }
   Need need() const { return need_; }
   bool switch_allowed() const { return switch_allowed_; }
+  bool cut() const { return cut_; }
   bool peer_gone() const { return gone_; }
   bool done() const { return tx_ == Tx::kDone && rx_ == Rx::kDone; }
   // Whether a call that has this need can go on.
@@ -97,12 +101,14 @@ class Handover {
   auto operator<=>(const Handover&) const = default;
 
  private:
+  Step NextWhileResending(const WriterFacts& facts) const;
   Step NextToLetGo(const ReaderFacts& facts) const;
 
   Tx tx_ = Tx::kNotSwitched;
   Rx rx_ = Rx::kNotOffered;
   Need need_ = Need::kNothing;
   bool last_byte_written_ = false;
+  bool cut_ = false;
   bool switch_allowed_ = false;
   bool end_suspected_ = false;
   bool requested_ = false;

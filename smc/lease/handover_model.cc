@@ -29,7 +29,9 @@ int Promised(const End& end) {
   return end.written - (end.call == Call::kWrite ? 1 : 0);
 }
 
-uint32_t ExcusesAt(const End& self, const End& peer, bool rdma) {
+uint32_t ExcusesAt(const State& state, int side, bool rdma) {
+  const End& self = state.ends[side];
+  const End& peer = state.ends[1 - side];
   uint32_t excuses = 0;
   if ((IsClosing(self) && peer.written > self.delivered) ||
       (self.kernel.shut_for_reading && self.kernel.fin_sent &&
@@ -44,10 +46,16 @@ uint32_t ExcusesAt(const End& self, const End& peer, bool rdma) {
   if (rdma && self.died_as_owner) excuses |= kRdmaOwnerKilled;
   if (self.gave_up_on_full_link) excuses |= kNoWayToTell;
   if (self.met_late_duplicate) excuses |= kLateDuplicate;
-  if (self.was_full && (self.posts_lost || self.closed_shared)) {
-    excuses |= kNoWayToSend;
-  }
+  if (rdma && state.link_failed && self.was_full) excuses |= kNoWayToSend;
   return excuses;
+}
+
+// Whether word of the ring's start lands behind bytes on TCP that the reader
+// has never looked at. To the reader, that is a run in which TCP is slower.
+bool OnlyDelays(const State& before, const State& after, int side) {
+  const Header& ring = before.ends[side].ring;
+  return ring.start == 0 && after.ends[side].ring.start != 0 &&
+         ring.tcp_shown < before.ends[1 - side].kernel.arrived;
 }
 
 class Search {
@@ -177,22 +185,19 @@ bool Search::Try(const Node& node, int side, Event event, bool peer_is_late) {
   const Readable readable = Visit(state, step);
   for (const int i : {0, 1}) {
     if (readable[i] == kExempt || readable[i] >= node.readable[i]) continue;
-    const bool learned_start =
-        node.state.ends[i].ring.start == 0 && state.ends[i].ring.start != 0;
-    uint32_t excuses = world_.rdma() && learned_start ? kStartOvertaken : 0U;
-    if (effect.did_reset && i == side) {
-      excuses |=
-          ExcusesAt(self, state.ends[1 - side], world_.rdma()) & kNoWayToSend;
-    }
+    if (world_.rdma() && OnlyDelays(node.state, state, i)) continue;
+    const uint32_t excuses =
+        effect.did_reset && i == side
+            ? ExcusesAt(state, side, world_.rdma()) & kNoWayToSend
+            : 0;
     if (!Accept(excuses)) Fail(Violation::kByteTakenBack, step);
   }
   return true;
 }
 
 bool Search::ResetIsExcused(const State& state) {
-  const auto& [first, second] = state.ends;
-  uint32_t excuses = ExcusesAt(first, second, world_.rdma()) |
-                     ExcusesAt(second, first, world_.rdma());
+  uint32_t excuses =
+      ExcusesAt(state, 0, world_.rdma()) | ExcusesAt(state, 1, world_.rdma());
   if (world_.rdma() && state.link_failed && state.channel_lost) {
     excuses |= kNoWayToTell;
   }
@@ -245,8 +250,7 @@ bool Search::WaitsForPeer(State state, int side) {
     }
   }
   return self.call != Call::kNone &&
-         !Accept(ExcusesAt(self, state.ends[1 - side], world_.rdma()) &
-                 kNoWayToSend);
+         !Accept(ExcusesAt(state, side, world_.rdma()) & kNoWayToSend);
 }
 
 // For a state in which nothing more is bound to happen.

@@ -35,22 +35,21 @@ enum Excuse : uint32_t {
   // The two exceptions of the design.
   kReaderLeft = 2,
   kRdmaOwnerKilled = 4,
-  // Known limits, which count only where a test names them.
+  // Limits that follow from the rules. They count only where a test names them.
+  //
   // Re-sent bytes, which the reader had read from the ring, reach its socket
-  // too late to be discarded before it closes.
+  // too late to be discarded before it closes. The writer must re-send without
+  // asking, the reader must be able to read meanwhile, and its close must not
+  // wait. A writer that stops just before its send so meets a closed socket.
   kLateDuplicate = 8,
   // The control channel is gone, and the RDMA link has failed or stays full. So
-  // the reader cannot learn where the re-send starts.
+  // the reader cannot learn where the re-send starts. That depends on whether
+  // its last report arrived, and TCP carries nothing but the stream.
   kNoWayToTell = 16,
-  // The send buffer has no room for a re-send that cannot be given up: the
-  // bytes have not landed, or a fork relative may write on. A close or a
-  // shutdown then waits for room, and resets if none comes, which drops its
-  // own input.
+  // The RDMA link has failed, and the send buffer has no room for the re-send.
+  // So the bytes, or word of a cut, have nowhere to go. A close or a shutdown
+  // then waits for room, and resets if none comes, which drops its own input.
   kNoWayToSend = 32,
-  // On RDMA, TCP has overtaken word of the ring's start. Its bytes cannot be
-  // read from when that word arrives until word of the ring's end does.
-  // This excuses that, and no reset.
-  kStartOvertaken = 64,
 };
 
 struct Result {

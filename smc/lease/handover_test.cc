@@ -91,7 +91,7 @@ TEST_P(HandoverTest, TwoCallsAtOneEnd) {
 TEST_P(HandoverTest, AFaultAndACallOfTheWriter) {
   ExpectSound(
       Between({.writes = 1, .events = Calls() + Faults()}, {.events = {kKill}}),
-      kLateDuplicate | kNoWayToSend);
+      kLateDuplicate);
 }
 
 TEST_P(HandoverTest, AFaultAndACallOfTheReader) {
@@ -140,9 +140,26 @@ TEST_P(HandoverTest, AReaderLeavesWithoutTheLinkAndTheChannel) {
 }
 
 TEST_P(HandoverTest, ARelativeWritesOnAfterAPendingResend) {
+  Scenario scenario = Between(
+      {.writes = rdma() ? 2 : 3,
+       .events = {kFillSendBuffer, kNearlyFillSendBuffer, kCloseToRelative}},
+      {});
+  scenario.slow_tcp = true;
+  EXPECT_EQ(ExpectSound(scenario), kNoExcuse);
+}
+
+TEST_P(HandoverTest, ACutMeetsACallOfTheReaderOrASecondFault) {
+  const int writes = rdma() ? 1 : 2;
   ExpectSound(
-      Between({.writes = 2, .events = {kFillSendBuffer, kCloseToRelative}}, {}),
-      kNoWayToSend);
+      Between({.writes = writes, .events = {kFillSendBuffer, kCloseToRelative}},
+              {.events = {kShutdownRead, kLeave, kClose}}),
+      kLateDuplicate);
+  Scenario scenario = Between(
+      {.writes = writes,
+       .events = {kFillSendBuffer, kCloseToRelative, kFailLink, kFillLink}},
+      {});
+  scenario.most_faults = 2;
+  ExpectSound(scenario, rdma() ? kNoWayToSend : kNoExcuse);
 }
 
 TEST_P(HandoverTest, AnUpgradeMeetsACallOrAFault) {
@@ -151,7 +168,7 @@ TEST_P(HandoverTest, AnUpgradeMeetsACallOrAFault) {
         Between({.writes = 2}, {.events = Calls()}),
         Between({.writes = 2, .events = Faults()}, {.events = {kKill}})}) {
     scenario.starts_on_tcp = true;
-    ExpectSound(scenario, kLateDuplicate | kStartOvertaken);
+    ExpectSound(scenario, kLateDuplicate);
   }
 }
 
@@ -160,18 +177,24 @@ TEST_P(HandoverTest, TheKnownLimitsAreReal) {
   EXPECT_EQ(Find(Between({.writes = 1, .events = {kEndLazily}},
                          {.events = {kClose}})),
             Violation::kNeedlessReset);
-  EXPECT_EQ(Find(Between(
-                {.writes = 1, .events = {kFillSendBuffer, kCloseShared}}, {})),
-            Violation::kWaitsForPeer);
   if (!rdma()) return;
 
   Scenario cut_off =
       Between({.writes = 1, .events = {kFailLink, kLoseChannel}}, {});
   cut_off.most_faults = 2;
   EXPECT_EQ(Find(cut_off), Violation::kNeedlessReset);
-  Scenario overtaken = Between({.writes = 1, .events = {kEndLazily}}, {});
-  overtaken.starts_on_tcp = true;
-  EXPECT_EQ(Find(overtaken), Violation::kByteTakenBack);
+  Scenario nowhere = Between(
+      {.writes = 1, .events = {kFailLink, kFillSendBuffer, kClose}}, {});
+  nowhere.most_faults = 2;
+  EXPECT_EQ(Find(nowhere), Violation::kWaitsForPeer);
+}
+
+TEST_P(HandoverTest, FindsACutThatTheReaderIsNotToldOf) {
+  EXPECT_NE(
+      Find(Between({.writes = 2, .events = {kFillSendBuffer, kCloseToRelative}},
+                   {}),
+           Mistake::kCutWithoutAWord),
+      Violation::kNone);
 }
 
 TEST_P(HandoverTest, FindsAByteThatComesTwice) {

@@ -1,12 +1,13 @@
 #include "smc/lease/lease.h"
 
-#include <sys/mman.h>
-
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/check.h"
 #include "base/sys.h"
 #include "smc/tcp/ownership.h"
+#include "smc/tcp/tcp.h"
 
 namespace smcsock {
 namespace {
@@ -44,14 +45,7 @@ Lease::Lease(LeaseSite site, Tail tail, EventSource events, Reason reason)
 
 // An idle fork child may keep its view for ever, but not the pages under it.
 Lease::~Lease() {
-  if (!tail_.memory) return;
-  const RingView ring = tail_.ring();
-  const RingHeader& header = *ring.header;
-  // A mapped writer re-sends from these very pages.
-  if (header.finished() && header.position() >= header.produced &&
-      header.resent.Load()) {
-    sys::Call(SYS_madvise, ring.data, ring.size, MADV_REMOVE);
-  }
+  if (tail_.memory) tail_.FreePagesIfSpent();
 }
 
 void Lease::Begin(Reason refusal) {
@@ -75,6 +69,17 @@ void Lease::OnNews(uint32_t news) {
     transport_->WakeSleepers();
   }
   site_.watchers.Notify(news);
+}
+
+bool Lease::Grow(size_t wanted, size_t remaining) {
+  const RingView& ring = transport_->tx();
+  const size_t size =
+      std::bit_floor(std::min({wanted, largest_size_, ring.capacity,
+                               tcp::ResendCapacityNow(site_.tcp.fd())}));
+  if (size <= ring.size) return false;
+  transport_->Grow(size, remaining);
+  state::Set(site_.record.get()->sent.ring_size, size);
+  return true;
 }
 
 void Lease::Push() {
@@ -269,10 +274,11 @@ bool Lease::UpdatePaths() {
 
 void Lease::ShareTail() {
   if (!tail_.memory && driver_.handover().rx() != Rx::kDone) {
-    const RingView& ring = reader_.ring();
+    const RingView ring = reader_.ring();
     tail_ = {Mapping::Inheritable(ring.header,
-                                  linkgroup::kRingHeaderSize + ring.size),
-             reader_.ends_by_message(), record_.mode()};
+                                  linkgroup::kRingHeaderSize + ring.capacity),
+             reader_.ends_by_message(), record_.mode(),
+             transport_->first_rx_size()};
   }
   shared_tail_ = static_cast<bool>(tail_.memory);
   if (shared_tail_ && !tail_only()) transport_->ShareCursor();

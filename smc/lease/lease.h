@@ -90,9 +90,7 @@ class Lease final : private Transport::Listener,
     return (transport_->Available() != 0 ? kReadable : 0) |
            (Writable() ? kWritable : 0);
   }
-  bool HasUsefulRoom() const {
-    return transport_->Room() > transport_->useful_room();
-  }
+  bool HasUsefulRoom() const { return transport_->HasUsefulRoom(); }
   bool Writable() const {
     return HasUsefulRoom() || !push_back_.Shows(transport_->produced());
   }
@@ -123,8 +121,15 @@ class Lease final : private Transport::Listener,
     return tx_path_ == Path::kRing && !alerted() &&
            !transport_->ReaderMayHaveLeft() && !transport_->PeerIsDead();
   }
-  // Whether a full ring should be swapped for a larger one.
+  // Whether a full ring should become larger, and whether it can do so without
+  // being swapped for another.
   bool CanGrow() const { return transport_->tx().size < largest_size_; }
+  bool GrowsInPlace() const {
+    return transport_->tx().size < transport_->tx().capacity;
+  }
+  // Grows towards `wanted`, for a write with `remaining` bytes to go. False if
+  // TCP could not take the re-send of a larger ring just now.
+  [[nodiscard]] bool Grow(size_t wanted, size_t remaining);
   // Publishes what was written to Transport::Reserve's space. If it returns
   // true and the reader may have left, Advance before the call returns.
   // `more` is MSG_MORE.

@@ -53,6 +53,11 @@ class LeaseIo {
   virtual size_t Resend(uint64_t from) = 0;
   // Whether all our bytes are in the ring of a reader that is sure to read it.
   virtual bool ReaderHasAll() = 0;
+  // Tells the reader that the re-send which began at `from` stops at `cut`.
+  // False if that cannot be done now.
+  [[nodiscard]] virtual bool Cut(uint64_t from, uint64_t cut) = 0;
+  // Whether later bytes on TCP can no longer overtake that word.
+  virtual bool CutLanded() = 0;
 
   virtual void Tell(Notice::Type type) = 0;
   // On the link and on the control channel. False if the link had no room.

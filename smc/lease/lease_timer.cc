@@ -91,7 +91,7 @@ bool LeaseTimer::WatchReader(Nanos now) {
         consumed != 0 ? consumed
                       : ~uint64_t{tcp::Unacknowledged(lease_.site_.tcp.fd())};
     sample.arrivals = transport.Arrivals();
-    sample.has_room = transport.Room() > transport.useful_room();
+    sample.has_room = transport.HasUsefulRoom();
   }
   if (stall_detector_.Check(now, sample) && !rescues_disabled) {
     lease_.driver().Want(Need::kEndLazily, Reason::kStalled);
@@ -114,8 +114,13 @@ bool LeaseTimer::WatchWriter(Nanos now) {
                                           : timing::kEndNotice)) {
     driver.OnPeerGone(Reason::kPeerGone);
   }
+  if (!transport.ChargeGrowth()) {
+    driver.Want(Need::kEndLazily, Reason::kRingBudget);
+  }
   if (lease_.rx_path() != Path::kRing) return false;
-  state::Set(lease_.site_.record.get()->received.ring_used, transport.Known());
+  state::Direction& received = lease_.site_.record.get()->received;
+  state::Set(received.ring_size, transport.rx().size);
+  state::Set(received.ring_used, transport.Known());
   if (!transport.ends_by_message()) return false;
   transport.ReportConsumed();
   return transport.OwesReport();

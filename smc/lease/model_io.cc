@@ -23,9 +23,11 @@ void Load(const Header& from, RingHeader& to) {
   Load(from.end, to.end);
   if (from.resent) to.resent.Store(1);
   Load(from.reverse_request, to.reverse_request);
+  Load(from.cut, to.cut);
   to.consumed.store(from.consumed | (from.finished ? RingHeader::kFinished : 0),
                     kOrder);
   to.tcp_read.store(from.tcp_read, kOrder);
+  to.tcp_shown.store(from.tcp_shown, kOrder);
   to.outcome.store(from.outcome, kOrder);
   to.end_requested.store(from.end_requested ? 1 : 0, kOrder);
 }
@@ -37,9 +39,11 @@ Header Save(const RingHeader& from) {
           .end = Pack(from.end.Load()),
           .resent = from.resent.Load().has_value(),
           .reverse_request = Pack(from.reverse_request.Load()),
+          .cut = Pack(from.cut.Load()),
           .consumed = static_cast<uint8_t>(from.position()),
           .finished = from.finished(),
           .tcp_read = static_cast<uint8_t>(from.tcp_read),
+          .tcp_shown = static_cast<uint8_t>(from.tcp_shown),
           .outcome = static_cast<uint8_t>(from.outcome),
           .end_requested = from.end_requested != 0};
 }
@@ -59,6 +63,7 @@ void Land(Message post, Header& ring) {
   if (post.end != 0) ring.end = post.end;
   if (post.resent != 0) ring.resent = true;
   if (post.request != 0) ring.reverse_request = post.request;
+  if (post.cut != 0) ring.cut = post.cut;
 }
 
 void Io::Notify(Message notice) {
@@ -143,6 +148,16 @@ size_t Io::Resend(uint64_t from) {
 bool Io::ReaderHasAll() {
   return !self_.sealed && WritesLanded() &&
          mistake_ != Mistake::kInsistOnResend;
+}
+
+bool Io::Cut(uint64_t /*from*/, uint64_t cut) {
+  if (mistake_ == Mistake::kCutWithoutAWord) return true;
+  return !(rdma_ && self_.knows_link_failed) &&
+         Post({.kind = Message::kEnding, .cut = Pack(cut)});
+}
+
+bool Io::CutLanded() {
+  return WritesLanded() && !(rdma_ && self_.knows_link_failed);
 }
 
 // kSwitched only makes the peer advance, which it may do at any time here.

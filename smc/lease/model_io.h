@@ -25,6 +25,7 @@ enum class Mistake : uint8_t {
   kResendNothing,
   kInsistOnResend,
   kCallRingBroken,
+  kCutWithoutAWord,
 };
 
 // Load needs a header that is all zero.
@@ -61,6 +62,8 @@ class Io final : public LeaseIo {
   Written EndWriting(bool offer_resend) override;
   size_t Resend(uint64_t from) override;
   bool ReaderHasAll() override;
+  bool Cut(uint64_t from, uint64_t cut) override;
+  bool CutLanded() override;
   void Tell(Notice::Type type) override;
   bool Announce(const Ending& ending, Reason reason) override;
   void Reset(Reason reason) override;

@@ -43,7 +43,7 @@ Need NeedOf(Call call) {
 
 bool ShowsToPeer(Step step, bool rdma) {
   return step == Step::kEndWriting || step == Step::kResend ||
-         step == Step::kReset ||
+         step == Step::kCutResend || step == Step::kReset ||
          (!rdma && (step == Step::kRequestEnd || step == Step::kSeal));
 }
 
@@ -312,7 +312,6 @@ Process::Input Process::TakeFromRing(uint64_t position) {
 
 void Process::BeginCall(Call call) {
   self_.call = call;
-  self_.closed_shared |= NeedOf(call) == Need::kClose;
   if (call == Call::kCloseToRelative) self_.keeps_tail = true;
   if (has_driver() &&
       (call == Call::kShutdownRead || call == Call::kShutdownBoth)) {

@@ -40,7 +40,8 @@ struct Message {
   uint32_t resend_from : 4 = 0;
   uint32_t end : 4 = 0;
   uint32_t request : 4 = 0;
-  uint32_t resent : 12 = 0;
+  uint32_t resent : 8 = 0;
+  uint32_t cut : 4 = 0;  // In a post of its own.
 };
 
 class Queue {
@@ -71,9 +72,11 @@ struct Header {
   uint8_t end = 0;
   bool resent = false;
   uint8_t reverse_request = 0;
+  uint8_t cut = 0;
   uint8_t consumed = 0;
   bool finished = false;
   uint8_t tcp_read = 0;
+  uint8_t tcp_shown = 0;
   uint8_t outcome = 0;
   bool end_requested = false;
 };
@@ -152,9 +155,8 @@ struct End {
   bool was_full = false;        // Its send buffer has held up a re-send.
   bool met_late_duplicate = false;
   bool died_as_owner = false;
-  bool closed_shared = false;
   bool gave_up_on_full_link = false;
-  std::array<uint8_t, 2> padding{};
+  uint8_t padding = 0;
 };
 
 struct State {

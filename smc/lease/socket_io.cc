@@ -97,8 +97,9 @@ size_t SocketIo::Resend(uint64_t from) {
   const size_t size = transport_->produced() - from;
   if (!site_.tcp.IsIntact()) return size;
   const Bytes first = transport_->tx().Span(from, size);
-  const auto [count, error] =
-      tcp::Resend(fd(), first, transport_->tx().Span(0, size - first.size()));
+  const auto [count, error] = tcp::Resend(
+      fd(), first,
+      transport_->tx().Span(from + first.size(), size - first.size()));
   // A reader that leaves the library may be waiting for these bytes.
   tcp::Push(fd());
   if (error == 0 || error == EAGAIN || error == ENOMEM || error == ENOBUFS) {
@@ -112,6 +113,14 @@ size_t SocketIo::Resend(uint64_t from) {
 bool SocketIo::ReaderHasAll() {
   return !transport_->reader_ended_first() && transport_->WritesLanded();
 }
+
+bool SocketIo::Cut(uint64_t from, uint64_t cut) {
+  if (!transport_->Cut(cut)) return false;
+  site_.tcp.NoteRepeated(tcp_start_, tcp_start_ + cut - from);
+  return true;
+}
+
+bool SocketIo::CutLanded() { return transport_->CutLanded(); }
 
 void SocketIo::Tell(Notice::Type type) {
   Notice{.type = type, .id = channel_.wire_id}.SendTo(*channel_.outbox);

@@ -49,6 +49,8 @@ class SocketIo final : public LeaseIo {
   Written EndWriting(bool offer_resend) override;
   size_t Resend(uint64_t from) override;
   bool ReaderHasAll() override;
+  bool Cut(uint64_t from, uint64_t cut) override;
+  bool CutLanded() override;
   void Tell(Notice::Type type) override;
   bool Announce(const Ending& ending, Reason reason) override;
   void Reset(Reason reason) override;

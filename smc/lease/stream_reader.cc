@@ -46,7 +46,9 @@ StreamReader::Status StreamReader::Inspect() const {
   Sample sample{.resend_from = header.resend_from.Load(),
                 .end = header.LoadEnd(),
                 .waived = (outcome & RingHeader::kWaived) != 0};
-  sample.produced = header.produced;
+  // A cut comes after every byte has landed, though perhaps before its CDC.
+  sample.produced =
+      sample.end && sample.end->cut ? sample.end->end : header.produced.load();
   const std::optional<uint64_t> start = header.start.Load();
   const uint64_t consumed = header.consumed;
   status.position = consumed & ~RingHeader::kFinished;
@@ -63,11 +65,13 @@ StreamReader::Status StreamReader::Inspect() const {
   }
   // On RDMA the word with the start may be the last to land.
   if (!start) sample.end.reset();
-  if (Excess(sample.produced, status.position) > ring_.size ||
+  const size_t size = ring().size;
+  if (Excess(sample.produced, status.position) > size ||
       (sample.produced != 0 && !start) ||
       (sample.end && (sample.end->resend_from > sample.end->end ||
                       sample.end->end < sample.produced ||
-                      Excess(sample.end->end, status.position) > ring_.size))) {
+                      sample.end->cut > sample.end->end ||
+                      Excess(sample.end->end, status.position) > size))) {
     return {.tcp_offset = tcp.offset, .broken = true};
   }
 
@@ -76,9 +80,21 @@ StreamReader::Status StreamReader::Inspect() const {
   status.reached_ring = start && prefix == 0;
   sample.read = start ? Excess(tcp.offset, *start) : 0;
   sample.queued = tcp.queued - status.before_ring;
+  if (ends_by_message_ && !start && tcp.queued != 0) {
+    Raise(this->header().tcp_shown, tcp.offset + tcp.queued);
+  }
   sample.end ? InspectEndedRing(sample, status)
              : InspectOpenRing(sample, status);
 
+  // What has been shown as readable stays so. The writer has heard of no read,
+  // so it re-sends from the ring's first byte, and these are the same bytes.
+  if (ends_by_message_ && start && !sample.end && !sample.waived &&
+      status.position == 0 && header.tcp_shown > *start) {
+    status.start_overtaken = true;
+    status.before_ring =
+        std::min<uint64_t>(Excess(header.tcp_shown, tcp.offset), tcp.queued);
+    status.in_ring = 0;
+  }
   if (status.before_ring < prefix) {
     status.in_ring = 0;
     // The bytes that lead up to the ring will never come.
@@ -119,33 +135,41 @@ void StreamReader::InspectOpenRing(const Sample& sample, Status& status) const {
 }
 
 void StreamReader::InspectEndedRing(const Sample& sample, Status& status) {
-  const auto [from, end] = *sample.end;
-  // From here on, TCP's bytes are numbered as the ring's are.
+  const auto [from, end, cut] = *sample.end;
+  const uint64_t resend_end = cut.value_or(end);
+  // From here on, TCP's bytes are numbered as the ring's are, up to a cut.
   const uint64_t tcp_next = from + sample.read;
   const uint64_t tcp_last = tcp_next + sample.queued;
   uint64_t& position = status.position;
   // What somebody has read from TCP is not to be read from the ring.
   if (from <= position && (!sample.waived || position >= sample.produced)) {
-    position = std::max(position, std::min(tcp_next, end));
+    position = std::max(position, std::min(tcp_next, resend_end));
   }
   const uint64_t landed = std::max(sample.produced, position);
   status.end_known = true;
   status.in_ring = landed - position;
   status.ring_unread = status.in_ring != 0;
-  status.duplicates = Excess(sample.waived ? landed : position, tcp_next);
+  status.duplicates =
+      Excess(std::min(sample.waived ? landed : position, resend_end), tcp_next);
   status.queued_duplicates = std::min(status.duplicates, sample.queued);
   if (status.tcp_ended) status.duplicates = status.queued_duplicates;
   // They cannot be discarded from behind bytes that are still to be read.
   if (!status.reached_ring) status.queued_duplicates = 0;
 
   const bool follows_on = tcp_next <= landed || landed >= end;
+  const uint64_t repeats_end = std::min(landed, resend_end);
   if (follows_on)
-    status.after_ring = Excess(tcp_last, std::max(landed, tcp_next));
-  status.after_ring_is_next = tcp_next >= landed;
+    status.after_ring = Excess(tcp_last, std::max(repeats_end, tcp_next));
+  status.after_ring_is_next = tcp_next >= repeats_end;
   status.awaits_link =
       landed < end && (!follows_on || (status.tcp_ended && tcp_last < end));
 
-  const bool only_in_ring = position < end && tcp_next > position;
+  const bool only_in_ring = position < end && (cut || tcp_next > position);
+  // Somebody has read across the gap behind our back.
+  if (cut && position < end && tcp_next > *cut) {
+    status.lost = true;
+    status.after_ring = 0;
+  }
   const bool rest_will_come = position >= end || tcp_last >= end ||
                               (status.resent && !status.tcp_ended);
   status.can_leave = !only_in_ring && rest_will_come && status.duplicates == 0;
@@ -205,7 +229,8 @@ void StreamReader::Waive() {
   // With a waiver, what has gone from TCP counts as discarded and not as read.
   // So it must not cover bytes that TCP has brought before the ring did.
   const Status status = Update();
-  if (status.ring_unread && (status.in_ring != 0 || !status.reached_ring)) {
+  if (status.ring_unread && !status.start_overtaken &&
+      (status.in_ring != 0 || !status.reached_ring)) {
     header().outcome |= RingHeader::kWaived;
   }
   const uint64_t position = RequestEnd();

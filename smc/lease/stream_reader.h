@@ -6,6 +6,9 @@
 // whatever becomes of the writer. Its duplicates are discarded only after it
 // has been read, so that the kernel can take over at any moment.
 //
+// A writer that cannot wait for room may cut its re-send short. TCP then lacks
+// the last part of the tail, and the kernel takes over only after that.
+//
 // All of its state is in the ring's header, so fork relatives share one cursor.
 
 #ifndef SMCSOCK_SMC_LEASE_STREAM_READER_H_
@@ -35,6 +38,8 @@ class StreamReader {
     bool after_ring_is_next = false;
 
     bool reached_ring = false;  // Every byte before it has been read.
+    // On RDMA, `before_ring` has bytes that came ahead of word of the start.
+    bool start_overtaken = false;
     bool ring_unread = false;
     // Bytes that have been read, and that TCP has or will bring again.
     size_t duplicates = 0;
@@ -63,7 +68,8 @@ class StreamReader {
   StreamReader(RingView ring, bool ends_by_message, TcpInput& tcp)
       : ring_(ring), ends_by_message_(ends_by_message), tcp_(tcp) {}
 
-  const RingView& ring() const { return ring_; }
+  // Ask after learning how much there is to read.
+  RingView ring() const { return ring_.Latest(); }
   bool ends_by_message() const { return ends_by_message_; }
   // These two make no system call.
   bool WriterHasEnded() const { return header().LoadEnd().has_value(); }

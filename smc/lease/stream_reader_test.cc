@@ -117,6 +117,43 @@ TEST_F(StreamReaderTest, AWaiverDiscardsNothingFromBeforeTheRing) {
   EXPECT_EQ(mapped_.Update().before_ring, 10U);
 }
 
+TEST_F(StreamReaderTest, AfterACutTheRingFillsTheGapInTcp) {
+  header_.EndWriting(30, /*offer_resend=*/true);
+  header_.cut.Store(10);
+  tcp_.state.queued = 10 + 25;
+  EXPECT_EQ(mapped_.Update().readable(), 30U + 25);
+  ASSERT_TRUE(mapped_.Consume(0, 29));
+  EXPECT_TRUE(mapped_.Update().can_never_leave);
+  EXPECT_EQ(tcp_.state.queued, 25U);
+  ASSERT_TRUE(mapped_.Consume(29, 1));
+  EXPECT_TRUE(mapped_.Update().complete);
+  EXPECT_EQ(tcp_.state.queued, 25U);
+}
+
+TEST_F(StreamReaderTest, AReadAcrossTheGapBehindOurBackResets) {
+  header_.EndWriting(30, /*offer_resend=*/true);
+  header_.cut.Store(10);
+  tcp_.state = {.offset = kStart + 11, .queued = 5};
+  EXPECT_TRUE(mapped_.Update().reset_due);
+}
+
+TEST_F(StreamReaderTest, BytesThatOvertookTheStartStayReadable) {
+  RingHeader header{};
+  StreamReader reader({.header = &header, .size = kRingSize},
+                      /*ends_by_message=*/true, tcp_);
+  tcp_.state.queued = 20;
+  ASSERT_EQ(reader.Inspect().readable(), 20U);
+  header.start.Store(kStart);
+  header.produced = 5;
+  EXPECT_EQ(reader.Inspect().before_ring, 20U);
+  EXPECT_EQ(reader.Inspect().readable(), 20U);
+
+  tcp_.Discard(8);
+  header.EndWriting(30, /*offer_resend=*/true);
+  EXPECT_EQ(reader.Update().position, 8U);
+  EXPECT_EQ(reader.Update().readable(), 12U);
+}
+
 TEST_F(StreamReaderTest, RefusesImpossibleCursors) {
   header_.produced = kRingSize + 1;
   EXPECT_TRUE(mapped_.Inspect().broken);

@@ -1,6 +1,7 @@
 #include "smc/lease/tail.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,7 @@ std::optional<Tail> Map(const PrivateFd& file, size_t size) {
   const Mapping pages = Mapping::Untrusted(file.get(), size);
   if (!pages) return std::nullopt;
   Tail tail{.memory = Mapping::Inheritable(pages.data(), size),
+            .first_size = size - kRingHeaderSize,
             .is_copy = true};
   return tail.memory ? std::optional(std::move(tail)) : std::nullopt;
 }
@@ -27,7 +29,7 @@ std::optional<Tail> Map(const PrivateFd& file, size_t size) {
 }  // namespace
 
 std::optional<Tail> Tail::CopyOf(const RingView& ring, PrivateFd& file) {
-  const size_t size = kRingHeaderSize + ring.size;
+  const size_t size = kRingHeaderSize + ring.capacity;
   file = SealedMemfd("smcsock-tail", size);
   std::optional<Tail> tail = file ? Map(file, size) : std::nullopt;
   if (!tail) return std::nullopt;
@@ -41,6 +43,8 @@ std::optional<Tail> Tail::CopyOf(const RingView& ring, PrivateFd& file) {
   RingHeader& header = *copy.header;
   if (const auto start = live.start.Load()) header.start.Store(*start);
   if (live.resent.Load()) header.resent.Store(1);
+  header.cut.Store(
+      live.cut.StoreIfUnset(RingHeader::kNoCut).value_or(RingHeader::kNoCut));
   header.resend_from.Store(from);
   header.end.Store(produced);
   header.produced = produced;
@@ -48,13 +52,25 @@ std::optional<Tail> Tail::CopyOf(const RingView& ring, PrivateFd& file) {
   header.tcp_read = live.tcp_read.load();
   header.outcome = live.outcome.load();
 
-  const size_t unread = std::min<uint64_t>(produced - position, ring.size);
+  const RingView source = ring.Latest();
+  const size_t unread = std::min<uint64_t>(produced - position, source.size);
   for (size_t done = 0; done < unread;) {
-    const Bytes piece = ring.Span(position + done, unread - done);
-    std::ranges::copy(piece, copy.Span(position + done, piece.size()).begin());
+    const MutableBytes space = copy.Span(position + done, unread - done);
+    const Bytes piece = source.Span(position + done, space.size());
+    std::ranges::copy(piece, space.begin());
     done += piece.size();
   }
   return tail;
+}
+
+void Tail::FreePagesIfSpent() const {
+  const RingView view = ring();
+  const RingHeader& header = *view.header;
+  // A mapped writer re-sends from these very pages.
+  if (header.finished() && header.position() >= header.produced &&
+      header.resent.Load()) {
+    sys::Call(SYS_madvise, view.data, view.capacity, MADV_REMOVE);
+  }
 }
 
 std::optional<Tail> Tail::Open(pid_t pid, int fd) {

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include <cstddef>
 #include <optional>
 
 #include "base/mapping.h"
@@ -23,13 +24,16 @@ struct Tail {
   static std::optional<Tail> Open(pid_t pid, int fd);
 
   RingView ring() const {
-    return RingView::At(memory.data(),
+    return RingView::At(memory.data(), first_size,
                         memory.size() - linkgroup::kRingHeaderSize);
   }
+  // For every view, unless a reader or the writer still needs the bytes.
+  void FreePagesIfSpent() const;
 
   Mapping memory;
   bool ends_by_message = false;
   state::Mode mode = state::Mode::kShm;
+  size_t first_size = 0;  // The header says whether it has grown since.
   bool is_copy = false;
 };
 

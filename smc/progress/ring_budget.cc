@@ -70,6 +70,7 @@ void PublishRingBudget() {
 void ResetRingBudgetAfterFork() {
   budget.used = 0;
   budget.pinned = 0;
+  budget.room_to_grow = 0;
 }
 
 }  // namespace smcsock

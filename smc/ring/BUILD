@@ -88,6 +88,7 @@ cc_library(
         ":liveness",
         ":ring_view",
         "//base:bytes",
+        "//base:check",
         "//base:clock",
         "//base:mapping",
         "//base:mutex",

@@ -20,10 +20,19 @@ constexpr uint32_t kOneWayCdcs = 4;
 
 Reason MappedTransport::ConnectTx(
     std::shared_ptr<linkgroup::Ring> /*staging*/) {
-  mapping_ = link_->domain()->pd->MapRemote(
-      peer_.address, peer_.rkey, linkgroup::kRingHeaderSize + peer_.size);
+  const auto map = [this](size_t size) {
+    return link_->domain()->pd->MapRemote(peer_.address, peer_.rkey,
+                                          linkgroup::kRingHeaderSize + size);
+  };
+  // The peer lets its ring grow by granting more memory than it names.
+  size_t capacity = std::max(peer_.size, linkgroup::kGrownRingSize);
+  mapping_ = map(capacity);
+  if (mapping_ == nullptr) {
+    capacity = peer_.size;
+    mapping_ = map(capacity);
+  }
   if (mapping_ == nullptr) return Reason::kNoMemory;
-  tx_ = RingView::At(mapping_.get(), peer_.size);
+  tx_ = RingView::At(mapping_.get(), peer_.size, capacity);
   reader_left_ = &tx_.header->end_requested;
   return Reason::kNone;
 }
@@ -115,6 +124,12 @@ uint64_t MappedTransport::ChooseResendStart(bool offer_resend) {
       tx_.header->EndWriting(produced(), offer_resend);
   reader_ended_first_ = by_reader;
   return from;
+}
+
+bool MappedTransport::Cut(uint64_t position) {
+  if (tx_.header->cut.StoreIfUnset(position)) return false;
+  if (active()) SendCdc(acknowledged(), Coalescing::kAsBefore, true);
+  return true;
 }
 
 bool MappedTransport::Announce(const Ending& ending) {

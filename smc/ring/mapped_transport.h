@@ -24,6 +24,7 @@ class MappedTransport final : public Transport {
   bool WritesLanded() override { return true; }
 
   bool ends_by_message() const override { return false; }
+  bool Cut(uint64_t position) override;
   bool Announce(const Ending& ending) override;
   // The header says the same, and was written first.
   void OnAnnounced(const Ending& /*ending*/) override {}

@@ -8,7 +8,7 @@ namespace smcsock {
 
 Reason RdmaTransport::ConnectTx(std::shared_ptr<linkgroup::Ring> staging) {
   staging_ = std::move(staging);
-  tx_ = {.data = staging_->data(), .size = peer_.size};
+  tx_ = {.data = staging_->data(), .size = peer_.size, .capacity = peer_.size};
   return Reason::kNone;
 }
 
@@ -90,6 +90,14 @@ uint64_t RdmaTransport::ChooseResendStart(bool offer_resend) {
   if (!offer_resend) return produced();
   return std::max(acknowledged(),
                   rx_.header->reverse_request.Load().value_or(0));
+}
+
+// Not on the control channel, where nothing tells us that it has arrived.
+bool RdmaTransport::Cut(uint64_t position) {
+  uint64_t word = OptionalWord::Encode(position);
+  const wr::RdmaWrite write =
+      HeaderWrite(offsetof(RingHeader, cut), {&word, 1});
+  return active() && Post({&write, 1}, produced(), true);
 }
 
 // Each word says by itself whether it is set, so they may land in any order.

@@ -28,6 +28,7 @@ class RdmaTransport final : public Transport {
   bool WritesLanded() override;
 
   bool ends_by_message() const override { return true; }
+  bool Cut(uint64_t position) override;
   bool Announce(const Ending& ending) override;
   void OnAnnounced(const Ending& ending) override;
 

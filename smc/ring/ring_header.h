@@ -19,6 +19,9 @@ struct RingEnd {
   // TCP carries the ring's bytes again from here on, and then later bytes.
   uint64_t resend_from = 0;
   uint64_t end = 0;
+  // If set, the re-send stops here, and TCP goes straight on to later bytes.
+  // Those from here to the end are in the ring alone.
+  std::optional<uint64_t> cut;
 };
 
 // A word that is set once. It holds its value plus one, so that it says by
@@ -63,6 +66,9 @@ struct RingHeader {
   // In `consumed`: the kernel has the rest, and the cursor will not move again.
   static constexpr uint64_t kFinished = uint64_t{1} << 63;
 
+  // In `cut`: the reader has a copy of the ring, which would not learn of one.
+  static constexpr uint64_t kNoCut = uint64_t{1} << 63;
+
   uint64_t position() const { return consumed & ~kFinished; }
   bool finished() const { return (consumed & kFinished) != 0; }
 
@@ -70,7 +76,9 @@ struct RingHeader {
   std::optional<RingEnd> LoadEnd() const {
     const std::optional<uint64_t> last = end.Load();
     const std::optional<uint64_t> from = resend_from.Load();
-    return last && from ? std::optional(RingEnd{*from, *last}) : std::nullopt;
+    if (!last || !from) return std::nullopt;
+    const std::optional<uint64_t> stop = cut.Load();
+    return RingEnd{*from, *last, stop != kNoCut ? stop : std::nullopt};
   }
 
   // For a mapped writer, before it re-sends. It offers to re-send from what has
@@ -100,11 +108,16 @@ struct RingHeader {
   // Set by the writer when it is out of credit.
   std::atomic<uint64_t> reverse_consumed;  // Of the opposite ring.
   std::atomic<uint64_t> scan_produced;     // RDMA only.
+  OptionalWord cut;                        // See RingEnd.
+  // Set by a mapped writer each time that the ring grows. See RingView.
+  std::atomic<uint64_t> shape;
 
   // The reader's place, which its fork relatives share.
   alignas(kApart) std::atomic<uint64_t> consumed;
   std::atomic<uint64_t> tcp_read;  // In the TCP stream.
   std::atomic<uint32_t> outcome;
+  // RDMA only: how far TCP was seen to have bytes before `start` had landed.
+  std::atomic<uint64_t> tcp_shown;
 
   // Mapped rings only. Read on every write, and seldom changed.
   alignas(kApart) std::atomic<uint32_t> interest;

@@ -1,7 +1,11 @@
 #include "smc/ring/transport.h"
 
+#include <sys/mman.h>
+
+#include <cstring>
 #include <utility>
 
+#include "base/check.h"
 #include "base/sys.h"
 #include "smc/ring/link_events.h"
 
@@ -28,6 +32,8 @@ std::optional<linkgroup::Token> Transport::Subscribe() {
 
 void Transport::Unsubscribe() {
   if (token_) link_->Unsubscribe(*std::exchange(token_, std::nullopt));
+  // The ring keeps its pages in the pool.
+  if (rx_.header != nullptr) ChargeGrowth();
 }
 
 Reason Transport::Connect(const PeerRing& peer,
@@ -36,13 +42,41 @@ Reason Transport::Connect(const PeerRing& peer,
   // A misaligned atomic in the header could fault.
   if (peer.address % alignof(RingHeader) != 0) return Reason::kPeerMisbehaved;
   peer_ = peer;
-  rx_ = RingView::At(ring_->region().bytes().data(), receive_size);
+  rx_ = RingView::At(ring_->region().bytes().data(), receive_size,
+                     ring_->capacity());
   return ConnectTx(std::move(staging));
 }
 
 bool Transport::Start(uint64_t tcp_offset, size_t first_window) {
   first_window_ = std::min(first_window, tx_.size);
+  window_ = tx_.size;
+  useful_room_ = first_window_ / 3;
   return SendStart(tcp_offset);
+}
+
+void Transport::Grow(size_t size, size_t expected) {
+  SMCSOCK_DCHECK(2 * tx_.size <= size && size <= tx_.capacity);
+  const uint64_t first = acknowledged();
+  const uint64_t base = first - ((first - tx_.base) & (tx_.size - 1));
+  const size_t used = produced() - base;
+  // One call costs much less than a fault for each page.
+  sys::Call(SYS_madvise, tx_.data, std::min(size, used + expected),
+            MADV_POPULATE_WRITE);
+  // The bytes of the reader's lap stay where they are, and those that have
+  // wrapped around now follow them.
+  if (used > tx_.size) {
+    std::memcpy(tx_.data + tx_.size, tx_.data, used - tx_.size);
+    grown_at_ = produced();
+  }
+  tx_.size = size;
+  tx_.base = base;
+  lap_end_ = base + size;
+  first_window_ = size;
+  window_ = size;
+  // A reader may leave a quarter unreported while the window is half the ring.
+  useful_room_ = size / 4;
+  // Pairs with RingView::Latest.
+  tx_.header->shape.store(tx_.shape(), std::memory_order_release);
 }
 
 std::optional<uint64_t> Transport::EndWriting(bool offer_resend) {
@@ -66,7 +100,7 @@ size_t Transport::FetchMore(size_t known) {
 
 void Transport::Resynchronise() {
   const uint64_t consumed = rx_.header->position();
-  if (consumed - consumed_ > rx_.size) {
+  if (consumed - consumed_ > rx().size) {
     broken_ = true;
     return;
   }
@@ -83,7 +117,7 @@ wr::Message Transport::MakeCdc(uint64_t produced, uint64_t consumed,
   sequence_ += 1;
   return Cdc{sequence_,
              peer_.token,
-             Cursor::At(produced, tx_.size),
+             Cursor::At(produced, peer_.size),
              Cursor::At(consumed, rx_.size),
              coalescing,
              changed}
@@ -97,9 +131,9 @@ void Transport::OnCdc(Bytes message) {
   const uint64_t consumed = consumed_;
   const uint64_t produced = produced_;
   const int64_t unread = cdc.producer.DistanceFrom(consumed, rx_.size);
-  const int64_t in_flight = -cdc.consumer.DistanceFrom(produced, tx_.size);
-  if (unread > static_cast<int64_t>(rx_.size) || in_flight < 0 ||
-      cdc.producer.offset >= rx_.size || cdc.consumer.offset >= tx_.size)
+  const int64_t in_flight = -cdc.consumer.DistanceFrom(produced, peer_.size);
+  if (unread > static_cast<int64_t>(rx().size) || in_flight < 0 ||
+      cdc.producer.offset >= rx_.size || cdc.consumer.offset >= peer_.size)
       [[unlikely]] {
     broken_ = true;
     return listener->OnNews(kNewState);
@@ -149,7 +183,7 @@ void Transport::OnScan() {
 void Transport::LoadProduced() {
   const uint64_t produced =
       rx_.header->produced.load(std::memory_order_acquire);
-  if (produced > consumed_ + rx_.size) [[unlikely]] {
+  if (produced > consumed_ + rx().size) [[unlikely]] {
     broken_ = true;
     return;
   }

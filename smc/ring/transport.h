@@ -103,7 +103,11 @@ class Transport : private linkgroup::Subscriber {
   // Whether it is the link, and not the ring, that has no room.
   bool congested() const { return posts_data_ && !link_->HasRoom(); }
   // As TCP does, we wake a writer only for more room than this.
-  size_t useful_room() const { return first_window_ / 3; }
+  size_t useful_room() const { return useful_room_; }
+  bool HasUsefulRoom() const { return Room() > useful_room(); }
+  // Enlarges the ring in place, to a power of two within tx().capacity. About
+  // `expected` bytes are to be written next.
+  void Grow(size_t size, size_t expected);
   // Up to `size` contiguous bytes of free space, after `skip` reserved ones.
   MutableBytes Reserve(size_t size, size_t skip = 0) const {
     const size_t room = Room();
@@ -127,7 +131,12 @@ class Transport : private linkgroup::Subscriber {
 
   // Reading.
 
-  const RingView& rx() const { return rx_; }
+  // Ask after learning how much there is to read.
+  RingView rx() const { return rx_.Latest(); }
+  size_t first_rx_size() const { return rx_.size; }
+  // For the progress thread. False if the budget has no room for what the peer
+  // has grown our ring to.
+  bool ChargeGrowth() { return ring_->ChargeUpTo(rx().size); }
   uint64_t consumed() const { return consumed_; }
   // What has been announced and not consumed.
   size_t Known() const {
@@ -157,9 +166,10 @@ class Transport : private linkgroup::Subscriber {
   }
   // Starts a short message on its way from the other core.
   void PrefetchInput() const {
-    __builtin_prefetch(rx_.Span(consumed_, 1).data());
+    const RingView ring = rx();
+    __builtin_prefetch(ring.Span(consumed_, 1).data());
     if (consumed_ % kCacheLine != 0) {
-      __builtin_prefetch(rx_.Span(consumed_ + kCacheLine, 1).data());
+      __builtin_prefetch(ring.Span(consumed_ + kCacheLine, 1).data());
     }
   }
   // Commits a read. False if somebody else has moved the cursor: then the bytes
@@ -177,12 +187,13 @@ class Transport : private linkgroup::Subscriber {
       return false;
     }
     consumed_ = to;
+    const RingView ring = rx();
     if (Known() > kLookAhead) {
-      __builtin_prefetch(rx_.Span(to + kLookAhead, 1).data());
+      __builtin_prefetch(ring.Span(to + kLookAhead, 1).data());
     }
     // The first report opens the writer's full window. Otherwise our own writes
     // carry the cursor, and only a quarter of a ring is worth a CDC of its own.
-    if (to - reported_ >= rx_.size / 4 || reported_ == 0) [[unlikely]] {
+    if (to - reported_ >= ring.size / 4 || reported_ == 0) [[unlikely]] {
       ReportConsumed();
     }
     return true;
@@ -210,6 +221,12 @@ class Transport : private linkgroup::Subscriber {
   // After that: whether the reader had ended the ring first, so that it may
   // never look at our last bytes there.
   bool reader_ended_first() const { return reader_ended_first_; }
+  // Says that the re-send stops at `position`. False if that cannot be done
+  // now. Nothing may follow on TCP before CutLanded.
+  [[nodiscard]] virtual bool Cut(uint64_t position) = 0;
+  bool CutLanded() {
+    return WritesLanded() && !(ends_by_message() && failed());
+  }
   // Tells the peer how our end stands. False if it must be done again.
   [[nodiscard]] virtual bool Announce(const Ending& ending) = 0;
   // The same, as the peer has told it on the control channel.
@@ -249,8 +266,12 @@ class Transport : private linkgroup::Subscriber {
   wr::Message MakeCdc(uint64_t produced, uint64_t consumed,
                       Coalescing coalescing, bool changed);
   size_t WindowAt(uint64_t acknowledged) const {
-    const uint64_t end =
-        acknowledged + (acknowledged == 0 ? first_window_.get() : tx_.size);
+    const size_t window = acknowledged == 0 ? first_window_ : window_;
+    uint64_t end = acknowledged + window;
+    // The reader may be at the old copies, which lie in the first half.
+    if (acknowledged < grown_at_) [[unlikely]] {
+      end = std::min(end, std::max(lap_end_.get(), acknowledged + window / 2));
+    }
     return end - std::min(end, produced());
   }
   void LoadProduced();
@@ -258,8 +279,8 @@ class Transport : private linkgroup::Subscriber {
 
   const std::shared_ptr<linkgroup::Link> link_;
   PeerRing peer_;
-  RingView rx_;
-  RingView tx_;
+  RingView rx_;  // As it began. Cursors on the wire keep to the first sizes.
+  RingView tx_;  // Only the writer may look at its size and base.
   const std::atomic<uint32_t>* reader_left_;
   Relaxed<bool> broken_;
   Relaxed<bool> reader_ended_first_;
@@ -291,6 +312,11 @@ class Transport : private linkgroup::Subscriber {
   const EventSource events_;
   const bool posts_data_;
   Relaxed<size_t> first_window_;
+  Relaxed<size_t> window_;
+  Relaxed<size_t> useful_room_;
+  // The position at which the ring last grew, and at which it wraps after that.
+  Relaxed<uint64_t> grown_at_;
+  Relaxed<uint64_t> lap_end_;
   std::atomic<Listener*> listener_{nullptr};
   std::optional<linkgroup::Token> token_;
 };

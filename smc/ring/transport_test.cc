@@ -283,6 +283,70 @@ TEST_P(TransportTest, ARelativesReadSpoilsOursUntilWeResynchronise) {
   EXPECT_EQ(reader.Read(kSize), 200U);
 }
 
+class GrowthTest : public TransportTest {};
+
+TEST_P(GrowthTest, KeepsEveryUnreadByteWhereverTheCursorsAre) {
+  for (const size_t read :
+       {size_t{0}, size_t{1}, kSize / 3, kSize - 1, kSize, 5 * kSize + 77}) {
+    const auto [writer, reader] = Open();
+    while (reader->consumed() < read) {
+      writer.Write(read - writer->produced());
+      reader.Poll();
+      reader.Read(kSize);
+      reader->ReportConsumed();
+      writer.Poll();
+    }
+    for (const size_t size : {2 * kSize, 4 * kSize, 32 * kSize}) {
+      writer.Write(size);
+      writer->Grow(size, 0);
+    }
+    EXPECT_GE(writer.Write(32 * kSize), 16 * kSize);
+    while (reader->consumed() < 100 * kSize) {
+      reader.Poll();
+      ASSERT_NE(reader.Read(5000), 0U) << read;
+      writer.Poll();
+      if (writer->HasUsefulRoom()) writer.Write(32 * kSize);
+    }
+    EXPECT_EQ(reader->rx().size, 32 * kSize);
+  }
+}
+
+TEST_P(GrowthTest, AnOlderViewServesUntilItsBytesHaveBeenRead) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(kSize), kSize);
+  reader.Poll();
+  ASSERT_EQ(reader.Read(kSize - 100), kSize - 100);
+  writer.Poll();
+  ASSERT_EQ(writer.Write(kSize), kSize - 100);
+  const Bytes wrapped = reader->rx().Span(kSize, kSize - 100);
+  const std::vector<std::byte> before(wrapped.begin(), wrapped.end());
+
+  writer->Grow(4 * kSize, 0);
+  EXPECT_GT(writer.Write(4 * kSize), 2 * kSize);
+  EXPECT_TRUE(std::ranges::equal(wrapped, before));
+}
+
+TEST_P(GrowthTest, TheReaderIsChargedForItOrRefuses) {
+  const auto [writer, reader] = Open();
+  linkgroup::RingBudget& budget = groups_.server.budget;
+  const size_t used = budget.used;
+  writer->Grow(4 * kSize, 0);
+  EXPECT_TRUE(reader->ChargeGrowth());
+  EXPECT_EQ(budget.used, used + 3 * kSize);
+  budget.limit = 2 * budget.used;
+  writer->Grow(8 * kSize, 0);
+  EXPECT_FALSE(reader->ChargeGrowth());
+  EXPECT_EQ(budget.used, used + 3 * kSize);
+}
+
+TEST_P(GrowthTest, ASizeBeyondTheMemoryIsIgnored) {
+  const auto [writer, reader] = Open();
+  reader.header().shape = 2 * linkgroup::kGrownRingSize;
+  EXPECT_EQ(reader->rx().size, kSize);
+}
+
+INSTANTIATE_TEST_SUITE_P(Mapped, GrowthTest, testing::Values(true));
+
 // One thread is preempted while it asks for CDCs again. Meanwhile the stream
 // goes on, and another thread of the reader falls asleep.
 class EndOfCoalescingTest : public TransportTest {

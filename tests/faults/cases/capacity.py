@@ -5,8 +5,8 @@ import socket
 import threading
 
 import harness
-from harness import KB, MB, Task, connect, equal, variant
-from rings import ROOMY, grow_ring, read_to_end, stalling_case
+from harness import KB, MB, MESSAGE, Task, case, connect, equal, skip, variant
+from rings import LARGE, ROOMY, grow_ring, read_to_end, stalling_case
 
 RECORD = 1000
 RECORDS = 25
@@ -58,6 +58,22 @@ def both_write_before_reading():
     peer.call(without_stall_timer)
     with peer.doing(write_then_read, 40):
         write_then_read(end, 40)
+
+
+@case
+def ring_grows_in_place():
+    """After small messages, the first large one stays off TCP, though its reader is stopped."""
+    if harness.CHECKING and not harness.MAPPED:
+        skip("on the RDMA transport, a ring is swapped for a larger one")
+    end, peer = connect()
+    end.send(MESSAGE)
+    peer.expect(MESSAGE)
+    with peer.stopped():
+        before = harness.loopback_bytes()
+        end.send(LARGE, socket.MSG_DONTWAIT)
+        on_tcp = harness.loopback_bytes() - before
+    peer.expect(LARGE)
+    assert on_tcp < MESSAGE or not harness.CHECKING, f"{on_tcp} bytes went through TCP"
 
 
 def to_stopped_reader(write):

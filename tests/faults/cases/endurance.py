@@ -1,6 +1,7 @@
 """Two live ends are never reset: not by a long stop, small segments or a shortage of buffers."""
 
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -9,12 +10,12 @@ from contextlib import suppress
 
 import harness
 from harness import (
-    KB, MB, PATIENCE, SKIPPED, STALL, End, Peer, connect, equal, helper_path, skip,
-    use_ethernet_mtu, warm_up,
+    KB, MB, PATIENCE, SKIPPED, STALL, Child, End, Peer, case, connect, equal, helper_path,
+    skip, use_ethernet_mtu, warm_up,
 )  # fmt: skip
 from rings import (
     LARGE, SMALL, administer, behind_its_back, hand_back_there, keep_receive_buffers_small,
-    leave_unread, read_to_end, set_sysctl, stalling_case, with_unread,
+    leave_unread, promptly, read_to_end, set_sysctl, stalling_case, with_unread,
 )  # fmt: skip
 
 STOCK_LIMIT = 212_992
@@ -87,9 +88,8 @@ def shrink_send_buffer(end):
     end.close()
 
 
-@stalling_case
-def memory_pressure():
-    """A writer whose send buffer the kernel shrinks, and will not enlarge, loses nothing."""
+def under_memory_pressure():
+    """The peer has LARGE bytes unread, and a send buffer that the kernel will not enlarge."""
     # That is what pressure on tcp_mem does. The setting itself belongs to the whole machine.
     use_ethernet_mtu()
     keep_receive_buffers_small()
@@ -102,11 +102,40 @@ def memory_pressure():
     leave_unread(end, peer, LARGE)
     limit.change(1)
     kernel.call(shrink_send_buffer)
+    return end, peer, limit
+
+
+@stalling_case
+def memory_pressure():
+    """A writer whose send buffer the kernel shrinks, and will not enlarge, loses nothing."""
+    end, peer, _limit = under_memory_pressure()
     with peer.doing(hand_back_there):
         time.sleep(2 * STALL)
         end.expect(LARGE)
     with peer.doing(send_and_close, 64 * KB):
         equal(read_to_end(end), (64 * KB, "EOF"))
+
+
+def leave_to_child(end):
+    """Closes the socket, and returns the pid of a child that writes on when it gets SIGUSR1."""
+
+    def write_on():
+        signal.sigwait({signal.SIGUSR1})
+        send_and_close(end, 64 * KB)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+    child = Child(write_on)
+    with promptly():
+        end.close()
+    return child.pid
+
+
+@case
+def child_writes_on_under_memory_pressure():
+    """Such a writer's close does not wait for room, and its child's bytes follow its own."""
+    end, peer, _limit = under_memory_pressure()
+    os.kill(peer.call(leave_to_child), signal.SIGUSR1)
+    equal(read_to_end(end), (LARGE + 64 * KB, "EOF"))
 
 
 @stalling_case
