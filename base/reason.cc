@@ -71,7 +71,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kOtherNamespace, "other_namespace",
      "the peer is in another network namespace on this host"},
     {kSharedDir, "shared_dir", "SMCSOCK_SHARED_DIR cannot be used"},
-    {kProxy, "proxy", "a proxy lies between the two ends"},
+    {kProxy, "unproven", "the ends cannot prove that no proxy lies between them"},
     {kIwarp, "iwarp", "the RDMA device is iWARP, which is not supported"},
     {kPacketLoss, "packet_loss",
      "the RDMA path loses packets, and TCP is faster"},

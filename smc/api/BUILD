@@ -79,6 +79,6 @@ cc_library(
         "//smc/io:buffers",
         "//smc/lease",
         "//smc/socket",
-        "//smc/wait",
+        "//smc/wait:echo_filter",
     ],
 )

@@ -13,7 +13,7 @@
 #include "smc/io/quick.h"
 #include "smc/io/transfer.h"
 #include "smc/lease/lease.h"
-#include "smc/wait/poll.h"
+#include "smc/wait/echo_filter.h"
 
 namespace smcsock::api {
 namespace {
@@ -52,7 +52,7 @@ int WaitFor(int fd, int16_t events, Timeout& timeout) {
   const Nanos left = timeout.Left();
   if (left == 0) return -EAGAIN;
   pollfd request = {.fd = fd, .events = events};
-  const int count = Poll({&request, 1}, left, nullptr, [&] {
+  const int count = echo_filter::Poll({&request, 1}, left, nullptr, [&] {
     timespec limit = ToTimespec(left);
     return static_cast<int>(sys::CallCancellable(
         SYS_ppoll, &request, 1, left == kNever ? nullptr : &limit, nullptr));

@@ -21,6 +21,8 @@ cc_library(
         "ring_write.cc",
         "send.cc",
         "splice.cc",
+        "stamped_write.cc",
+        "stamped_write.h",
         "zero_copy.cc",
     ],
     hdrs = [
@@ -54,6 +56,8 @@ cc_library(
         "//smc/socket:lease_slot",
         "//smc/socket:sharing",
         "//smc/socket:write_turn",
+        "//smc/socket/syn:echo",
+        "//smc/socket/syn:record",
         "//smc/state:publisher",
         "//smc/tcp",
         "//smc/wait",

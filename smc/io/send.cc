@@ -11,7 +11,9 @@
 #include "base/sys.h"
 #include "smc/io/call.h"
 #include "smc/io/ring_write.h"
+#include "smc/io/stamped_write.h"
 #include "smc/io/transfer.h"
+#include "smc/socket/syn/echo.h"
 
 namespace smcsock {
 namespace {
@@ -92,6 +94,20 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
       writer.Wait();
       continue;
     }
+    if constexpr (std::is_same_v<Source, Buffers>) {
+      if (syn::ConcernsWrites(socket) && call.total == 0) [[unlikely]] {
+        const auto count = WriteStamped(call, source, [&] {
+          return WorthSplitting(call, source, pieces, writer);
+        });
+        if (count) {
+          pass.Leave();
+          call.AfterTcp(*count, true);
+          if (*count < 0 || source.remaining() == 0) return *count;
+          call.total = *count;
+          continue;
+        }
+      }
+    }
     // The kernel's own sendfile lets other writes in between its pieces.
     if constexpr (std::is_same_v<Source, FilePart>) writer.Release();
     const bool in_pieces = source.remaining() > kTcpPiece && !socket.pinned() &&
@@ -137,6 +153,8 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
 
 int64_t SendByKernel(const Call& call, KernelCall kernel) {
   Socket& socket = call.socket;
+  // The application may be asking for timestamps of its own.
+  syn::StopEchoes(socket);
   return call.HandBackFor(
       [&]() -> int64_t {
         // The urgent mark would upset the count of unread bytes.

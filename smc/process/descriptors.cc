@@ -18,6 +18,8 @@
 #include "smc/socket/fd_table.h"
 #include "smc/socket/hand_back.h"
 #include "smc/socket/sharing.h"
+#include "smc/socket/syn/echo.h"
+#include "smc/socket/syn/saved.h"
 #include "smc/tcp/ownership.h"
 #include "smc/tcp/tcp.h"
 #include "smc/wait/epoll_set.h"
@@ -156,6 +158,7 @@ class Closing {
 // use the locks on the socket. The parent's progress thread still runs.
 void PinFromVforkChild(Socket& socket, int fd, Reason reason) {
   if (sys::SocketInode(fd) == 0) return;
+  syn::StopEchoes(socket);
   ownership::Pin(fd);
   constexpr auto kWish = ownership::Wish::kEverything;
   std::optional<ownership::Claimed> claimed;
@@ -192,6 +195,7 @@ Socket* OnAccept(int listener, int fd) {
       parent->reason() == Reason::kSocketOption) {
     smcsock::Pin(*socket, Reason::kSocketOption, /*everywhere=*/true);
   }
+  if (parent != nullptr) syn::OnAccept(*parent, *socket);
   OnConnected(*socket, Socket::Role::kAcceptor);
   return socket;
 }

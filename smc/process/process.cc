@@ -19,6 +19,7 @@
 #include "smc/progress/acceptors.h"
 #include "smc/progress/progress_thread.h"
 #include "smc/rendezvous/remote/remote.h"
+#include "smc/rendezvous/shared/shared.h"
 #include "smc/rendezvous/socket_owner.h"
 #include "smc/rendezvous/strategies.h"
 #include "smc/socket/all_sockets.h"
@@ -198,6 +199,7 @@ Suspension::Suspension(For purpose) : purpose_(purpose) {
         /*forks=*/purpose == For::kDaemon);
     // What a peer has not been told yet would be lost with the process.
     ProgressThread::Flush();
+    shared::LeaveFolder();
     return;
   }
   // Afterwards we could not reach the owner of a socket that we share.
@@ -264,6 +266,7 @@ void Exit() {
   if (SignalDeferral::Inside() || !Active() || exited.exchange(true)) return;
   HandBackForExit();
   ProgressThread::Flush();
+  shared::LeaveFolder();
   if (settings().summary) PrintSummary();
 }
 

@@ -257,7 +257,7 @@ void ExchangeDriver::SendClc(Clc::Type type) const {
   Notice notice{.type = Notice::Type::kClc,
                 .id = wire_id_,
                 .clc = {.type = type, .peer_id = context_.process_id},
-                .tuple = candidate_.end.tuple,
+                .tuple = context_.peer.NameOf(candidate_.end),
                 .wanted_size = exchange_.sizes().wanted};
   if (type == Clc::Type::kProposal) {
     notice.clc.qp.address = context_.group.devices().front()->info().address;

@@ -26,7 +26,7 @@ std::optional<Candidate> FindAcceptor(const FourTuple& tuple) {
   const Lock lock(FdTable::mutex());
   Socket* socket = acceptors::Find(tuple);
   if (socket == nullptr) return std::nullopt;
-  return Candidate{SocketRef(*socket), {tuple, false, socket->inode()}};
+  return Candidate{SocketRef(*socket), {tuple, false, socket->inode(), socket}};
 }
 
 }  // namespace

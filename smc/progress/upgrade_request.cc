@@ -27,12 +27,15 @@ Reason Submit(const Candidate& candidate) {
   // Under the eager policy no traffic may come to prompt a second probe.
   const bool keep_probing =
       settings().upgrade == UpgradePolicy::kEager && trigger.is_first_attempt();
-  Reason reason = Reason::kNoAnswer;
+  Reason reason = Reason::kNone;
   for (StrategyCursor strategy(AllStrategies(), end); strategy;
        strategy.Advance(end)) {
     if (!strategy->probe_is_immediate) trigger.SetRemote();
-    reason = strategy->obstacle(end);
-    if (reason != Reason::kNone) continue;
+    if (const Reason obstacle = strategy->obstacle(end);
+        obstacle != Reason::kNone) {
+      reason = MoreTelling(reason, obstacle);
+      continue;
+    }
     Started probed;
     if (!end.is_opener && strategy->probe_is_immediate) {
       probed = strategy->probe(end);
@@ -68,7 +71,7 @@ Reason BeginAttempt(Candidate& candidate) {
     socket.MarkPinned(Reason::kPortExcluded);
     return Reason::kNone;
   }
-  candidate.end = {tuple, is_opener, socket.inode()};
+  candidate.end = {tuple, is_opener, socket.inode(), &socket};
   if (!is_opener) {
     // A running thread accepts a proposal for any socket that is listed.
     if (ProgressThread::Get().running() && HasIoUring())

@@ -26,6 +26,7 @@ cc_library(
         "//base:linger_guard",
         "//base:private_fd",
         "//base:sys",
+        "//smc/rendezvous/shared",
         "//wr/shm",
     ],
 )
@@ -84,6 +85,7 @@ cc_library(
     name = "unix_channel",
     srcs = ["unix_channel.cc"],
     hdrs = ["unix_channel.h"],
+    visibility = ["//smc:above_rendezvous"],
     deps = [
         ":foreign_file",
         "//base:linger_guard",
@@ -117,6 +119,7 @@ cc_library(
         ":local",
         ":rendezvous",
         "//smc/rendezvous/remote",
+        "//smc/rendezvous/shared",
     ],
 )
 

@@ -11,6 +11,7 @@
 #include "base/linger_guard.h"
 #include "base/private_fd.h"
 #include "base/sys.h"
+#include "smc/rendezvous/shared/shared.h"
 #include "smc/rendezvous/socket_owner.h"
 #include "smc/rendezvous/unix_channel.h"
 #include "wr/shm/device.h"
@@ -139,7 +140,8 @@ Started Probe(const ConnectionEnd& end) {
 constinit const Strategy kStrategy{
     .applies =
         [](const ConnectionEnd& end) {
-          return IsInThisNamespace(end.here(), end.there());
+          return !shared::PeerIsElsewhere(end) &&
+                 IsInThisNamespace(end.here(), end.there());
         },
     .obstacle = [](const ConnectionEnd&) { return Reason::kNone; },
     .offer = Offer,

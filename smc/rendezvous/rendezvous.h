@@ -22,6 +22,8 @@
 
 namespace smcsock {
 
+class Socket;
+
 // Our end of a TCP connection.
 struct ConnectionEnd {
   const Endpoint& here() const {
@@ -34,18 +36,27 @@ struct ConnectionEnd {
   FourTuple tuple;
   bool is_opener = false;
   uint64_t inode = 0;
+  // It may have gone to another connection since, as its inode would tell.
+  Socket* socket = nullptr;
 };
 
 // What a rendezvous has established about the process that it found.
 struct PeerTraits {
+  // What an opener calls the connection in every message to this peer.
+  FourTuple NameOf(const ConnectionEnd& end) const {
+    return translate ? translate(end) : end.tuple;
+  }
+
   // Gives kNone if this peer has a right to the other end of the connection.
   // Each connection needs the proof, not only the one that found the peer.
   std::function<Reason(const ConnectionEnd&)> verify;
+  // Set if NAT may lie between. Gives the tuple as the acceptor sees it.
+  std::function<FourTuple(const ConnectionEnd&)> translate;
   state::Mode mode = state::Mode::kTcp;
   // Whether the channel can pass memory. Rings can then be mapped, and stay
   // valid for the peer after we have freed them.
   bool shares_memory = false;
-  // Whether its connections stay within our network namespace.
+  // Whether its connections stay on this host, as those of one namespace do.
   bool same_namespace = false;
   // Whom `verify` takes the peer for, such as a uid. A channel is used in place
   // of another only if this is the same.
@@ -103,7 +114,7 @@ struct Strategy {
   // A probe then gives no Attempt, and the application's thread makes it. So
   // the server of plain clients never starts the progress thread.
   bool probe_is_immediate;
-  // Whether it applies only within our network namespace.
+  // Whether it finds only peers on this host.
   bool same_namespace;
   // Whether later strategies are of no use where this one applies.
   bool exclusive;

@@ -4,11 +4,14 @@
 
 #include "smc/rendezvous/local.h"
 #include "smc/rendezvous/remote/remote.h"
+#include "smc/rendezvous/shared/shared.h"
 
 namespace smcsock {
 namespace {
 
-constexpr std::array kStrategies{&local::kStrategy, &remote::kStrategy};
+// The first applies only with a shared folder, and not within one namespace.
+constexpr std::array kStrategies{&shared::kStrategy, &local::kStrategy,
+                                 &remote::kStrategy};
 
 }  // namespace
 
@@ -16,6 +19,13 @@ std::span<const Strategy* const> AllStrategies() { return kStrategies; }
 
 void ResetStrategiesAfterFork() {
   for (const Strategy* strategy : kStrategies) strategy->reset_after_fork();
+}
+
+Reason MoreTelling(Reason earlier, Reason later) {
+  // Nobody has set the later strategy up, so the user expects the earlier one.
+  const bool unused =
+      later == Reason::kNoKey || later == Reason::kOtherNamespace;
+  return earlier != Reason::kNone && unused ? earlier : later;
 }
 
 StrategyCursor::StrategyCursor(std::span<const Strategy* const> list,

@@ -12,6 +12,8 @@ namespace smcsock {
 // In the order in which they are tried.
 std::span<const Strategy* const> AllStrategies();
 void ResetStrategiesAfterFork();
+// Which of two strategies' obstacles to report. `earlier` may be kNone.
+Reason MoreTelling(Reason earlier, Reason later);
 
 // Walks the strategies that apply to one connection.
 class StrategyCursor {

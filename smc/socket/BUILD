@@ -101,6 +101,7 @@ cc_library(
         "//base:reason",
         "//base:timing",
         "//smc/lease:gate",
+        "//smc/socket/syn:echo",
         "//smc/tcp:ownership",
         "//smc/tcp:retry_pause",
     ],

@@ -3,6 +3,7 @@
 #include "base/timing.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/sharing.h"
+#include "smc/socket/syn/echo.h"
 #include "smc/tcp/ownership.h"
 #include "smc/tcp/retry_pause.h"
 
@@ -78,6 +79,7 @@ void StopReceiving(Socket& socket) {
 }
 
 void Pin(Socket& socket, Reason reason, bool everywhere, Need need) {
+  syn::StopEchoes(socket);
   const Hold hold(socket, reason, need);
   socket.MarkPinned(reason);
   if (everywhere) ownership::Pin(socket.fd());

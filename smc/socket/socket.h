@@ -30,6 +30,10 @@
 
 namespace smcsock {
 
+namespace syn {
+struct Record;
+}  // namespace syn
+
 // Methods take the locks that they need and defer signals themselves, unless
 // they say otherwise.
 class Socket final : public Tracked {
@@ -88,6 +92,9 @@ class Socket final : public Tracked {
   };
 
   Socket() : Tracked(kKind) {}
+
+  // See syn/record.h.
+  std::atomic<syn::Record*> syn_record{nullptr};
 
   // Life, driven by the descriptor table's owner and under its lock.
 

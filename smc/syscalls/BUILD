@@ -98,6 +98,8 @@ cc_library(
         "//smc/socket:hand_back",
         "//smc/socket:lease_slot",
         "//smc/socket:sharing",
+        "//smc/socket/syn:echo",
+        "//smc/socket/syn:saved",
         "//smc/tcp:keep_alive",
         "//smc/tcp:served",
     ],
@@ -134,12 +136,16 @@ cc_library(
     visibility = ["//smc:above_syscalls"],
     deps = [
         ":lookup",
+        "//base:clock",
         "//base:reason",
         "//base:signal_deferral",
         "//smc/io",
         "//smc/process",
         "//smc/socket:hand_back",
         "//smc/socket:sharing",
+        "//smc/socket/syn:echo",
+        "//smc/socket/syn:record",
+        "//smc/socket/syn:saved",
     ],
 )
 
@@ -192,7 +198,9 @@ cc_library(
         "//smc/process",
         "//smc/socket:fd_table",
         "//smc/socket:hand_back",
+        "//smc/socket/syn:record",
         "//smc/wait",
+        "//smc/wait:echo_filter",
         "//smc/wait:epoll_set",
     ],
 )

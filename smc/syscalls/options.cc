@@ -20,6 +20,8 @@
 #include "smc/socket/hand_back.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/sharing.h"
+#include "smc/socket/syn/echo.h"
+#include "smc/socket/syn/saved.h"
 #include "smc/syscalls/descriptors.h"
 #include "smc/syscalls/lookup.h"
 #include "smc/syscalls/record_locks.h"
@@ -57,6 +59,7 @@ void ReloadBlocking(Socket& socket) {
 int64_t ChangeBlocking(Socket& socket, bool asynchronous, KernelCall real) {
   std::optional<Hold> hold;
   if (asynchronous) {
+    syn::StopEchoes(socket);
     hold.emplace(socket, Reason::kSocketOption, Socket::Need::kEndLazily);
   }
   Claim(socket);
@@ -134,6 +137,10 @@ int64_t StoreAnswer(int64_t (*ask)(const Call&, KernelCall), const Call& call,
 int64_t SetSockOpt(int fd, int level, int name, KernelCall real) {
   Socket* socket = Find(fd);
   if (socket == nullptr) return real();
+  if (syn::IsSavingOption(level, name)) {
+    return syn::SetSavingOption(*socket, name, real);
+  }
+  syn::BeforeOption(*socket, level, name);
   if (IsTimeout(level, name)) {
     return ChangeBlocking(*socket, /*asynchronous=*/false, real);
   }
@@ -156,10 +163,13 @@ int64_t SetSockOpt(int fd, int level, int name, KernelCall real) {
   return result;
 }
 
-int64_t GetSockOpt(int fd, int level, int name, void* value,
-                   const socklen_t* size, KernelCall real) {
+int64_t GetSockOpt(int fd, int level, int name, void* value, socklen_t* size,
+                   KernelCall real) {
   Socket* socket = Find(fd);
   if (socket == nullptr) return real();
+  if (syn::IsSavingOption(level, name)) {
+    return syn::GetSavingOption(*socket, name, value, size, real);
+  }
   const Call call(*socket, fd, 0);
   if (KeepAlive::Concerns(level, name)) {
     return GetKeepAlive(call, level, name, value, size, real);

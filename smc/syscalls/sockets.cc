@@ -4,12 +4,16 @@
 
 #include <cerrno>
 
+#include "base/clock.h"
 #include "base/reason.h"
 #include "base/signal_deferral.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/process.h"
 #include "smc/socket/hand_back.h"
 #include "smc/socket/sharing.h"
+#include "smc/socket/syn/echo.h"
+#include "smc/socket/syn/record.h"
+#include "smc/socket/syn/saved.h"
 #include "smc/syscalls/lookup.h"
 
 namespace smcsock::syscalls {
@@ -50,15 +54,20 @@ int64_t Connect(int fd, const sockaddr* address, socklen_t size,
     Pin(*socket, Reason::kRareCall, /*everywhere=*/true,
         Socket::Need::kDiscard);
   }
+  const Nanos began = syn::Enabled() ? Now() : 0;
   const int64_t result = real();
   if (result == 0 || result == -EINPROGRESS || result == -EINTR) {
+    if (began != 0) syn::OnConnect(*socket, address, size, began);
     descriptors::OnConnected(*socket, Socket::Role::kOpener);
   }
   return result;
 }
 
 int64_t Listen(int fd, KernelCall real) {
-  if (Find(fd) != nullptr) process::NoteListener();
+  if (Socket* socket = Find(fd)) {
+    process::NoteListener();
+    syn::BeforeListen(*socket);
+  }
   return real();
 }
 

@@ -10,8 +10,10 @@
 #include "smc/process/descriptors.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/hand_back.h"
+#include "smc/socket/syn/record.h"
 #include "smc/syscalls/lookup.h"
 #include "smc/syscalls/select_count.h"
+#include "smc/wait/echo_filter.h"
 #include "smc/wait/epoll_set.h"
 #include "smc/wait/poll.h"
 
@@ -34,16 +36,16 @@ int64_t PollAny(pollfd* fds, nfds_t count, std::optional<Nanos> timeout,
   if (Bypassed() || !timeout || fds == nullptr || count > FdTable::kSize) {
     return real();
   }
-  return smcsock::Poll({fds, count}, *timeout, mask,
-                       [&] { return static_cast<int>(real()); });
+  return echo_filter::Poll({fds, count}, *timeout, mask,
+                           [&] { return static_cast<int>(real()); });
 }
 
 int64_t SelectAny(SelectSets sets, std::optional<Nanos> timeout,
                   const sigset_t* mask, SelectCall real) {
   sets.count = SelectCount(sets);
   if (Bypassed() || !timeout || sets.count <= 0) return real(sets.count);
-  return smcsock::Select(sets, *timeout, mask,
-                         [&] { return static_cast<int>(real(sets.count)); });
+  return echo_filter::Select(
+      sets, *timeout, mask, [&] { return static_cast<int>(real(sets.count)); });
 }
 
 int64_t EpollWaitAny(int fd, epoll_event* events, int room,
@@ -55,8 +57,9 @@ int64_t EpollWaitAny(int fd, epoll_event* events, int room,
     return real();
   }
   EpollSet::RefreshNested();
-  return set->Wait(fd, {events, static_cast<size_t>(room)}, *timeout, mask,
-                   [&] { return static_cast<int>(real()); });
+  return echo_filter::EpollWait(*set, fd, {events, static_cast<size_t>(room)},
+                                *timeout, mask,
+                                [&] { return static_cast<int>(real()); });
 }
 
 }  // namespace
@@ -86,8 +89,8 @@ int64_t Select(int count, fd_set* read, fd_set* write, fd_set* except,
     by_kernel = true;
     return real(used);
   });
-  // Linux reports the time that was left.
-  if (!by_kernel && duration != 0) {
+  // Linux reports the time that was left. An echo may have repeated the call.
+  if ((!by_kernel || syn::Enabled()) && duration != 0) {
     const Nanos left = std::max<Nanos>(start + duration - Now(), 0);
     *timeout = {left / kSecond, left % kSecond / kMicrosecond};
   }

@@ -42,6 +42,22 @@ cc_library(
 )
 
 cc_library(
+    name = "echo_filter",
+    srcs = ["echo_filter.cc"],
+    hdrs = ["echo_filter.h"],
+    visibility = ["//smc:above_wait"],
+    deps = [
+        ":epoll_set",
+        ":wait",
+        "//base:clock",
+        "//base:sys",
+        "//smc/socket:fd_table",
+        "//smc/socket/syn:echo",
+        "//smc/socket/syn:record",
+    ],
+)
+
+cc_library(
     name = "epoll_alarm",
     hdrs = ["epoll_alarm.h"],
     deps = [

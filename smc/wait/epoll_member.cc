@@ -151,6 +151,19 @@ void EpollMember::ShowToKernel() {
   if (in_kernel_) EndRefusal();
 }
 
+std::optional<uint64_t> EpollMember::Data() {
+  const Lock lock(core_.mutex());
+  if (!registered_) return std::nullopt;
+  return uint64_t{trigger_.event().data.u64};
+}
+
+void EpollMember::RestoreOneShot() {
+  const Lock lock(core_.mutex());
+  if (in_kernel_ && trigger_.one_shot()) {
+    ControlKernel(EPOLL_CTL_MOD, &trigger_.event());
+  }
+}
+
 void EpollMember::LeaveLease() {
   if (lease_ == nullptr) return;
   trigger_.ForgetWritable();

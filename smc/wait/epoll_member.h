@@ -53,6 +53,10 @@ class EpollMember final : public Registration, private EpollCore::Member {
   // Under the WatchList's lock, when there is no lease. Makes sure that the
   // kernel's set has it, for code that does not come through us.
   void ShowToKernel();
+  // What its events carry, while it is registered.
+  std::optional<uint64_t> Data();
+  // After an event of the kernel's that the application has not been given.
+  void RestoreOneShot();
   void ResetAfterFork();
   // Under the WatchList's lock, once a fork child has claimed the socket and is
   // about to use the set. Makes up for an owner that did not put it back.

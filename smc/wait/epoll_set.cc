@@ -88,6 +88,12 @@ int EpollSet::Wait(int set_fd, std::span<epoll_event> events, Nanos timeout,
   return waiter.Run(timeout, kernel);
 }
 
+void EpollSet::ForEachMember(absl::FunctionRef<void(EpollMember&)> visit) {
+  const SignalDeferral deferral;
+  const Lock lock(FdTable::mutex());
+  for (const auto& [key, member] : members_) visit(*member);
+}
+
 void EpollSet::ForEachSocket(absl::FunctionRef<void(Socket&)> visit) {
   std::vector<SocketRef> sockets;
   {

@@ -56,6 +56,9 @@ class EpollSet final : public Tracked {
   int Wait(int set_fd, std::span<epoll_event> events, Nanos timeout,
            const sigset_t* mask, absl::FunctionRef<int()> kernel);
 
+  // `visit` runs under the descriptor table's lock.
+  void ForEachMember(absl::FunctionRef<void(EpollMember&)> visit);
+
   // From now on the set is used by code that knows only the kernel's members.
   void PinMembers(Reason reason);
   // From now on poll, select or another set may wait on this set's descriptor.

@@ -6,6 +6,7 @@ filegroup(
         "harness.py",
         "library_no_stall_timer.c",
         "suite.py",
+        "two_namespaces.py",
         "//tests/support",
     ] + glob(["cases/*.h"]),
     visibility = ["//tests:__subpackages__"],

@@ -35,6 +35,8 @@ CHECKING = bool(os.environ.get("SCENARIO_CHECK_ACCELERATION"))
 # False on the RDMA transport, where a killed process may end its streams with a reset.
 MAPPED = os.environ.get("SMCSOCK_MAP_RINGS") != "off"
 LOOPBACK = "127.0.0.1"
+# With --two-namespaces, a process in the case's network namespace, and one in its programs'.
+NAMESPACES = os.environ.get("SCENARIO_NAMESPACES", "").split()
 PYTHON = [sys.executable, "-BPSc"]
 NOTE = "note: "  # Starts a line of output that the runner shows.
 STALLED = "the reader stopped reading"  # How the library logs the reason `stalled`.
@@ -335,6 +337,8 @@ class Program:
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             env = environment(plain) | settings
+            if NAMESPACES:
+                command = ["nsenter", f"--net=/proc/{NAMESPACES[1]}/ns/net", *command]
             self.process = subprocess.Popen(command, stdin=theirs, env=env)
         Program.started.append(self)
 
@@ -494,9 +498,13 @@ def use_ethernet_mtu() -> None:
 
 
 def loopback_bytes() -> int:
-    with open("/proc/net/dev") as table:
-        rows = (line.partition(":") for line in table)
-        return next(int(counts.split()[0]) for name, _, counts in rows if name.strip() == "lo")
+    """With --two-namespaces, it also counts the cable between them."""
+    total = 0
+    for process in NAMESPACES or ["self"]:
+        with open(f"/proc/{process}/net/dev") as table:
+            for name, _, counts in (line.strip().partition(":") for line in table):
+                total += int(counts.split()[0]) if name in ("lo", "cable") else 0
+    return total
 
 
 def accelerated(

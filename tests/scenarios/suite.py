@@ -48,6 +48,7 @@ def make_parser(description: str | None, cases: Path) -> argparse.ArgumentParser
     add("--no-acceleration-check", action="store_true", help="let the preload stay on TCP")
     add("-j", type=runner.positive, default=1, metavar="N", dest="jobs", help="cases to run at once")
     add("--one-core", action="store_true", help="confine everything to one core")
+    add("--two-namespaces", action="store_true", help="put each peer in another network namespace")
     add("--slowdown", type=runner.positive, metavar="N", help="make time limits N times as long")
     add("-v", action="store_true", dest="verbose", help="print all output of a failed case")
     return parser
@@ -130,6 +131,8 @@ def run(options: argparse.Namespace, timeout: float = TIMEOUT, **parameters: obj
         slowdown = int(environment["SCENARIO_SLOWDOWN"])
         no_timer = without_stall_timer(environment["LD_PRELOAD"], options.preload, helpers)
         in_namespace = namespace_command()
+        if options.two_namespaces:
+            in_namespace += [sys.executable, "-BS", str(ROOT / "two_namespaces.py"), folder]
 
         def run_case(name: str) -> Result:
             may_stall = harness.CASES[name] in harness.STALLING

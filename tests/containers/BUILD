@@ -1,0 +1,6 @@
+load("//tests/scenarios:defs.bzl", "suite_test")
+
+suite_test(
+    name = "containers_test",
+    args = ["-j4"],
+)
