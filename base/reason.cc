@@ -46,7 +46,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kPassed, "passed", "the socket was passed to another process"},
     {kExec, "exec", "another program inherits the socket"},
     {kStdio, "stdio", "stdio may use the socket"},
-    {kRareCall, "rare_call", "the program uses splice or another rare call"},
+    {kRareCall, "rare_call", "the program makes a call that no ring serves"},
     {kUrgentData, "urgent_data", "the program sent urgent data"},
     {kSocketOption, "socket_option", "a socket option needs the kernel"},
     {kIoUring, "io_uring", "the process uses io_uring or kernel AIO"},

@@ -3,6 +3,7 @@
 #include "smc/syscalls/processes.h"
 
 #include <alloca.h>
+#include <paths.h>
 #include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
@@ -70,32 +71,33 @@ int RunClone(void* start) {
 SMCSOCK_WRAP(int, execve,
              (const char* path, Strings arguments, Strings environment)) {
   return ToErrno(
-      syscalls::Exec(SMCSOCK_REAL(execve, path, arguments, environment)));
+      syscalls::Exec(path, SMCSOCK_REAL(execve, path, arguments, environment)));
 }
 
 SMCSOCK_WRAP(int, execv, (const char* path, Strings arguments)) {
-  return ToErrno(syscalls::Exec(SMCSOCK_REAL(execv, path, arguments)));
+  return ToErrno(syscalls::Exec(path, SMCSOCK_REAL(execv, path, arguments)));
 }
 
 SMCSOCK_WRAP(int, execvp, (const char* file, Strings arguments)) {
-  return ToErrno(syscalls::Exec(SMCSOCK_REAL(execvp, file, arguments)));
+  return ToErrno(syscalls::Exec(file, SMCSOCK_REAL(execvp, file, arguments)));
 }
 
 SMCSOCK_WRAP(int, execvpe,
              (const char* file, Strings arguments, Strings environment)) {
-  return ToErrno(
-      syscalls::Exec(SMCSOCK_REAL(execvpe, file, arguments, environment)));
+  return ToErrno(syscalls::Exec(
+      file, SMCSOCK_REAL(execvpe, file, arguments, environment)));
 }
 
 SMCSOCK_WRAP(int, fexecve, (int fd, Strings arguments, Strings environment)) {
-  return ToErrno(
-      syscalls::Exec(SMCSOCK_REAL(fexecve, fd, arguments, environment)));
+  return ToErrno(syscalls::Exec(
+      nullptr, SMCSOCK_REAL(fexecve, fd, arguments, environment)));
 }
 
 SMCSOCK_WRAP(int, execveat,
              (int folder, const char* path, Strings arguments,
               Strings environment, int flags)) {
   return ToErrno(syscalls::Exec(
+      path,
       SMCSOCK_REAL(execveat, folder, path, arguments, environment, flags)));
 }
 
@@ -131,18 +133,22 @@ SMCSOCK_WRAP(int, posix_spawn,
              (pid_t * pid, const char* path, const Actions* actions,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
-  const Suspension suspension(Suspension::For::kSpawn);
-  return SMCSOCK_NEXT(posix_spawn)(pid, path, actions, attributes, arguments,
-                                   environment);
+  const Suspension suspension(Suspension::For::kSpawn, path);
+  const int error = SMCSOCK_NEXT(posix_spawn)(pid, path, actions, attributes,
+                                              arguments, environment);
+  if (error != 0) suspension.OnSpawnFailed();
+  return error;
 }
 
 SMCSOCK_WRAP(int, posix_spawnp,
              (pid_t * pid, const char* file, const Actions* actions,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
-  const Suspension suspension(Suspension::For::kSpawn);
-  return SMCSOCK_NEXT(posix_spawnp)(pid, file, actions, attributes, arguments,
-                                    environment);
+  const Suspension suspension(Suspension::For::kSpawn, file);
+  const int error = SMCSOCK_NEXT(posix_spawnp)(pid, file, actions, attributes,
+                                               arguments, environment);
+  if (error != 0) suspension.OnSpawnFailed();
+  return error;
 }
 
 SMCSOCK_WRAP(int, pidfd_spawn,
@@ -169,12 +175,12 @@ SMCSOCK_WRAP(int, posix_spawn_file_actions_adddup2,
 }
 
 SMCSOCK_WRAP(int, system, (const char* command)) {
-  const Suspension suspension(Suspension::For::kSpawn);
+  const Suspension suspension(Suspension::For::kSpawn, _PATH_BSHELL);
   return SMCSOCK_NEXT(system)(command);
 }
 
 SMCSOCK_WRAP(FILE*, popen, (const char* command, const char* mode)) {
-  const Suspension suspension(Suspension::For::kSpawn);
+  const Suspension suspension(Suspension::For::kSpawn, _PATH_BSHELL);
   return SMCSOCK_NEXT(popen)(command, mode);
 }
 

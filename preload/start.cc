@@ -8,6 +8,7 @@
 #include "base/signal_deferral.h"
 #include "preload/symbols.h"
 #include "preload/wrap.h"
+#include "smc/process/inheritance.h"
 #include "smc/process/process.h"
 
 namespace smcsock::preload {
@@ -33,6 +34,7 @@ void RegisterForkHandlers() {
   RegisterForkHandlers();
   process::WatchMainThread();
   process::ExitAfterEveryHandler();
+  inheritance::Accept();
 }
 
 }  // namespace

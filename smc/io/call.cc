@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/glibc.h"
 #include "base/sys.h"
 #include "smc/io/void_on_close.h"
 #include "smc/progress/upgrade_request.h"
@@ -12,6 +13,14 @@
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
+
+bool Call::FindDescriptor() {
+  const SignalDeferral deferral;
+  const Lock lock(FdTable::mutex());
+  if (socket.generation() != generation) return false;
+  fd = socket.fd();
+  return !Closed();
+}
 
 int64_t Call::AfterClose(KernelCall kernel) const {
   if (bound()) return Fail(EBADF);
@@ -60,11 +69,11 @@ void Call::KeepError(int error) const {
   if (!Closed()) socket.tcp().KeepError(error);
 }
 
-int64_t Call::Transfer(int64_t number, Buffers& buffers, size_t limit,
+int64_t Call::Transfer(int64_t system_call, Buffers& buffers, size_t limit,
                        int message_flags, bool& whole) const {
   const int64_t count = buffers.Transfer(limit, whole, [&](msghdr& message) {
     const VoidOnClose guard(*this, message);
-    return CallWithMessage(number, fd, message, message_flags);
+    return CallWithMessage(system_call, fd, message, message_flags);
   });
   const bool refused = count == -EMSGSIZE || count == -ENOTSOCK;
   return refused && Closed() ? -EBADF : count;
@@ -82,6 +91,8 @@ bool Call::StartTimeout(int16_t events) {
 
 int64_t Call::Resume(int16_t events, absl::FunctionRef<int64_t()> attempt) {
   const SignalDeferral deferral;
+  // poll goes by the number, which another thread may give to a silent file.
+  const Nanos longest = glibc::IsSingleThreaded() ? kNever : kSecond;
   for (bool noisy = false;;) {
     const int64_t count = attempt();
     signalled |= SignalDeferral::Signalled();
@@ -91,7 +102,7 @@ int64_t Call::Resume(int16_t events, absl::FunctionRef<int64_t()> attempt) {
     // An unread error queue, or an urgent byte that is further on, ends every
     // poll at once and fails no call.
     const Nanos limit =
-        std::min(TimeLeft(deadline), noisy ? kMillisecond : kNever);
+        std::min(TimeLeft(deadline), noisy ? kMillisecond : longest);
     pollfd entry{.fd = noisy ? -1 : fd, .events = events};
     const int64_t ready = sys::CallCancellable(
         SYS_ppoll, &entry, 1, SignalDeferral::SleepTimeout(limit), nullptr);

@@ -19,6 +19,7 @@
 #include "smc/socket/hand_back.h"
 #include "smc/socket/sharing.h"
 #include "smc/socket/socket.h"
+#include "smc/state/cause.h"
 #include "smc/state/publisher.h"
 #include "smc/wait/await.h"
 
@@ -34,6 +35,7 @@ struct Call {
   Call(Socket& target, int descriptor, int call_flags)
       : socket(target),
         generation(target.generation()),
+        number(descriptor),
         fd(descriptor),
         flags(call_flags) {}
 
@@ -45,12 +47,22 @@ struct Call {
   // Whether it has waited or moved bytes. From then on it is bound to its
   // connection, as a call in the kernel is, and no longer to the number.
   bool bound() const { return waited || total > 0; }
-  // The result once it is Closed().
+  // Moves a call that is bound and Closed() to another descriptor of its
+  // socket. Returns whether it did. Hold no lock.
+  bool Follow() { return bound() && Closed() && FindDescriptor(); }
+  // The result once it is Closed(), and cannot Follow.
   int64_t AfterClose(KernelCall kernel) const;
   // Hands back and runs `kernel`, for a call that rings cannot serve.
   int64_t HandBackFor(KernelCall kernel,
                       Socket::Need need = Socket::Need::kEndNow,
                       Reason reason = Reason::kRareCall) const;
+  // The same, and smcctl names the cause.
+  int64_t HandBackFor(state::Cause cause, KernelCall kernel,
+                      Socket::Need need = Socket::Need::kEndNow,
+                      Reason reason = Reason::kRareCall) const {
+    socket.SetCause(cause);
+    return HandBackFor(kernel, need, reason);
+  }
   // After a data call through the kernel, whose result is `count`.
   void AfterTcp(int64_t count, bool wrote) const;
   // See sharing.h. False if it waited, and is Closed() by now.
@@ -97,12 +109,16 @@ struct Call {
     const bool restarts = SignalDeferral::Signalled() &&
                           SignalDeferral::Restarts() && timeout == kNever &&
                           total == 0;
-    return restarts ? std::nullopt : std::optional(Fail(EINTR));
+    if (!restarts) return Fail(EINTR);
+    // The kernel, too, looks the number up again.
+    waited = false;
+    fd = number;
+    return std::nullopt;
   }
 
   // One sendmsg or recvmsg that reaches this call's connection or else gives
   // EBADF. See Buffers::Transfer.
-  int64_t Transfer(int64_t number, Buffers& buffers, size_t limit,
+  int64_t Transfer(int64_t system_call, Buffers& buffers, size_t limit,
                    int message_flags, bool& whole) const;
   // Continues through TCP a call that has moved bytes already. A blocking
   // system call would restart after a signal, and begin its timeout afresh.
@@ -114,7 +130,8 @@ struct Call {
 
   Socket& socket;
   const uint32_t generation;
-  const int fd;
+  const int number;  // The descriptor that the application gave.
+  int fd;
   int flags;
   size_t total = 0;
   Nanos deadline = 0;  // Set by the first wait.
@@ -125,6 +142,7 @@ struct Call {
   bool signalled = false;
 
  private:
+  bool FindDescriptor();
   int TakeErrorLocking() const;
 };
 

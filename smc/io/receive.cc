@@ -3,9 +3,11 @@
 #include <optional>
 
 #include "base/sys.h"
+#include "smc/io/blocked_call.h"
 #include "smc/io/call.h"
 #include "smc/io/ring_read.h"
 #include "smc/io/transfer.h"
+#include "smc/tcp/served.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -30,27 +32,34 @@ int64_t ContinueOnTcp(Call& call, Buffers& buffers) {
 int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
   Socket& socket = call.socket;
   const int flags = call.flags;
-  if ((flags & (MSG_OOB | MSG_ERRQUEUE)) != 0) [[unlikely]] {
-    return kernel();
+  if (const int rare = flags & ~served::kReceiveFlags) [[unlikely]] {
+    // These two do not read the stream.
+    if ((rare & (MSG_OOB | MSG_ERRQUEUE)) != 0) return kernel();
+    return call.HandBackFor(
+        state::Cause::Of(state::Cause::Kind::kReceiveFlags, rare), kernel);
   }
+  BlockedCall blocked(socket);
   for (;;) {
     if (socket.rx().gate.closed()) {
       // An empty recv waits for input all the same.
       if (buffers.remaining() == 0) [[unlikely]] {
+        if (CountUnread(call, [] { return 0; }) > 0) return 0;
         char byte = 0;
         call.flags = (flags & ~MSG_WAITALL) | MSG_PEEK;
         return std::min<int64_t>(0, Receive(call, {&byte, 1}, kernel));
       }
+      if (call.MayBlock()) blocked.Count();
       if (const auto result = ReadFromLease(call, buffers)) return *result;
-      if (call.Closed()) return call.AfterClose(kernel);
+      if (call.Closed() && !call.Follow()) return call.AfterClose(kernel);
       continue;
     }
-    if (!call.Claim()) return call.Fail(EBADF);
+    if (!call.Claim() && !call.Follow()) return call.Fail(EBADF);
     Gate::Pass pass(socket.rx().gate);
     if (!pass) continue;
     const bool by_kernel = !call.bound() && call.flags == flags;
     const int64_t count = pass.Use(
         [&] { return by_kernel ? kernel() : ContinueOnTcp(call, buffers); });
+    if (call.Follow() && count == -EBADF) continue;
     if (socket.generation() != call.generation) {
       return count < 0 ? call.Fail(static_cast<int>(-count))
                        : call.total + count;
@@ -91,6 +100,23 @@ int64_t CountUnread(const Call& call, KernelCall kernel) {
     return kernel();
   lease->events().PollLocking();
   return static_cast<int64_t>(lease->CountUnread());
+}
+
+int UnreadHint(const Call& call) {
+  bool steady = false;
+  {
+    const SignalDeferral deferral;
+    const Lock lock(call.socket.rx().mutex);
+    steady = call.socket.lease() != nullptr && call.socket.lease()->steady();
+  }
+  // In this order, since no bytes follow the end.
+  const bool ended = !steady && tcp::InputHasEnded(call.fd);
+  const auto count = static_cast<int>(std::max<int64_t>(
+      CountUnread(call, [&] { return tcp::Unread(call.fd); }), 0));
+  if (!ended) return count;
+  // A FIN counts as a byte. After a reset, too, the answer is never 0.
+  const bool reset = (sys::PollNow(call.fd, 0) & POLLERR) != 0;
+  return reset ? std::max(count, 1) : count + 1;
 }
 
 int64_t AtUrgentMark(const Call& call, KernelCall kernel) {

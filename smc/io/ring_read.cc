@@ -20,13 +20,12 @@ using Path = Lease::Path;
 
 // The writer can refill one piece while we copy the next.
 constexpr size_t kRingPiece = 64 << 10;
-constexpr int kPeekAll = MSG_PEEK | MSG_WAITALL;
 
 // Why a look at the lease gave no more.
 enum class Stop : uint8_t {
   kEmpty,
   kChanged,   // The lease must advance, and there may be more then.
-  kShutDown,  // By this end, for reading.
+  kShutDown,  // There will be nothing more to give.
   kFailed,    // With the error that the look has set.
 };
 
@@ -87,12 +86,34 @@ bool CopyFromTcp(Call& call, Lease& lease, uint64_t offset, size_t size,
   return static_cast<size_t>(count) == size;
 }
 
+// SO_PEEK_OFF, or a negative number. The kernel's socket keeps it for us.
+int PeekOffset(const Call& call) {
+  return call.socket.tcp().has_peek_offset()
+             ? sys::GetIntOption(call.fd, SOL_SOCKET, SO_PEEK_OFF)
+             : -1;
+}
+
+void SetPeekOffset(const Call& call, size_t offset) {
+  sys::SetIntOption(call.fd, SOL_SOCKET, SO_PEEK_OFF, static_cast<int>(offset));
+}
+
+// Leaves the first `size` bytes out of `stream`, and has the kernel leave out
+// those of them that it has.
+void SkipForPeek(const Call& call, StreamReader::Status& stream, size_t size) {
+  const auto skip = [&size](size_t& part) {
+    const size_t skipped = std::min(size, part);
+    part -= skipped;
+    size -= skipped;
+    return skipped;
+  };
+  const size_t before_ring = skip(stream.before_ring);
+  stream.position += skip(stream.in_ring);
+  SetPeekOffset(call, before_ring + skip(stream.after_ring));
+}
+
 // A peek takes every part of the stream. A read takes one, and comes back.
-Stop ReadMerged(Call& call, Lease& lease, Buffers& buffers, int& error) {
-  lease.events().Poll();
-  const StreamReader::Status stream = lease.reader().Update();
-  if (stream.complete || stream.broken || stream.reset_due)
-    return Stop::kChanged;
+Stop ReadParts(Call& call, Lease& lease, const StreamReader::Status& stream,
+               Buffers& buffers, int& error) {
   if (stream.readable() == 0) {
     const bool shut_down = !stream.tcp_ended && lease.tx_ended() &&
                            sys::PollNow(call.fd, POLLRDHUP) == POLLRDHUP &&
@@ -123,19 +144,51 @@ Stop ReadMerged(Call& call, Lease& lease, Buffers& buffers, int& error) {
   return error != 0 ? Stop::kFailed : Stop::kChanged;
 }
 
-// Whether a peek with MSG_WAITALL has nothing more to wait for.
-bool CanPeekAll(Lease& lease, size_t size) {
+Stop ReadMerged(Call& call, Lease& lease, Buffers& buffers, int& error) {
+  lease.events().Poll();
+  StreamReader::Status stream = lease.reader().Update();
+  if (stream.complete || stream.broken || stream.reset_due)
+    return Stop::kChanged;
+  const int signed_offset = PeekOffset(call);
+  if (signed_offset < 0) return ReadParts(call, lease, stream, buffers, error);
+
+  const auto offset = static_cast<size_t>(signed_offset);
+  if (IsPeek(call)) {
+    if (stream.tcp_ended && stream.readable() <= offset) return Stop::kShutDown;
+    SkipForPeek(call, stream, offset);
+  }
+  const size_t before = call.total;
+  const Stop stop = ReadParts(call, lease, stream, buffers, error);
+  const size_t count = call.total - before;
+  SetPeekOffset(
+      call, IsPeek(call) ? offset + count : offset - std::min(offset, count));
+  return stop;
+}
+
+// How many bytes a blocking read leaves where they are until all have come. A
+// peek cannot be continued, and the kernel wakes nobody for less than
+// SO_RCVLOWAT, so a read that had taken some could miss the rest.
+size_t BytesToGather(const Call& call, const Buffers& buffers) {
+  const size_t least =
+      std::min(call.socket.tcp().low_water(), buffers.remaining());
+  if (!IsPeek(call)) return call.total == 0 ? least : 1;
+  return std::max(PeekOffset(call), 0) +
+         ((call.flags & MSG_WAITALL) != 0 ? buffers.remaining() : least);
+}
+
+// Whether such a read has nothing more to wait for.
+bool HasGathered(Lease& lease, size_t size) {
   return lease.CountUnread() >= size ||
          (!lease.steady() &&
           (lease.Readiness() & (POLLRDHUP | POLLPRI | kAlwaysReported)) != 0);
 }
 
 // Returns as ReadFromLease does.
-std::optional<int64_t> WaitToPeekAll(Call& call, Lease& lease, size_t size,
-                                     uint32_t epoch) {
+std::optional<int64_t> Gather(Call& call, Lease& lease, size_t size,
+                              uint32_t epoch) {
   if (lease.alerted()) Advance(call.socket);
   const std::optional<int64_t> result = call.Wait(
-      call.socket.rx(), lease, epoch, [&] { return CanPeekAll(lease, size); });
+      call.socket.rx(), lease, epoch, [&] { return HasGathered(lease, size); });
   if (!result || lease.CountUnread() == 0) return result;
   // A timeout or a signal ends it with what there is.
   call.flags = (call.flags & ~MSG_WAITALL) | MSG_DONTWAIT;
@@ -202,7 +255,7 @@ std::optional<int64_t> ReadFromLease(Call& call, Buffers& buffers) {
   int error = 0;
   Stop stop = Stop::kEmpty;
   uint32_t epoch = 0;
-  bool wait_to_peek = false;
+  size_t to_gather = 0;
   {
     const Lock lock(call.socket.rx().mutex);
     Lease* lease = call.socket.lease();
@@ -212,9 +265,10 @@ std::optional<int64_t> ReadFromLease(Call& call, Buffers& buffers) {
     }
     epoch = lease->epoch();
     const size_t before = call.total;
-    if ((call.flags & kPeekAll) == kPeekAll && call.MayBlock() &&
-        !CanPeekAll(*lease, buffers.remaining())) [[unlikely]] {
-      wait_to_peek = true;
+    const size_t wanted = BytesToGather(call, buffers);
+    if (wanted > 1 && call.MayBlock() && !HasGathered(*lease, wanted))
+        [[unlikely]] {
+      to_gather = wanted;
     } else if (lease->steady()) [[likely]] {
       stop = ReadRing(call, *lease, buffers);
       if (stop == Stop::kEmpty && lease->steady() && IsSatisfied(call, buffers))
@@ -230,9 +284,9 @@ std::optional<int64_t> ReadFromLease(Call& call, Buffers& buffers) {
     held = lease->shared_from_this();
   }
   if (buffers.faulted()) return call.Fail(EFAULT);
-  if (wait_to_peek)
-    return WaitToPeekAll(call, *held, buffers.remaining(), epoch);
+  if (to_gather != 0) return Gather(call, *held, to_gather, epoch);
   if (stop == Stop::kShutDown) return call.total;
+  if (error == EBADF && call.Closed()) return std::nullopt;
   if (stop == Stop::kFailed) return call.FailKeeping(error);
   return RetryOrWait(call, *held, buffers, stop, epoch);
 }

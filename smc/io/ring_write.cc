@@ -8,6 +8,7 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "base/timing.h"
+#include "smc/io/pipe.h"
 #include "smc/socket/hand_back.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/state/publisher.h"
@@ -58,6 +59,14 @@ int64_t CopyWithoutLock(Call& call, Lease& lease, FilePart& part,
   return copied;
 }
 
+// The same goes for a pipe, whose lock another splice may hold.
+void TakeWithoutLock(Call& call, PipePart& part,
+                     size_t size) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  call.socket.tx().mutex.unlock();
+  part.Take(size);
+  call.socket.tx().mutex.lock();
+}
+
 // Under the send lock. Writes what fits, and returns 0 or a file's -errno.
 template <typename Source>
 int64_t Fill(Call& call, Lease& lease, Source& source,
@@ -65,13 +74,18 @@ int64_t Fill(Call& call, Lease& lease, Source& source,
   Transport& transport = lease.transport();
   while (source.remaining() > 0 && lease.TakesWrites()) {
     if (transport.Room() < source.remaining()) lease.events().Poll();
-    const size_t size =
-        std::min({transport.Room(), source.remaining(), kRingPiece});
+    size_t size = std::min({transport.Room(), source.remaining(), kRingPiece});
     // A short record goes in whole, so that it needs no turn.
     if (size == 0 ||
         (call.total == 0 && transport.Room() < source.remaining() &&
          source.remaining() <= transport.useful_room())) {
       break;
+    }
+    if constexpr (std::is_same_v<Source, PipePart>) {
+      if (!writer.TryTake()) break;
+      TakeWithoutLock(call, source, size);
+      size = source.taken().size();
+      if (!lease.TakesWrites() || transport.Room() < size) break;
     }
     const Source before = source;
     int64_t copied = 0;
@@ -156,12 +170,17 @@ std::optional<int64_t> WriteToRing(Call& call, Source& source,
       return std::nullopt;
     }
     Lease& current = *socket.lease();
-    if constexpr (std::is_same_v<Source, FilePart>) lease = socket.slot().lease;
+    if constexpr (!std::is_same_v<Source, Buffers>) lease = socket.slot().lease;
     const size_t before = call.total;
     if (!writer.must_wait()) [[likely]] {
       if (const int64_t error = Fill(call, current, source, writer)) {
         return call.Fail(static_cast<int>(-error));
       }
+    }
+    if constexpr (std::is_same_v<Source, PipePart>) {
+      // Neither a wait nor an error may come before those bytes are sent.
+      if (!source.taken().empty()) return std::nullopt;
+      if (source.remaining() == 0 && call.total == 0) return std::nullopt;
     }
     if (call.total != before) call.retries = 0;
     const bool unsettled =
@@ -233,6 +252,8 @@ std::optional<int64_t> WriteToRing(Call& call, Source& source,
 }
 
 template std::optional<int64_t> WriteToRing(Call&, Buffers&,
+                                            WriteTurn::Writer&);
+template std::optional<int64_t> WriteToRing(Call&, PipePart&,
                                             WriteTurn::Writer&);
 template std::optional<int64_t> WriteToRing(Call&, FilePart&,
                                             WriteTurn::Writer&);

@@ -12,8 +12,8 @@
 
 namespace smcsock {
 
-// `Source` is Buffers or FilePart. Returns the call's result, or null if the
-// caller should look again at where the socket's writes go.
+// `Source` is Buffers, FilePart or PipePart. Returns the call's result, or null
+// if the caller should look again at where the socket's writes go.
 template <typename Source>
 std::optional<int64_t> WriteToRing(Call& call, Source& source,
                                    WriteTurn::Writer& writer);

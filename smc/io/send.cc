@@ -9,18 +9,17 @@
 #include "base/glibc.h"
 #include "base/mapping.h"
 #include "base/sys.h"
+#include "smc/io/blocked_call.h"
 #include "smc/io/call.h"
 #include "smc/io/ring_write.h"
 #include "smc/io/stamped_write.h"
 #include "smc/io/transfer.h"
 #include "smc/socket/syn/echo.h"
+#include "smc/tcp/served.h"
 
 namespace smcsock {
 namespace {
 
-// None of these asks for anything that a ring does not give.
-constexpr int kRingFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE | MSG_EOR |
-                           MSG_DONTROUTE | MSG_CONFIRM | MSG_WAITALL;
 // A longer write goes to TCP in pieces, between which it may switch to a ring.
 constexpr size_t kTcpPiece = 256 << 10;
 
@@ -76,14 +75,16 @@ int64_t SendPiece(Call& call, FilePart& part, Pieces& pieces) {
 template <typename Source>
 int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
   Socket& socket = call.socket;
+  BlockedCall blocked(socket);
   WriteTurn::Writer writer(socket.write_turn());
   for (Pieces pieces;;) {
     if (socket.tx().gate.closed()) {
+      if (call.MayBlock()) blocked.Count();
       if (const auto result = WriteToRing(call, source, writer)) return *result;
-      if (call.Closed()) return call.AfterClose(kernel);
+      if (call.Closed() && !call.Follow()) return call.AfterClose(kernel);
       continue;
     }
-    if (!call.Claim()) return call.Fail(EBADF);
+    if (!call.Claim() && !call.Follow()) return call.Fail(EBADF);
     if (call.total == 0) {
       if (const int error = call.TakeError()) return -error;
     }
@@ -116,7 +117,7 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
     const bool by_kernel = !call.bound() && !in_pieces;
     const bool resumed = call.total > 0;
     const bool has_turn = writer.has_turn();
-    if (in_pieces) call.StartTimeout(POLLOUT);
+    if (in_pieces && call.StartTimeout(POLLOUT)) blocked.Count();
     pieces.limit = in_pieces ? kTcpPiece : SIZE_MAX;
     pieces.flags = call.flags | (resumed ? MSG_NOSIGNAL : 0) |
                    (resumed || has_turn ? MSG_DONTWAIT : 0);
@@ -137,6 +138,7 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
     if (count == -EAGAIN && has_turn && !resumed) continue;
     if (socket.generation() == call.generation) call.AfterTcp(count, true);
     if (count == -EBADF && !by_kernel && call.Closed()) {
+      if (call.Follow()) continue;
       return call.AfterClose(kernel);
     }
     if (count < 0) return call.FailKeeping(static_cast<int>(-count));
@@ -151,11 +153,12 @@ int64_t SendFrom(Call& call, Source& source, KernelCall kernel) {
 
 }  // namespace
 
-int64_t SendByKernel(const Call& call, KernelCall kernel) {
+int64_t SendByKernel(const Call& call, KernelCall kernel, state::Cause cause) {
   Socket& socket = call.socket;
   // The application may be asking for timestamps of its own.
   syn::StopEchoes(socket);
   return call.HandBackFor(
+      cause,
       [&]() -> int64_t {
         // The urgent mark would upset the count of unread bytes.
         if ((call.flags & MSG_OOB) != 0) {
@@ -167,14 +170,25 @@ int64_t SendByKernel(const Call& call, KernelCall kernel) {
                          0);
           if (call.Closed()) return -EBADF;
         }
-        return kernel();
+        const int64_t count = kernel();
+        // What comes on the error queue later shows only on the kernel's
+        // socket.
+        const bool lasting = (call.flags & MSG_ZEROCOPY) != 0 ||
+                             cause.kind == state::Cause::Kind::kControlMessage;
+        if (lasting && count >= 0 && !socket.pinned() && !call.Closed()) {
+          Pin(socket, Reason::kRareCall, true, Socket::Need::kEndLazily);
+        }
+        return count;
       },
       Socket::Need::kEndLazily);
 }
 
 int64_t Send(Call call, Buffers buffers, KernelCall kernel) {
-  return (call.flags & ~kRingFlags) != 0 ? SendByKernel(call, kernel)
-                                         : SendFrom(call, buffers, kernel);
+  if (const int rare = call.flags & ~served::kSendFlags) [[unlikely]] {
+    return SendByKernel(call, kernel,
+                        state::Cause::Of(state::Cause::Kind::kSendFlags, rare));
+  }
+  return SendFrom(call, buffers, kernel);
 }
 
 int64_t SendFile(Call call, int file, off_t* offset, size_t size,
@@ -204,7 +218,9 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
   if (by_kernel) return count;
   // A file that pread cannot serve gets the kernel's own result or error.
   if (count == -EINVAL || count == -ESPIPE || count == -EISDIR) {
-    return SendByKernel(call, kernel);
+    return SendByKernel(
+        call, kernel,
+        state::Cause::Of(state::Cause::Kind::kSystemCall, SYS_sendfile));
   }
   if (count <= 0) return count;
   if (offset != nullptr) {

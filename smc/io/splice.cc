@@ -1,71 +1,226 @@
-// Splicing from a socket whose bytes may be in a ring.
+// Splicing between a pipe and a socket whose bytes may be in a ring.
 
-#include <sys/mman.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <optional>
 
-#include "base/mapping.h"
-#include "base/private_fd.h"
+#include "base/mutex.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/io/blocked_call.h"
+#include "smc/io/pipe.h"
+#include "smc/io/ring_write.h"
 #include "smc/io/transfer.h"
+#include "smc/io/zero_copy.h"
 #include "smc/socket/hand_back.h"
+#include "smc/tcp/tcp.h"
+#include "base/arch.h"
 
 namespace smcsock {
 namespace {
 
-// What a pipe holds by default.
-constexpr size_t kMostAtOnce = 64 << 10;
+constexpr unsigned kKnownFlags =
+    SPLICE_F_MOVE | SPLICE_F_NONBLOCK | SPLICE_F_MORE | SPLICE_F_GIFT;
 
-bool IsPipe(int fd) {
-  struct stat status{};
-  return sys::Call(SYS_fstat, fd, &status) == 0 && S_ISFIFO(status.st_mode);
+state::Cause SpliceCause() {
+  return state::Cause::Of(state::Cause::Kind::kSystemCall, SYS_splice);
 }
 
-int64_t ReceiveInto(const Call& call, void* data, size_t size, int flags) {
-  Buffers buffers(data, size);
-  return Receive({call.socket, call.fd, flags}, buffers,
-                 [&] { return buffers.ReceiveFrom(call.fd, size, flags); });
+// The pipe's F_GETFL, or null if the kernel refuses the call without moving
+// anything. `wrong_mode` is the access mode of the pipe's other end.
+std::optional<int64_t> LookAtPipe(int pipe, size_t size, unsigned flags,
+                                  int wrong_mode) {
+  if (size == 0 || (flags & ~kKnownFlags) != 0 ||
+      sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ) < 0) {
+    return std::nullopt;
+  }
+  const int64_t status = sys::Call(SYS_fcntl, pipe, F_GETFL);
+  return (status & O_ACCMODE) != wrong_mode ? std::optional(status)
+                                            : std::nullopt;
+}
+
+// Never reads from another connection that has got the descriptor's number.
+int64_t ReceiveInto(const Call& call, MutableBytes to, int flags) {
+  Call part = call;
+  part.flags = flags;
+  part.total = 0;
+  Buffers buffers(to.data(), to.size());
+  return Receive(part, buffers, [&] {
+    bool whole = false;
+    return call.Transfer(SYS_recvmsg, buffers, SIZE_MAX, flags, whole);
+  });
+}
+
+// Moves what can be read now, up to `size` bytes, for which the pipe has room.
+// Only what the pipe takes leaves the stream.
+int64_t MoveToPipe(Call& call, int pipe, size_t size, PipeBuffer& buffer) {
+  // A handler that reads must not find those bytes still there.
+  const SignalDeferral deferral;
+  const RingLoan loan = View(call.socket);
+  const bool lent = !loan.bytes.empty() && !call.Closed();
+  MutableBytes bytes = lent ? loan.bytes : buffer.bytes();
+  if (bytes.empty()) return -ENOMEM;
+  bytes = bytes.first(std::min(size, bytes.size()));
+  int64_t count = lent ? std::ssize(bytes)
+                       : ReceiveInto(call, bytes, MSG_PEEK | MSG_DONTWAIT);
+  if (count > 0) count = sys::Call(SYS_write, pipe, bytes.data(), count);
+  if (count <= 0) return count;
+  call.total += count;
+  if (!lent || !Consume(call.socket, loan, count)) {
+    ReceiveInto(call, bytes.first(count),
+                MSG_TRUNC | MSG_WAITALL | MSG_DONTWAIT);
+  }
+  return count;
+}
+
+// Sends on TCP what has been taken out of the pipe, beyond the send buffer's
+// limit if it must, as a hand-back does. The socket's writes are in the kernel.
+void SendTaken(Call& call, PipePart& part) {
+  const SignalDeferral deferral;
+  while (!part.taken().empty()) {
+    call.waited = true;
+    if (call.Closed() && !call.Follow()) return part.Skip(part.taken().size());
+    tcp::Resent sent;
+    {
+      const Lock lock(call.socket.tx().mutex);
+      if (call.Closed()) continue;
+      sent = tcp::Resend(call.fd, part.taken(), {});
+    }
+    const int error = sent.error;
+    if (error == EAGAIN || error == ENOMEM || error == ENOBUFS) {
+      sys::SleepFor(kMillisecond);
+    } else {
+      // Bytes that a failed connection has lost still count as accepted.
+      sent.count = part.taken().size();
+      if (error == ECONNRESET || error == ETIMEDOUT) call.KeepError(error);
+    }
+    part.Skip(sent.count);
+    call.total += sent.count;
+  }
+}
+
+// The next piece of a splice that began on a lease. Returns a count or -errno.
+int64_t ContinueOnTcp(Call& call, PipePart& part) {
+  const uint32_t events = sys::PollNow(call.fd, POLLOUT);
+  if (call.Closed()) return -EBADF;
+  if (events == 0) return -EAGAIN;
+  if (events != POLLOUT) return -EPIPE;
+  const size_t before = call.total;
+  part.Take(SIZE_MAX);
+  SendTaken(call, part);
+  return static_cast<int64_t>(call.total - before);
+}
+
+// Returns null if nothing has moved and the kernel can do the whole call.
+std::optional<int64_t> SendPart(Call& call, PipePart& part) {
+  Socket& socket = call.socket;
+  WriteTurn::Writer writer(socket.write_turn());
+  while (part.remaining() != 0) {
+    if (call.Closed() && !call.Follow()) return call.Fail(EBADF);
+    if (socket.tx().gate.closed()) {
+      if (const auto result = WriteToRing(call, part, writer)) return result;
+      if (part.taken().empty()) continue;
+      const Hold hold(socket, Reason::kRingFull, Socket::Need::kEndLazily);
+      FinishHandBack(socket, Socket::Need::kEndLazily, Reason::kRingFull, 0);
+      SendTaken(call, part);
+      continue;
+    }
+    if (call.total == 0 && call.fd == call.number) return std::nullopt;
+    writer.Release();
+    Gate::Pass pass(socket.tx().gate);
+    if (!pass) continue;
+    const int64_t count = pass.Use([&] {
+      return call.Resume(POLLOUT, [&] { return ContinueOnTcp(call, part); });
+    });
+    if (count == -EBADF) continue;
+    call.AfterTcp(count, true);
+    if (count < 0) return call.Fail(static_cast<int>(-count));
+  }
+  return call.total != 0 ? std::optional<int64_t>(call.total) : std::nullopt;
 }
 
 }  // namespace
 
-// The bytes are peeked into a file, which is spliced instead, so that the pipe
-// blocks and fails as it would. Only what it takes leaves the stream.
-int64_t SpliceToPipe(const Call& call, int pipe, size_t size, unsigned flags,
+int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
                      KernelCall kernel) {
-  // The kernel refuses these without reading.
-  if (size == 0 || !IsPipe(pipe)) return kernel();
-  const Hold hold(call.socket, Reason::kRareCall, Socket::Need::kEndLazily);
-  if (!call.socket.rx().gate.closed()) return call.Closed() ? -EBADF : kernel();
+  Socket& socket = call.socket;
+  if (!call.Claim()) return -EBADF;
+  if (Gate::Pass pass(socket.rx().gate); pass && !socket.leased()) {
+    const int64_t count = pass.Use(kernel);
+    if (socket.generation() == call.generation) call.AfterTcp(count, false);
+    return count == 0 ? -call.TakeError() : count;
+  }
+  const auto status = LookAtPipe(pipe, size, flags, O_RDONLY);
+  if (!status) return kernel();
+  // No peek would then start at the stream's next byte.
+  if (socket.tcp().has_peek_offset()) {
+    return call.HandBackFor(SpliceCause(), kernel);
+  }
+  BlockedCall blocked(socket);
+  const bool may_block = call.StartTimeout(POLLIN);
+  if (may_block) blocked.Count();
+  PipeBuffer buffer;
+  const OnJump on_jump([&buffer] { buffer.Release(); });
+  for (int64_t room = 0; call.total < size;) {
+    call.Follow();
+    // A look at an empty socket would take its error.
+    if (call.total > 0 && CountUnread(call, [] { return 0; }) <= 0) break;
+    if (room <= 0) {
+      room = AwaitPipeRoom(pipe, *status,
+                           call.total > 0 ? SPLICE_F_NONBLOCK : flags);
+    }
+    if (room < 0) return call.Fail(static_cast<int>(-room));
+    int64_t count = MoveToPipe(
+        call, pipe, std::min<size_t>(room, size - call.total), buffer);
+    // A write may leave the rest of its last page unused.
+    if (count > 0) room -= (count + kPageSize - 1) / kPageSize * kPageSize;
+    if (count == -EAGAIN && may_block && call.total == 0) {
+      std::byte first{};
+      count = ReceiveInto(call, {&first, 1}, MSG_PEEK);
+      call.waited = true;
+    }
+    if (count <= 0) return call.FailKeeping(static_cast<int>(-count));
+  }
+  return static_cast<int64_t>(call.total);
+}
 
-  size = std::min(size, kMostAtOnce);
-  PrivateFd file;
-  Mapping copy;
-  const auto release = [&] {
-    const SignalDeferral deferral;
-    copy = {};
-    file.Reset();
-  };
-  {
-    const SignalDeferral deferral;
-    file = SealedMemfd("smcsock-splice", kMostAtOnce);
-    if (file) copy = Mapping::Shared(file.get(), kMostAtOnce);
+int64_t SpliceFromPipe(Call call, int pipe, size_t size, unsigned flags,
+                       KernelCall kernel) {
+  Socket& socket = call.socket;
+  if ((flags & SPLICE_F_MORE) != 0) call.flags |= MSG_MORE;
+  BlockedCall blocked(socket);
+  PipeBuffer buffer;
+  const OnJump on_jump([&buffer] { buffer.Release(); });
+  for (;;) {
+    if (!call.Claim()) return -EBADF;
+    if (Gate::Pass pass(socket.tx().gate); pass && call.fd == call.number) {
+      if (WriteTurn::Writer writer(socket.write_turn()); writer.must_wait()) {
+        pass.Leave();
+        writer.Wait();
+        continue;
+      }
+      if (const int error = call.TakeError()) return -error;
+      const int64_t count = pass.Use(kernel);
+      if (socket.generation() == call.generation) call.AfterTcp(count, true);
+      return count;
+    }
+    const auto status = LookAtPipe(pipe, size, flags, O_WRONLY);
+    if (!status) return kernel();
+    // vmsplice would write to a FIFO that is open both ways.
+    if ((*status & O_ACCMODE) != O_RDONLY || buffer.bytes().empty()) {
+      return SendByKernel(call, kernel, SpliceCause());
+    }
+    blocked.Count();
+    const int64_t available = AwaitPipeBytes(pipe, *status, flags);
+    if (available <= 0) return available;
+    call.waited = true;
+    PipePart part(pipe, std::min<size_t>(size, available), buffer.bytes());
+    if (const auto result = SendPart(call, part)) return *result;
   }
-  if (!copy) return call.HandBackFor(kernel, Socket::Need::kEndNow);
-  const OnJump on_jump(release);
-  int64_t count = ReceiveInto(call, copy.data(), size, MSG_PEEK);
-  if (count > 0) {
-    off_t offset = 0;
-    count = sys::CallCancellable(SYS_splice, file.get(), &offset, pipe, nullptr,
-                                 count, flags);
-  }
-  if (count > 0) ReceiveInto(call, copy.data(), count, MSG_TRUNC | MSG_WAITALL);
-  release();
-  return count;
 }
 
 }  // namespace smcsock

@@ -14,25 +14,32 @@
 
 #include "smc/io/buffers.h"
 #include "smc/io/call.h"
+#include "smc/state/cause.h"
 
 namespace smcsock {
 
 int64_t Send(Call call, Buffers buffers, KernelCall kernel);
 // For a send that no ring can serve: hands back, and calls `kernel`.
-int64_t SendByKernel(const Call& call, KernelCall kernel);
+// A `cause` that is a control message may have lasting effects, so it pins.
+int64_t SendByKernel(const Call& call, KernelCall kernel,
+                     state::Cause cause = {});
 int64_t SendFile(Call call, int file, off_t* offset, size_t size,
                  KernelCall kernel);
 int64_t Receive(Call call, Buffers buffers, KernelCall kernel);
 
-// splice or sendfile from the socket. `flags` are splice's.
-int64_t SpliceToPipe(const Call& call, int pipe, size_t size, unsigned flags,
+// splice or sendfile from the socket, and splice to it. `flags` are splice's.
+int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
                      KernelCall kernel);
+int64_t SpliceFromPipe(Call call, int pipe, size_t size, unsigned flags,
+                       KernelCall kernel);
 
 // FIONREAD, SIOCOUTQ and SIOCATMARK, with the rings taken into account.
 // `kernel` gives the kernel's own answer, or -errno.
 int64_t CountUnread(const Call& call, KernelCall kernel);
 int64_t CountUnacknowledged(const Call& call, KernelCall kernel);
 int64_t AtUrgentMark(const Call& call, KernelCall kernel);
+// What the control message of TCP_INQ says after a read.
+int UnreadHint(const Call& call);
 
 }  // namespace smcsock
 

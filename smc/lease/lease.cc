@@ -110,7 +110,8 @@ uint32_t Lease::MixedReadiness() {
     }
     if (stream.readable() >= site_.tcp.low_water() || stream.broken)
       events |= kReadable;
-  } else if (rx == Path::kRing && transport_->Available() != 0) {
+  } else if (rx == Path::kRing &&
+             transport_->Available() >= site_.tcp.low_water()) {
     events |= kReadable;
   }
   const Path tx = tx_path_;

@@ -87,7 +87,7 @@ class Lease final : private Transport::Listener,
     if (!steady()) [[unlikely]] {
       return MixedReadiness();
     }
-    return (transport_->Available() != 0 ? kReadable : 0) |
+    return (transport_->Available() >= site_.tcp.low_water() ? kReadable : 0) |
            (Writable() ? kWritable : 0);
   }
   bool HasUsefulRoom() const { return transport_->HasUsefulRoom(); }

@@ -12,14 +12,19 @@
 #include "base/settings.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/io/blocked_call.h"
 #include "smc/process/process.h"
 #include "smc/progress/acceptors.h"
 #include "smc/progress/upgrade_request.h"
+#include "smc/socket/all_sockets.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/hand_back.h"
 #include "smc/socket/sharing.h"
 #include "smc/socket/syn/echo.h"
 #include "smc/socket/syn/saved.h"
+#include "smc/state/cause.h"
+#include "smc/state/publisher.h"
+#include "smc/tcp/heirs.h"
 #include "smc/tcp/ownership.h"
 #include "smc/tcp/tcp.h"
 #include "smc/wait/epoll_set.h"
@@ -103,6 +108,42 @@ bool ForgetSocket(int fd, Socket& socket) {
   return false;
 }
 
+void CloseKeeper(Socket& socket) {
+  const int fd = socket.blocked_calls().keeper;
+  Close(fd, [fd] {
+    const SignalDeferral deferral;
+    const Lock lock(PrivateFd::opening_mutex());
+    // The application may have put a file of its own there.
+    if (!PrivateFd::IsPrivate(fd)) return 0;
+    PrivateFd::Disown(fd);
+    return static_cast<int>(sys::Call(SYS_close, fd));
+  });
+}
+
+// Gives the socket a descriptor of ours, for its blocked calls to go on with.
+bool OpenKeeper(int fd, Socket& socket) {
+  const SignalDeferral deferral;
+  if (!socket.tcp().IsIntact()) return false;
+  PrivateFd keeper = PrivateFd::Open(
+      [fd] { return sys::Call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0); });
+  if (!keeper) return false;
+  const Lock lock(FdTable::mutex());
+  if (FdTable::Get(fd) != &socket) return false;
+  ++socket.descriptors;
+  socket.blocked_calls().close_keeper = nullptr;
+  socket.blocked_calls().keeper = keeper.get();
+  FdTable::Set(keeper.Release(), &socket);
+  return true;
+}
+
+// An heir's lock must be taken again wherever the kernel drops it.
+void AttendIfInherited(Socket& socket) {
+  if (socket.pinned() && socket.reason() == Reason::kExec &&
+      !heirs::Attend(socket.fd())) {
+    ownership::Pin(socket.fd());
+  }
+}
+
 // Everything that must come before the kernel closes `fd`, and after.
 class Closing {
  public:
@@ -123,20 +164,22 @@ class Closing {
       last = socket.descriptors == 1;
       // So that no event comes of the hand-back.
       if (last && !socket.shared()) socket.watchers().DestroyRegistrations();
+      keeps_ = last && socket.blocked_calls().count.busy();
+      last &= !keeps_;
       const Lock watchers(socket.watchers().mutex());
       const auto uses_fd = [fd](Registration& r) { return r.Uses(fd); };
       stays_registered = !last && socket.watchers().Find(uses_fd) != nullptr;
     }
     // The kernel keeps that registration, under a number that we cannot name.
     if (stays_registered) smcsock::Pin(socket, Reason::kRareCall, false);
-    if (last) {
-      hold_.emplace(socket, Reason::kShutdown, NeedForClose(socket));
-    } else {
+    if (!last) {
       hold_.emplace(socket);
       // The close drops the record locks that keep other holders away.
       if (socket.shared())
         BeginHandBack(socket, Need::kEndLazily, Reason::kShared);
     }
+    if (keeps_ && !OpenKeeper(fd, socket)) last = true;
+    if (last) hold_.emplace(socket, Reason::kShutdown, NeedForClose(socket));
     if (ForgetSocket(fd, socket)) {
       survivor_ = &socket;
     } else {
@@ -144,7 +187,12 @@ class Closing {
     }
   }
   ~Closing() {
-    if (survivor_ != nullptr) Relock(*survivor_);
+    if (survivor_ == nullptr) return;
+    AttendIfInherited(*survivor_);
+    Relock(*survivor_);
+    if (!keeps_) return;
+    survivor_->blocked_calls().close_keeper = CloseKeeper;
+    BlockedCall::CloseKeeperIfUnused(*survivor_);
   }
   Closing(const Closing&) = delete;
   Closing& operator=(const Closing&) = delete;
@@ -152,14 +200,13 @@ class Closing {
  private:
   std::optional<Hold> hold_;
   Socket* survivor_ = nullptr;
+  bool keeps_ = false;  // Whether blocked calls outlast the last descriptor.
 };
 
 // A vfork child has its own descriptors but its parent's memory, so it can only
 // use the locks on the socket. The parent's progress thread still runs.
-void PinFromVforkChild(Socket& socket, int fd, Reason reason) {
-  if (sys::SocketInode(fd) == 0) return;
+void HandBackFromVforkChild(Socket& socket, int fd, Reason reason) {
   syn::StopEchoes(socket);
-  ownership::Pin(fd);
   constexpr auto kWish = ownership::Wish::kEverything;
   std::optional<ownership::Claimed> claimed;
   while (!(claimed = ownership::TryClaim(fd, kWish))) {
@@ -168,6 +215,12 @@ void PinFromVforkChild(Socket& socket, int fd, Reason reason) {
   if (claimed->broken) tcp::Reset(fd);
   // A lease that is left only reads a tail, and no thread looks after it.
   if (claimed->locked) FinishHandBack(socket, Need::kEndNow, reason, Now());
+}
+
+void PinFromVforkChild(Socket& socket, int fd, Reason reason) {
+  if (sys::SocketInode(fd) == 0) return;
+  ownership::Pin(fd);
+  HandBackFromVforkChild(socket, fd, reason);
 }
 
 }  // namespace
@@ -193,6 +246,8 @@ Socket* OnAccept(int listener, int fd) {
   auto* parent = FdTable::Get<Socket>(listener);
   if (parent != nullptr && parent->pinned() &&
       parent->reason() == Reason::kSocketOption) {
+    socket->SetCause(
+        state::Cause::FromWord(state::Get(parent->record().cause)));
     smcsock::Pin(*socket, Reason::kSocketOption, /*everywhere=*/true);
   }
   if (parent != nullptr) syn::OnAccept(*parent, *socket);
@@ -236,6 +291,7 @@ int Close(int fd, absl::FunctionRef<int()> close) {
 void CloseRange(int first, int last) {
   for (int fd = FdTable::Next(first); fd >= 0 && fd <= last;
        fd = FdTable::Next(fd + 1)) {
+    if (PrivateFd::IsPrivate(fd)) continue;
     Close(fd, [fd] { return static_cast<int>(sys::Call(SYS_close, fd)); });
   }
 }
@@ -265,8 +321,11 @@ int Replace(int fd, int target, absl::FunctionRef<int()> duplicate) {
   // A call that will fail must leave the target as it is.
   if (fd == target || (occupied && sys::Call(SYS_fcntl, fd, F_GETFD) < 0))
     return duplicate();
-  if (PrivateFd::IsPrivate(target) && !process::InVforkChild())
-    process::Vacate(target);
+  if (PrivateFd::IsPrivate(target) && !process::InVforkChild()) {
+    // A keeper moves on as any last descriptor does.
+    FdTable::Get(target) != nullptr ? PrivateFd::Disown(target)
+                                    : process::Vacate(target);
+  }
   int result = 0;
   {
     const Closing closing(target);
@@ -296,6 +355,18 @@ void Pin(int fd, Reason reason) {
   smcsock::Pin(*socket, reason, /*everywhere=*/true);
 }
 
+void Bequeath(int fd, heirs::Token token) {
+  auto* socket = FdTable::Get<Socket>(fd);
+  if (socket == nullptr || sys::SocketInode(fd) == 0) return;
+  std::optional<Hold> hold;
+  if (!process::InVforkChild()) {
+    hold.emplace(*socket, Reason::kExec, Need::kEndNow);
+  }
+  if (!heirs::Leave(fd, token)) return Pin(fd, Reason::kExec);
+  if (!hold) HandBackFromVforkChild(*socket, fd, Reason::kExec);
+  MarkShared(*socket);
+}
+
 void PinForWriting(int fd, Reason reason) {
   auto* socket = FdTable::Get<Socket>(fd);
   if (socket == nullptr || process::InVforkChild()) return Pin(fd, reason);
@@ -307,6 +378,18 @@ void ResetAfterFork() {
   // Another thread may have been inside a stale call on one of these.
   spare<Socket> = nullptr;
   spare<EpollSet> = nullptr;
+}
+
+void AfterForkInChild() {
+  ForEachSocket([](Socket& socket) {
+    const int keeper = socket.blocked_calls().keeper;
+    // It has been closed with our other descriptors.
+    if (FdTable::Get(keeper) == &socket) {
+      Close(keeper, [] { return 0; });
+    } else {
+      AttendIfInherited(socket);
+    }
+  });
 }
 
 }  // namespace smcsock::descriptors

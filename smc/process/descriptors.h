@@ -6,6 +6,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/reason.h"
 #include "smc/socket/socket.h"
+#include "smc/tcp/heirs.h"
 
 namespace smcsock::descriptors {
 
@@ -35,10 +36,14 @@ int Replace(int fd, int target, absl::FunctionRef<int()> duplicate);
 void BeforePassing(int fd);
 // Before code that we cannot see may use it: stdio, or another program.
 void Pin(int fd, Reason reason);
-// The same for code that only writes, so that no re-send is waited for.
+// The same, until the program that gets `token` is known to have closed it.
+void Bequeath(int fd, heirs::Token token);
+// Like Pin, for code that only writes, so that no re-send is waited for.
 void PinForWriting(int fd, Reason reason);
 
+// Before and after the sockets are reset.
 void ResetAfterFork();
+void AfterForkInChild();
 
 }  // namespace smcsock::descriptors
 

@@ -15,6 +15,7 @@
 #include "smc/process/all_leases.h"
 #include "smc/process/descriptors.h"
 #include "smc/process/fork_locks.h"
+#include "smc/process/inheritance.h"
 #include "smc/process/summary.h"
 #include "smc/progress/acceptors.h"
 #include "smc/progress/progress_thread.h"
@@ -68,24 +69,6 @@ void Suspend(Reason reason) {
 void HandBackForExit() {
   Suspend(Reason::kShutdown);
   all_leases::EndForExit();
-}
-
-void PinInheritable() {
-  const auto for_each = [](auto visit) {
-    for (int fd = FdTable::Next(0); fd >= 0; fd = FdTable::Next(fd + 1)) {
-      auto* socket = FdTable::Get<Socket>(fd);
-      if (socket != nullptr && sys::Call(SYS_fcntl, fd, F_GETFD) == 0)
-        visit(fd, *socket);
-    }
-  };
-  // So that the peers work at the same time.
-  if (!InVforkChild()) {
-    for_each([](int /*fd*/, Socket& socket) {
-      BeginHandBack(socket, Socket::Need::kEndLazily, Reason::kExec);
-    });
-  }
-  for_each(
-      [](int fd, Socket& /*socket*/) { descriptors::Pin(fd, Reason::kExec); });
 }
 
 // Returns whether our descriptors have been closed. See LeaveLinks for `must`.
@@ -184,12 +167,15 @@ void AfterForkInChild() {
   ProgressThread::Install();
   ForEachSocket([](Socket& socket) { socket.ResetAfterFork(); });
   ForEachSet([](EpollSet& set) { set.ResetAfterFork(); });
+  descriptors::AfterForkInChild();
   SignalDeferral::Leave();
 }
 
-Suspension::Suspension(For purpose) : purpose_(purpose) {
+Suspension::Suspension(For purpose, const char* program) : purpose_(purpose) {
   if (!Started() || !Tracking()) return;
-  if (purpose == For::kExec || purpose == For::kSpawn) PinInheritable();
+  if (purpose == For::kExec || purpose == For::kSpawn) {
+    token_ = inheritance::Bequeath(program, purpose == For::kSpawn);
+  }
   if (purpose == For::kSpawn || InVforkChild()) return;
   suspended_ = true;
   Suspend(Reason::kSandbox);
@@ -219,7 +205,12 @@ Suspension::Suspension(For purpose) : purpose_(purpose) {
   if (has_listener) remote::PrepareForConfinement();
 }
 
+void Suspension::OnSpawnFailed() const {
+  if (token_) inheritance::Revoke(*token_);
+}
+
 Suspension::~Suspension() {
+  if (purpose_ == For::kExec) OnSpawnFailed();
   // A fork child has dropped the suspension already.
   if (!suspended_ || upgrades_suspended == lasting_suspensions) return;
   if (purpose_ == For::kNamespace) ForgetUidMap();
@@ -255,7 +246,7 @@ void EnterSandbox() {
 }
 
 void StopUpgrading(Reason reason) {
-  if (!Tracking() || InVforkChild() || lasting_suspensions != 0) return;
+  if (!Tracking() || lasting_suspensions != 0 || InVforkChild()) return;
   ++lasting_suspensions;
   Suspend(reason);
   ForEachSocket([reason](Socket& socket) { Claim(socket, reason); });

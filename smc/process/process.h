@@ -5,9 +5,11 @@
 #define SMCSOCK_SMC_PROCESS_PROCESS_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "base/reason.h"
+#include "smc/tcp/heirs.h"
 
 namespace smcsock::process {
 
@@ -33,11 +35,11 @@ int64_t Fork(absl::FunctionRef<int64_t()> fork);
 void AfterForkInChild();
 
 // Keeps every socket on TCP for as long as it lives. From a vfork child it only
-// pins what the next program inherits.
+// sees to what the next program inherits.
 class Suspension {
  public:
   enum class For : uint8_t {
-    kExec,         // Sockets that survive it are pinned.
+    kExec,         // Sockets that survive it stay on TCP.
     kSpawn,        // Only those that a child program inherits are touched.
     kCredentials,  // Of every thread.
     kThreadCredentials,  // Of the caller alone.
@@ -46,14 +48,19 @@ class Suspension {
     kLockMemory,  // Every mapping is about to be locked and counted.
     kDaemon,      // The process is about to be replaced by its child.
   };
-  explicit Suspension(For purpose);
+  // `program` is the path or name that an exec or spawn is given.
+  explicit Suspension(For purpose, const char* program = nullptr);
   ~Suspension();
   Suspension(const Suspension&) = delete;
   Suspension& operator=(const Suspension&) = delete;
 
+  // No program has started. An exec that returns needs no such word.
+  void OnSpawnFailed() const;
+
  private:
   For purpose_;
   bool suspended_ = false;
+  std::optional<heirs::Token> token_;
 };
 
 // Before RLIMIT_NPROC is set.

@@ -11,6 +11,7 @@
 #include "base/timing.h"
 #include "smc/mailbox/mailbox.h"
 #include "smc/socket/tcp_events.h"
+#include "smc/tcp/heirs.h"
 #include "smc/tcp/served.h"
 #include "smc/tcp/tcp.h"
 
@@ -76,8 +77,10 @@ Reason FindObstacle(Socket& socket) {
       sys::PollNow(socket.fd(), POLLRDHUP) != 0) {
     return Reason::kShutdown;
   }
-  return served::NeedsKernel(socket.fd()) ? Reason::kSocketOption
-                                          : Reason::kNone;
+  if (socket.shared() && heirs::Exist(socket.fd())) return Reason::kExec;
+  const state::Cause cause = served::FindKernelOption(socket.fd());
+  socket.SetCause(cause);
+  return cause ? Reason::kSocketOption : Reason::kNone;
 }
 
 Reason Attach(Socket& socket, std::shared_ptr<Lease> lease,

@@ -24,6 +24,8 @@ void Socket::Reset() {
   tx_.gate.Reset();
   rx_.gate.Reset();
   slot_.holds.Reset();
+  blocked_calls_.count.Reset();
+  blocked_calls_.close_keeper = nullptr;
   slot_.leased = false;
   sharing_.has_lock = false;
   sharing_.took_over = false;
@@ -38,6 +40,8 @@ void Socket::Reset() {
 void Socket::Open(int fd) {
   const Locked locked(*this);
   tcp_.Open(fd);
+  blocked_calls_.keeper = -1;
+  state::Set(unpublished_.cause, 0);
   role_ = Role::kUnconnected;
   pinned_ = settings().upgrade == UpgradePolicy::kOff;
   reason_ = Reason::kDisabled;
@@ -131,6 +135,10 @@ void Socket::SetReason(Reason reason) {
   state::Set(record().reason, reason);
 }
 
+void Socket::SetCause(state::Cause cause) {
+  if (!pinned_) state::Set(record().cause, cause.word());
+}
+
 void Socket::MarkPinned(Reason reason) {
   if (!pinned_) SetReason(reason);
   pinned_ = true;
@@ -142,6 +150,7 @@ void Socket::Publish() {
       state::AllocateBlock(state::Kind::kConnection));
   if (record == nullptr) return;
   state::Set(record->fd, fd());
+  state::Set(record->cause, state::Get(unpublished_.cause));
   state::Set(record->reason, reason_.get());
   state::Set(
       record->serial,
@@ -154,7 +163,7 @@ void Socket::LoadBlocking() {
   nonblocking_ = blocking.nonblocking;
   rx_.timeout = blocking.receive_timeout;
   tx_.timeout = blocking.send_timeout;
-  tcp_.set_low_water(blocking.low_water);
+  tcp_.LoadReadOptions();
 }
 
 void Socket::SetReasonUnlessLeased(Reason reason) {

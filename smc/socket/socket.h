@@ -25,6 +25,7 @@
 #include "smc/socket/fd_table.h"
 #include "smc/socket/trigger.h"
 #include "smc/socket/write_turn.h"
+#include "smc/state/cause.h"
 #include "smc/state/layout.h"
 #include "smc/tcp/tcp_socket.h"
 
@@ -91,6 +92,14 @@ class Socket final : public Tracked {
     PrivateFd offered_tail;
   };
 
+  // See smc/io/blocked_call.h.
+  struct BlockedCalls {
+    Gate count;  // It is never closed.
+    // Our descriptor for them, once the application has closed its last.
+    Relaxed<int> keeper;
+    std::atomic<void (*)(Socket&)> close_keeper{nullptr};
+  };
+
   Socket() : Tracked(kKind) {}
 
   // See syn/record.h.
@@ -126,6 +135,7 @@ class Socket final : public Tracked {
   Trigger& trigger() { return trigger_; }
   LeaseSlot& slot() { return slot_; }
   Sharing& sharing() { return sharing_; }
+  BlockedCalls& blocked_calls() { return blocked_calls_; }
   state::Connection& record() { return *record_; }
   LeaseSite site() {
     return {tcp_, tx_.gate, rx_.gate, watchers_, unseen_waiter_, record_};
@@ -145,6 +155,8 @@ class Socket final : public Tracked {
   // Null while connecting, and after the end.
   std::optional<Identity> Identify();
   void SetReason(Reason reason);
+  // For smcctl: which option or call is the reason.
+  void SetCause(state::Cause cause);
   Reason reason() { return reason_; }
   // There will be no further upgrade in this process.
   void MarkPinned(Reason reason);
@@ -153,7 +165,7 @@ class Socket final : public Tracked {
 
   // Gives it a record that smcctl can see, if it has none.
   void Publish();
-  // Reads O_NONBLOCK, the timeouts and SO_RCVLOWAT, which a lease must obey.
+  // Reads O_NONBLOCK, the timeouts and the options that a lease must obey.
   void LoadBlocking();
   void SetReasonUnlessLeased(Reason reason);
   void AttemptFailed(Reason reason);
@@ -179,6 +191,7 @@ class Socket final : public Tracked {
   UnseenWaiter unseen_waiter_;
   TcpSocket tcp_;
   Sharing sharing_;
+  BlockedCalls blocked_calls_;
   state::Connection unpublished_{};
 };
 

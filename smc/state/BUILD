@@ -12,6 +12,15 @@ cc_library(
 )
 
 cc_library(
+    name = "cause",
+    hdrs = ["cause.h"],
+    visibility = [
+        "//smc:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+)
+
+cc_library(
     name = "publisher",
     srcs = [
         "family.cc",

@@ -121,6 +121,7 @@ struct Connection {
   uint32_t group_id;  // 0 on TCP.
   uint32_t upgrades;
   uint32_t hand_backs;
+  uint64_t cause;  // A Cause: the detail of some reasons.
   Direction sent;
   Direction received;
   Earlier earlier;

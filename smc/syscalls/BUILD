@@ -77,6 +77,7 @@ cc_library(
         "//smc/io",
         "//smc/io:buffers",
         "//smc/process",
+        "//smc/tcp:served",
     ],
 )
 
@@ -178,8 +179,11 @@ cc_library(
         ":splice",
         ":waiting",
         "//base:arch",
+        "//base:clock",
         "//base:signal_deferral",
         "//smc/process",
+        "//smc/socket:hand_back",
+        "//smc/tcp:served",
     ],
 )
 

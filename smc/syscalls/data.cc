@@ -1,5 +1,7 @@
 #include "smc/syscalls/data.h"
 
+#include <sys/syscall.h>
+
 #include <optional>
 #include <span>
 
@@ -13,6 +15,10 @@ constexpr off_t kNoOffset = -1;
 std::optional<int> MessageFlags(int flags) {
   if ((flags & ~RWF_NOWAIT) != 0) return std::nullopt;
   return flags != 0 ? MSG_DONTWAIT : 0;
+}
+
+state::Cause CauseOf(int system_call) {
+  return state::Cause::Of(state::Cause::Kind::kSystemCall, system_call);
 }
 
 int64_t WriteVector(const Call& call, const iovec* pieces, size_t count,
@@ -46,7 +52,7 @@ int64_t Pwritev2(Socket& socket, int fd, const iovec* pieces, size_t count,
   if (offset != kNoOffset) return real();
   const std::optional<int> known = MessageFlags(flags);
   return known ? WriteVector({socket, fd, *known}, pieces, count, real)
-               : SendByKernel({socket, fd, 0}, real);
+               : SendByKernel({socket, fd, 0}, real, CauseOf(SYS_pwritev2));
 }
 
 int64_t Preadv2(Socket& socket, int fd, const iovec* pieces, size_t count,
@@ -54,7 +60,7 @@ int64_t Preadv2(Socket& socket, int fd, const iovec* pieces, size_t count,
   if (offset != kNoOffset) return real();
   const std::optional<int> known = MessageFlags(flags);
   return known ? ReadVector({socket, fd, *known}, pieces, count, real)
-               : Call(socket, fd, 0).HandBackFor(real);
+               : Call(socket, fd, 0).HandBackFor(CauseOf(SYS_preadv2), real);
 }
 
 }  // namespace smcsock::syscalls

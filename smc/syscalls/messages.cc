@@ -1,5 +1,8 @@
 #include "smc/syscalls/messages.h"
 
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <climits>
@@ -14,6 +17,7 @@
 #include "smc/io/void_on_close.h"
 #include "smc/process/descriptors.h"
 #include "smc/syscalls/lookup.h"
+#include "smc/tcp/served.h"
 
 namespace smcsock::syscalls {
 namespace {
@@ -23,11 +27,33 @@ Buffers BuffersOf(const msghdr& message) {
 }
 
 int64_t WriteMessage(const Call& call, const msghdr* message, KernelCall real) {
-  if (message == nullptr || message->msg_controllen != 0 ||
+  if (message == nullptr ||
       !Buffers::Valid(message->msg_iov, message->msg_iovlen)) {
     return SendByKernel(call, real);
   }
+  if (const state::Cause cause = served::FindControlMessage(*message)) {
+    return SendByKernel(call, real, cause);
+  }
   return Send(call, BuffersOf(*message), real);
+}
+
+// Like the kernel, gives as much of the control message as there is room for.
+// Returns the room that it used.
+size_t PutUnreadHint(const Call& call, msghdr& message) {
+  const size_t room =
+      message.msg_control != nullptr ? message.msg_controllen : 0;
+  const size_t size = std::min(room, CMSG_LEN(sizeof(int)));
+  if (size < CMSG_LEN(sizeof(int))) message.msg_flags |= MSG_CTRUNC;
+  if (size < sizeof(cmsghdr)) return 0;
+  const cmsghdr header{size, IPPROTO_TCP, TCP_CM_INQ};
+  const int hint = UnreadHint(call);
+  auto* to = static_cast<std::byte*>(message.msg_control);
+  if (sys::TryCopy(to, &header, sizeof header) == nullptr ||
+      sys::TryCopy(to + sizeof header, &hint, size - sizeof header) ==
+          nullptr) {
+    return 0;
+  }
+  return std::min(room, CMSG_SPACE(sizeof(int)));
 }
 
 int64_t ReadMessage(const Call& call, msghdr& message, KernelCall real) {
@@ -41,8 +67,9 @@ int64_t ReadMessage(const Call& call, msghdr& message, KernelCall real) {
   });
   if (count >= 0 && !by_kernel) {
     if (message.msg_name != nullptr) message.msg_namelen = 0;
-    message.msg_controllen = 0;
     message.msg_flags = call.flags & MSG_CMSG_CLOEXEC;
+    message.msg_controllen =
+        call.socket.tcp().reports_unread() ? PutUnreadHint(call, message) : 0;
   }
   return count;
 }

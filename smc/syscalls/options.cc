@@ -32,6 +32,7 @@ namespace smcsock::syscalls {
 namespace {
 
 using served::Use;
+using state::Cause;
 
 Socket::Need NeedOf(Use use) {
   return use == Use::kEveryByte ? Socket::Need::kEndNow
@@ -60,12 +61,39 @@ int64_t ChangeBlocking(Socket& socket, bool asynchronous, KernelCall real) {
   std::optional<Hold> hold;
   if (asynchronous) {
     syn::StopEchoes(socket);
+    socket.SetCause({Cause::Kind::kAsync});
     hold.emplace(socket, Reason::kSocketOption, Socket::Need::kEndLazily);
   }
   Claim(socket);
   const int64_t result = real();
   ReloadBlocking(socket);
   return result;
+}
+
+// For SO_RCVLOWAT, SO_PEEK_OFF and TCP_INQ.
+int64_t SetReadOption(const Call& call, KernelCall real) {
+  if (!call.Claim()) return -EBADF;
+  Socket& socket = call.socket;
+  const SignalDeferral deferral;
+  // So that no read comes between the kernel's change and ours.
+  const Socket::Locked locked(socket);
+  const int64_t result = real();
+  Lease* lease = socket.lease();
+  if (result != 0 || lease == nullptr || call.Closed()) return result;
+  TcpSocket& tcp = socket.tcp();
+  const size_t low_water = tcp.low_water();
+  tcp.LoadReadOptions();
+  if (tcp.has_peek_offset() || tcp.low_water() > served::kMostLowWater) {
+    socket.SetCause(served::FindKernelOption(call.fd));
+    lease->driver().Want(Socket::Need::kEndLazily, Reason::kSocketOption);
+    lease->Advance();
+    DetachIfFinished(socket);
+  } else if (tcp.low_water() < low_water) {
+    // What has arrived may be enough now.
+    socket.watchers().Notify(kNewData);
+    if (!lease->tail_only()) lease->transport().WakeSleepers();
+  }
+  return 0;
 }
 
 // Like the kernel, we send what is held back when the cork is taken out, or
@@ -151,7 +179,9 @@ int64_t SetSockOpt(int fd, int level, int name, KernelCall real) {
   if (KeepAlive::Concerns(level, name)) return SetKeepAlive(call, real);
   const Use use = served::OfSetting(level, name);
   if (use == Use::kServed) return real();
+  if (use == Use::kShapesReads) return SetReadOption(call, real);
   const int64_t result = call.HandBackFor(
+      Cause::Of(Cause::Kind::kSetOption, name, level),
       [&] {
         const int64_t error = real();
         if (error == 0 && use == Use::kUnknown)
@@ -175,7 +205,8 @@ int64_t GetSockOpt(int fd, int level, int name, void* value, socklen_t* size,
     return GetKeepAlive(call, level, name, value, size, real);
   }
   if (const Use use = served::OfGetting(level, name); use != Use::kServed) {
-    return call.HandBackFor(real, NeedOf(use), Reason::kSocketOption);
+    return call.HandBackFor(Cause::Of(Cause::Kind::kGetOption, name, level),
+                            real, NeedOf(use), Reason::kSocketOption);
   }
   if (level != SOL_SOCKET || name != SO_ERROR) return real();
   // The peer's death may mean a reset.
@@ -192,7 +223,9 @@ int64_t Ioctl(int fd, uint32_t command, void* argument, KernelCall real) {
   Socket* socket = Find(fd);
   if (socket == nullptr) return real();
   if (!served::HasIoctl(command)) {
-    return Call(*socket, fd, 0).HandBackFor(real, Socket::Need::kEndLazily);
+    return Call(*socket, fd, 0)
+        .HandBackFor(Cause::Of(Cause::Kind::kIoctl, command), real,
+                     Socket::Need::kEndLazily);
   }
   if (argument == nullptr) return real();
   switch (command) {
@@ -217,7 +250,9 @@ int64_t Fcntl(int fd, int command, intptr_t argument, KernelCall real) {
   Socket* socket = Find(fd);
   if (socket == nullptr) return real();
   if (!served::HasFcntl(command)) {
-    return Call(*socket, fd, 0).HandBackFor(real, Socket::Need::kEndLazily);
+    return Call(*socket, fd, 0)
+        .HandBackFor(Cause::Of(Cause::Kind::kFcntl, command), real,
+                     Socket::Need::kEndLazily);
   }
   if (IsLockCommand(command)) {
     return LockSocket(fd, command, reinterpret_cast<flock*>(argument), real);

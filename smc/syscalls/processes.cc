@@ -20,9 +20,13 @@ int64_t Clone3(const uint64_t* flags, KernelCall real) {
   return flags != nullptr ? Clone(*flags, real) : real();
 }
 
-int64_t Exec(KernelCall real) {
-  const process::Suspension suspension(process::Suspension::For::kExec);
+int64_t Exec(const char* path, KernelCall real) {
+  const process::Suspension suspension(process::Suspension::For::kExec, path);
   return real();
+}
+
+int64_t ExecAt(int /*folder*/, const char* path, KernelCall real) {
+  return Exec(path, real);
 }
 
 int64_t ExitGroup(KernelCall real) {

@@ -18,8 +18,9 @@ int64_t Clone(uint64_t flags, KernelCall real);
 // The structure that clone3 takes begins with the flags.
 int64_t Clone3(const uint64_t* flags, KernelCall real);
 
-// execve and execveat.
-int64_t Exec(KernelCall real);
+// `path` is null if the program is named by a descriptor.
+int64_t Exec(const char* path, KernelCall real);
+int64_t ExecAt(int folder, const char* path, KernelCall real);
 int64_t ExitGroup(KernelCall real);
 
 }  // namespace smcsock::syscalls

@@ -1,6 +1,7 @@
 #include "smc/syscalls/sockets.h"
 
 #include <netinet/in.h>
+#include <sys/syscall.h>
 
 #include <cerrno>
 
@@ -51,6 +52,8 @@ int64_t Connect(int fd, const sockaddr* address, socklen_t size,
   if (socket->connected() && address != nullptr &&
       size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC) {
     Claim(*socket);
+    socket->SetCause(
+        state::Cause::Of(state::Cause::Kind::kSystemCall, SYS_connect));
     Pin(*socket, Reason::kRareCall, /*everywhere=*/true,
         Socket::Need::kDiscard);
   }

@@ -27,7 +27,9 @@ int64_t Splice(int from, const off_t* from_offset, int to,
     return SpliceToPipe({*source, from, 0}, to, size, flags, real);
   }
   Socket* socket = Find(to);
-  return socket == nullptr ? real() : SendByKernel({*socket, to, 0}, real);
+  return socket == nullptr
+             ? real()
+             : SpliceFromPipe({*socket, to, 0}, from, size, flags, real);
 }
 
 }  // namespace smcsock::syscalls

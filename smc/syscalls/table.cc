@@ -2,13 +2,17 @@
 
 #include <sys/syscall.h>
 
+#include <array>
 #include <concepts>
 #include <cstddef>
+#include <optional>
 #include <utility>
 
 #include "base/arch.h"
+#include "base/clock.h"
 #include "base/signal_deferral.h"
 #include "smc/process/process.h"
+#include "smc/socket/hand_back.h"
 #include "smc/syscalls/confinement.h"
 #include "smc/syscalls/data.h"
 #include "smc/syscalls/descriptors.h"
@@ -20,6 +24,7 @@
 #include "smc/syscalls/sockets.h"
 #include "smc/syscalls/splice.h"
 #include "smc/syscalls/waiting.h"
+#include "smc/tcp/served.h"
 
 namespace smcsock::syscalls {
 namespace {
@@ -93,12 +98,62 @@ int64_t HandleSelect(const Arguments& arguments, RawCall real) {
   return Invoke<Select>(arguments, RealSelect(arguments, real));
 }
 
+// Unlike libc's, the kernel's ppoll and pselect6 report the time that was left.
+// `wait` must make its real call through the one that it is given.
+int64_t WaitReportingTime(timespec* timeout, RawCall real,
+                          absl::FunctionRef<int64_t(RawCall)> wait) {
+  const Nanos duration =
+      timeout != nullptr && IsValid(*timeout) ? FromTimespec(*timeout) : 0;
+  if (duration == 0 || duration == kNever) return wait(real);
+  const Nanos deadline = DeadlineAfter(duration);
+  bool by_kernel = false;
+  const int64_t result = wait([&](const Arguments& used) {
+    by_kernel = true;
+    return real(used);
+  });
+  if (!by_kernel) *timeout = ToTimespec(std::max<Nanos>(TimeLeft(deadline), 0));
+  return result;
+}
+
+// The kernel refuses any other size at once.
+bool IsValidMask(int64_t mask, int64_t size) {
+  return mask == 0 || size == sizeof(uint64_t);
+}
+
+int64_t HandlePpoll(const Arguments& arguments, RawCall real) {
+  if (!IsValidMask(arguments[3], arguments[4])) return real(arguments);
+  return WaitReportingTime(Word{arguments[2]}, real, [&](RawCall call) {
+    return Handle<Ppoll>(arguments, call);
+  });
+}
+
 // The last argument points to the mask's address and size.
 int64_t HandlePselect6(const Arguments& arguments, RawCall real) {
   const int64_t* mask = Word{arguments[5]};
+  if (mask != nullptr && !IsValidMask(mask[0], mask[1])) return real(arguments);
   Arguments used = arguments;
   used[5] = mask != nullptr ? *mask : 0;
-  return Invoke<Pselect>(used, RealSelect(arguments, real));
+  return WaitReportingTime(Word{arguments[4]}, real, [&](RawCall call) {
+    return Invoke<Pselect>(used, RealSelect(arguments, call));
+  });
+}
+
+// A call that is newer than our table may do anything with any socket among its
+// arguments, now or later.
+int64_t HandleUnknown(const Arguments& arguments, RawCall real) {
+  std::array<std::optional<Hold>, Arguments().size()> holds;
+  for (size_t i = 0; i < holds.size(); ++i) {
+    if (Socket* socket = Find(Word{arguments[i]})) {
+      socket->SetCause({state::Cause::Kind::kNewSystemCall});
+      holds[i].emplace(*socket, Reason::kRareCall, Socket::Need::kEndNow);
+    }
+  }
+  const int64_t result = real(arguments);
+  for (size_t i = 0; i < holds.size() && result != -ENOSYS; ++i) {
+    Socket* socket = holds[i] ? Find(Word{arguments[i]}) : nullptr;
+    if (socket != nullptr) Pin(*socket, Reason::kRareCall, /*everywhere=*/true);
+  }
+  return result;
 }
 
 }  // namespace
@@ -137,7 +192,7 @@ Handler HandlerFor(int64_t number) {
     case SYS_dup:            return Handle<Dup>;
     case SYS_dup3:           return Handle<Dup3>;
 
-    case SYS_ppoll:          return Handle<Ppoll>;
+    case SYS_ppoll:          return HandlePpoll;
     case SYS_pselect6:       return HandlePselect6;
     case SYS_epoll_create1:  return Handle<EpollCreate>;
     case SYS_epoll_ctl:      return Handle<EpollCtl>;
@@ -146,8 +201,8 @@ Handler HandlerFor(int64_t number) {
 
     case SYS_clone:          return Handle<Clone>;
     case SYS_clone3:         return Handle<Clone3>;
-    case SYS_execve:
-    case SYS_execveat:       return Handle<Exec>;
+    case SYS_execve:         return Handle<Exec>;
+    case SYS_execveat:       return Handle<ExecAt>;
     case SYS_exit_group:     return Handle<ExitGroup>;
 
     case SYS_setuid:
@@ -168,6 +223,8 @@ Handler HandlerFor(int64_t number) {
     case SYS_setrlimit:      return Handle<SetRlimit>;
     case SYS_prlimit64:      return Handle<Prlimit>;
     case SYS_mlockall:       return Handle<Mlockall>;
+    case SYS_io_uring_enter:  // The queue may come from another process.
+    case SYS_io_uring_register:
     case SYS_io_uring_setup: return Handle<IoUringSetup>;
     case SYS_io_submit:      return Handle<IoSubmit>;
 
@@ -180,7 +237,8 @@ Handler HandlerFor(int64_t number) {
     case SYS_fork:           return Handle<Fork>;
 #endif
 
-    default:                 return nullptr;
+    default:
+      return served::KnowsSystemCall(number) ? nullptr : HandleUnknown;
   }
   // clang-format on
 }

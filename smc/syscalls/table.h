@@ -17,7 +17,7 @@ using Arguments = std::array<int64_t, 6>;
 using RawCall = absl::FunctionRef<int64_t(const Arguments&)>;
 using Handler = int64_t (*)(const Arguments& arguments, RawCall real);
 
-// Null if that system call never concerns us.
+// Null if that system call is known never to concern us.
 Handler HandlerFor(int64_t number);
 
 // Whether this thread's calls must go straight to the kernel at present: they

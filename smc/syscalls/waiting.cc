@@ -1,5 +1,7 @@
 #include "smc/syscalls/waiting.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <climits>
 #include <optional>
@@ -120,7 +122,11 @@ int64_t EpollCtl(int set_fd, int operation, int fd, const epoll_event* event,
   const int64_t result = real();
   if (result != 0 || operation != EPOLL_CTL_ADD) return result;
   // We do not see the waits on a set that came from another program.
-  if (socket != nullptr) Pin(*socket, Reason::kRareCall, /*everywhere=*/true);
+  if (socket != nullptr) {
+    socket->SetCause(
+        state::Cause::Of(state::Cause::Kind::kSystemCall, SYS_epoll_ctl));
+    Pin(*socket, Reason::kRareCall, /*everywhere=*/true);
+  }
   if (auto* inner = Find<EpollSet>(fd)) inner->MarkNested();
   return result;
 }

@@ -4,6 +4,7 @@ cc_library(
     hdrs = ["ownership.h"],
     visibility = ["//smc:above_tcp"],
     deps = [
+        ":heirs",
         ":retry_pause",
         ":tcp",
         "//base:abstract_address",
@@ -112,11 +113,22 @@ cc_test(
 )
 
 cc_library(
+    name = "heirs",
+    srcs = ["heirs.cc"],
+    hdrs = ["heirs.h"],
+    visibility = ["//smc:above_tcp"],
+    deps = ["//base:sys"],
+)
+
+cc_library(
     name = "served",
     srcs = ["served.cc"],
     hdrs = ["served.h"],
     visibility = ["//smc:above_tcp"],
-    deps = ["//base:sys"],
+    deps = [
+        "//base:sys",
+        "//smc/state:cause",
+    ],
 )
 
 cc_test(

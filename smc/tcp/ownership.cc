@@ -15,6 +15,7 @@
 #include "base/linger_guard.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/tcp/heirs.h"
 #include "smc/tcp/retry_pause.h"
 #include "smc/tcp/tcp.h"
 
@@ -42,7 +43,8 @@ constexpr off_t kReceiveHazardByte = 8;
 // POSIX, for writing. The offset from here is a descriptor with a tail.
 constexpr off_t kFirstTailByte = 16;
 // OFD: the mark, whose offset names the owner's RequestBox.
-constexpr off_t kFirstMark = kEndOfFreeBytes;
+constexpr off_t kFirstMark = heirs::kEndOfBytes;
+static_assert(kEndOfFreeBytes <= heirs::kFirstByte);
 
 using RequestBytes = std::array<std::byte, 9>;
 
@@ -141,6 +143,7 @@ bool Acquire(int fd, OwnerId owner) {
   if (SetLock(fd, F_SETLK, F_WRLCK, kWritesByte, 2) < 0) return false;
   RemoveMark(fd);  // A dead owner may have left one.
   if (!FindLock(fd, kOvertakenByte, kFirstFreeByte - kOvertakenByte) &&
+      !heirs::Exist(fd) &&
       SetLock(fd, F_OFD_SETLK, F_WRLCK, static_cast<off_t>(owner)) == 0) {
     return true;
   }
@@ -174,7 +177,7 @@ Wish FindWish(int fd) {
 
 void ShareWrites(int fd) { SetLock(fd, F_SETLK, F_RDLCK, kWritesByte); }
 
-bool IsPinned(int fd) { return FindLock(fd, kPinByte).has_value(); }
+bool IsPinned(int fd) { return FindLock(fd, kPinByte) || heirs::Exist(fd); }
 
 void OfferTail(int fd, int file) {
   SetLock(fd, F_SETLK, F_WRLCK, kFirstTailByte + file);

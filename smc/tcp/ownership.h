@@ -23,7 +23,7 @@ enum class OwnerId : uint64_t {};
 
 // None of our locks lies in this range.
 inline constexpr int64_t kFirstFreeByte = 1 << 20;
-inline constexpr int64_t kEndOfFreeBytes = int64_t{1} << 60;
+inline constexpr int64_t kEndOfFreeBytes = int64_t{1} << 59;
 
 // What another holder waits for.
 enum class Wish : uint8_t { kNothing, kWritesEnded, kEverything };

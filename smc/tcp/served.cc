@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/sys.h"
 
@@ -17,11 +18,13 @@ namespace {
 
 enum class Kind : uint8_t {
   kServed,
+  kShapesReads,
   kShapesLease,     // The ring's size or the route depends on it.
   kKernelOnly,      // It reads back as 0 unless it is in use.
   kRewritesStream,  // The same, and it changes what the kernel's bytes mean.
 };
 using enum Kind;
+using state::Cause;
 
 struct Option {
   int level, name;
@@ -51,6 +54,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {SOL_SOCKET, SO_RCVBUFFORCE, kServed},
     {SOL_SOCKET, SO_OOBINLINE, kServed},
     {SOL_SOCKET, SO_PRIORITY, kServed},
+    {SOL_SOCKET, SO_ZEROCOPY, kServed},  // It only allows MSG_ZEROCOPY.
     {SOL_SOCKET, SO_BROADCAST, kServed},
     {SOL_SOCKET, SO_DEBUG, kServed},
     {SOL_SOCKET, SO_INCOMING_CPU, kServed},
@@ -116,10 +120,12 @@ constexpr auto kOptions = std::to_array<Option>({
     {IPPROTO_TCP, TCP_NOTSENT_LOWAT, kShapesLease},
     {IPPROTO_TCP, TCP_MAXSEG, kShapesLease},
     {IPPROTO_IP, IP_OPTIONS, kShapesLease},
-    // NeedsKernel knows the defaults of these three.
-    {SOL_SOCKET, SO_RCVLOWAT, kShapesLease},
-    {SOL_SOCKET, SO_PEEK_OFF, kShapesLease},
+    // FindKernelOption knows which values of these three a ring serves.
     {SOL_SOCKET, SO_MAX_PACING_RATE, kShapesLease},
+    {SOL_SOCKET, SO_RCVLOWAT, kShapesReads},
+    {SOL_SOCKET, SO_PEEK_OFF, kShapesReads},
+
+    {IPPROTO_TCP, TCP_INQ, kShapesReads},
 
     {SOL_SOCKET, SO_TIMESTAMP_OLD, kKernelOnly},
     {SOL_SOCKET, SO_TIMESTAMP_NEW, kKernelOnly},
@@ -127,8 +133,6 @@ constexpr auto kOptions = std::to_array<Option>({
     {SOL_SOCKET, SO_TIMESTAMPNS_NEW, kKernelOnly},
     {SOL_SOCKET, SO_TIMESTAMPING_OLD, kKernelOnly},
     {SOL_SOCKET, SO_TIMESTAMPING_NEW, kKernelOnly},
-    {SOL_SOCKET, SO_ZEROCOPY, kKernelOnly},
-    {IPPROTO_TCP, TCP_INQ, kKernelOnly},
     {IPPROTO_TCP, TCP_FASTOPEN_CONNECT, kKernelOnly},
     {IPPROTO_TCP, TCP_REPAIR, kRewritesStream},
     {IPPROTO_TCP, TCP_ULP, kRewritesStream},
@@ -176,6 +180,21 @@ constexpr auto kFcntls = std::to_array<int>({
     F_OFD_SETLKW,
 });
 
+// Servers give these to UDP and TCP alike, and TCP ignores them.
+constexpr auto kControlMessages = std::to_array<std::array<int, 2>>({
+    {IPPROTO_IP, IP_PKTINFO},
+    {IPPROTO_IP, IP_TOS},
+    {IPPROTO_IP, IP_TTL},
+    {IPPROTO_IPV6, IPV6_PKTINFO},
+    {IPPROTO_IPV6, IPV6_TCLASS},
+    {IPPROTO_IPV6, IPV6_HOPLIMIT},
+});
+// The kernel refuses a buffer beyond net.core.optmem_max, which is more.
+constexpr size_t kMostControlBytes = 1024;
+
+// It is file_setattr, on every processor. Numbers are only ever appended.
+constexpr int64_t kLastKnownSystemCall = 469;
+
 const Option* Find(int level, int name) {
   const auto* found = std::ranges::find_if(kOptions, [=](const Option& option) {
     return option.level == level && option.name == name;
@@ -189,6 +208,7 @@ Use OfSetting(int level, int name) {
   const Option* option = Find(level, name);
   if (option == nullptr) return Use::kUnknown;
   if (option->kind == kServed) return Use::kServed;
+  if (option->kind == kShapesReads) return Use::kShapesReads;
   return option->kind == kRewritesStream ? Use::kEveryByte : Use::kNewLease;
 }
 
@@ -206,16 +226,48 @@ bool HasIoctl(uint32_t command) {
 
 bool HasFcntl(int command) { return std::ranges::count(kFcntls, command) != 0; }
 
-bool NeedsKernel(int fd) {
-  const auto in_use = [fd](const Option& option) {
-    return option.kind >= kKernelOnly &&
-           sys::GetOption<int>(fd, option.level, option.name) != 0;
+bool KnowsSystemCall(int64_t number) {
+  return number >= 0 && number <= kLastKnownSystemCall;
+}
+
+Cause FindControlMessage(const msghdr& message) {
+  const auto* bytes = static_cast<const char*>(message.msg_control);
+  const size_t size = message.msg_controllen;
+  for (size_t at = 0; at < size;) {
+    cmsghdr header{};
+    if (bytes != nullptr && size - at >= sizeof header) {
+      std::memcpy(&header, bytes + at, sizeof header);
+    }
+    const std::array kind = {header.cmsg_level, header.cmsg_type};
+    if (size > kMostControlBytes || header.cmsg_len < sizeof header ||
+        header.cmsg_len > size - at ||
+        std::ranges::count(kControlMessages, kind) == 0) {
+      return Cause::Of(Cause::Kind::kControlMessage, kind[1], kind[0]);
+    }
+    at += CMSG_ALIGN(header.cmsg_len);
+  }
+  return {};
+}
+
+Cause FindKernelOption(int fd) {
+  const auto cause = [](int name, int level = SOL_SOCKET) {
+    return Cause::Of(Cause::Kind::kSetOption, name, level);
   };
-  return std::ranges::any_of(kOptions, in_use) ||
-         sys::GetIntOption(fd, SOL_SOCKET, SO_RCVLOWAT) > 1 ||
-         sys::GetIntOption(fd, SOL_SOCKET, SO_PEEK_OFF) >= 0 ||
-         sys::GetIntOption(fd, SOL_SOCKET, SO_MAX_PACING_RATE) != -1 ||
-         (sys::Call(SYS_fcntl, fd, F_GETFL) & O_ASYNC) != 0;
+  const auto get = [fd](int name) {
+    return sys::GetIntOption(fd, SOL_SOCKET, name);
+  };
+  for (const auto& [level, name, kind] : kOptions) {
+    if (kind >= kKernelOnly && sys::GetOption<int>(fd, level, name) != 0) {
+      return cause(name, level);
+    }
+  }
+  if (get(SO_RCVLOWAT) > kMostLowWater) return cause(SO_RCVLOWAT);
+  if (get(SO_PEEK_OFF) >= 0) return cause(SO_PEEK_OFF);
+  if (get(SO_MAX_PACING_RATE) != -1) return cause(SO_MAX_PACING_RATE);
+  if ((sys::Call(SYS_fcntl, fd, F_GETFL) & O_ASYNC) != 0) {
+    return {Cause::Kind::kAsync};
+  }
+  return {};
 }
 
 }  // namespace smcsock::served

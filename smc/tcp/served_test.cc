@@ -14,11 +14,23 @@ namespace {
 
 TEST(ServedTest, TellsOptionsThatOnlyTheKernelHonours) {
   const TestConnection tcp;
-  EXPECT_FALSE(NeedsKernel(tcp.opener));
   sys::SetIntOption(tcp.opener, SOL_SOCKET, SO_RCVLOWAT, 10);
+  sys::SetIntOption(tcp.opener, SOL_SOCKET, SO_ZEROCOPY, 1);
+  EXPECT_FALSE(FindKernelOption(tcp.opener));
+  sys::SetIntOption(tcp.opener, SOL_SOCKET, SO_RCVLOWAT, 1 << 20);
   sys::SetIntOption(tcp.acceptor, SOL_SOCKET, SO_TIMESTAMP, 1);
-  EXPECT_TRUE(NeedsKernel(tcp.opener));
-  EXPECT_TRUE(NeedsKernel(tcp.acceptor));
+  EXPECT_EQ(FindKernelOption(tcp.opener).number, SO_RCVLOWAT);
+  EXPECT_EQ(FindKernelOption(tcp.acceptor).number, SO_TIMESTAMP);
+}
+
+TEST(ServedTest, ServesOnlyWholeControlMessagesThatTcpIgnores) {
+  cmsghdr header{CMSG_LEN(0), IPPROTO_IP, IP_TOS};
+  const msghdr message{.msg_control = &header, .msg_controllen = sizeof header};
+  EXPECT_FALSE(FindControlMessage(message));
+  header.cmsg_len = CMSG_LEN(1);
+  EXPECT_TRUE(FindControlMessage(message));
+  header = {CMSG_LEN(0), SOL_SOCKET, SO_TIMESTAMPING};
+  EXPECT_EQ(FindControlMessage(message).number, SO_TIMESTAMPING);
 }
 
 TEST(ServedTest, WhatProtectsTheStreamIsNotServed) {

@@ -282,9 +282,7 @@ bool Reset(int fd) {
 
 Blocking GetBlocking(int fd) {
   return {(sys::Call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0,
-          GetTimeout(fd, SO_RCVTIMEO), GetTimeout(fd, SO_SNDTIMEO),
-          static_cast<size_t>(
-              std::max(sys::GetIntOption(fd, SOL_SOCKET, SO_RCVLOWAT), 1))};
+          GetTimeout(fd, SO_RCVTIMEO), GetTimeout(fd, SO_SNDTIMEO)};
 }
 
 }  // namespace smcsock::tcp

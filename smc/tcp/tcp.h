@@ -69,7 +69,6 @@ struct Blocking {
   bool nonblocking = false;
   Nanos receive_timeout = kNever;
   Nanos send_timeout = kNever;
-  size_t low_water = 1;  // SO_RCVLOWAT.
 };
 Blocking GetBlocking(int fd);
 

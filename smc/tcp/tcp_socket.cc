@@ -1,5 +1,7 @@
 #include "smc/tcp/tcp_socket.h"
 
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -19,6 +21,7 @@ void TcpSocket::Open(int fd) {
   shared_ = false;
   error_ = 0;
   low_water_ = 1;
+  has_peek_offset_ = false;
   inode_ = 0;
   repeated_to_ = 0;
   keep_alive_ = {};
@@ -30,6 +33,12 @@ uint64_t TcpSocket::inode() {
 }
 
 bool TcpSocket::IsIntact() { return sys::SocketInode(fd_) == inode(); }
+
+void TcpSocket::LoadReadOptions() {
+  low_water_ = std::max(sys::GetIntOption(fd_, SOL_SOCKET, SO_RCVLOWAT), 1);
+  has_peek_offset_ = sys::GetIntOption(fd_, SOL_SOCKET, SO_PEEK_OFF) >= 0;
+  reports_unread_ = sys::GetIntOption(fd_, IPPROTO_TCP, TCP_INQ) > 0;
+}
 
 int TcpSocket::TakeError() {
   const int error = has_error() ? error_.exchange(0) : 0;
@@ -69,9 +78,13 @@ TcpInput::State TcpSocket::Look(uint64_t counted) {
 
 size_t TcpSocket::Discard(size_t size) {
   if (!IsIntact()) return 0;
-  return std::max<int64_t>(
-      sys::Call(SYS_recvfrom, fd(), nullptr, size, MSG_DONTWAIT | MSG_TRUNC),
-      0);
+  // Duplicates are not the application's bytes, so its offset must not move.
+  const int offset =
+      has_peek_offset_ ? sys::GetIntOption(fd_, SOL_SOCKET, SO_PEEK_OFF) : 0;
+  const int64_t count =
+      sys::Call(SYS_recvfrom, fd(), nullptr, size, MSG_DONTWAIT | MSG_TRUNC);
+  if (offset > 0) sys::SetIntOption(fd_, SOL_SOCKET, SO_PEEK_OFF, offset);
+  return std::max<int64_t>(count, 0);
 }
 
 bool TcpSocket::TryLock() { return !shared_ || ownership::TryLockInput(fd_); }

@@ -29,11 +29,14 @@ class TcpSocket final : public TcpInput {
   // Whether another process may hold it too.
   bool shared() const { return shared_; }
   void MarkShared() { shared_ = true; }
-  // TCP_CORK and SO_RCVLOWAT, while there is a lease.
+  // TCP_CORK, SO_RCVLOWAT, SO_PEEK_OFF and TCP_INQ, while there is a lease.
   bool corked() const { return corked_; }
   void set_corked(bool corked) { corked_ = corked; }
   size_t low_water() const { return low_water_; }
-  void set_low_water(size_t size) { low_water_ = size; }
+  bool has_peek_offset() const { return has_peek_offset_; }
+  bool reports_unread() const { return reports_unread_; }
+  // Reads the last three from the kernel.
+  void LoadReadOptions();
 
   // An error that the application has yet to see, or 0.
   int TakeError();
@@ -61,6 +64,8 @@ class TcpSocket final : public TcpInput {
   Relaxed<bool> is_opener_;
   Relaxed<bool> shared_;
   Relaxed<bool> corked_;
+  Relaxed<bool> has_peek_offset_;
+  Relaxed<bool> reports_unread_;
   std::atomic<int> error_{0};
   // Whether the kernel has its own account of that error.
   Relaxed<bool> kernel_has_error_;

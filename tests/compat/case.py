@@ -22,6 +22,8 @@ class Case:
     must_accelerate: bool = False
     # What keeps it on TCP. A process that is killed, sandboxed or unseen prints no reason.
     cause: str = ""
+    # Whether its work is timed, with the library and without. Set-up must not count.
+    rated: bool = False
 
 
 def repeat_transfer(stage: Stage, client: Command, file: Path | None = None) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tests.compat.case import Case
-from tests.programs.stage import Outcome
+from tests.programs.stage import MB, Outcome
 from tests.support import artifacts, summary
 
 PAGE = artifacts.ROOT / "docs" / "compatibility.md"
@@ -27,13 +27,22 @@ def why(case: Case, outcome: Outcome) -> str:
     return f"{case.cause} ({reasons})" if case.cause and reasons else case.cause or reasons
 
 
-def write(rows: list[tuple[Case, Outcome]]) -> None:
-    cells = [("Program", "Work", "Accelerated", "Off TCP", "Why the rest used TCP")]
-    cells.append(("---", "---", "---", "--:", "---"))
-    for case, outcome in rows:
+def rate(outcome: Outcome, plain: Outcome) -> str:
+    ours, tcp = (each.payload / each.seconds / MB for each in (outcome, plain))
+    return f"{ours:.0f} MB/s beside {tcp:.0f}"
+
+
+def write(rows: list[tuple[Case, Outcome, Outcome | None]]) -> None:
+    """The last of each row is the same work on plain TCP, if that was timed."""
+    cells = [["Program", "Work", "Accelerated", "Off TCP", "Why the rest used TCP", "Rate"]]
+    cells.append(["---", "---", "---", "--:", "---", "--:"])
+    for case, outcome, plain in rows:
         left = outcome.share_off_tcp
         verdict = "yes" if left >= 0.5 else "partly" if left > 0.05 else "no"
-        cells.append((case.program, case.work, verdict, share(outcome), why(case, outcome)))
+        cells.append([case.program, case.work, verdict, share(outcome), why(case, outcome)])
+        cells[-1].append(rate(outcome, plain) if plain else "")
+    if not any(plain for _, _, plain in rows):
+        cells = [row[:-1] for row in cells]
     before, rest = PAGE.read_text().split(_BEGIN)
     lines = "".join(f"| {' | '.join(row)} |\n" for row in cells)
     PAGE.write_text(before + _BEGIN + lines + rest[rest.index(_END) :])

@@ -23,6 +23,12 @@ PARTS = {
         "agreement",
         "readable",
     ],
+    "calls": [
+        "closed_calls",
+        "heirs",
+        "read_options",
+        "splicing",
+    ],
     "guest": [
         "bindings",
         "crashes",

@@ -8,6 +8,7 @@ import os
 import pwd
 import shutil
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -66,6 +67,7 @@ class Outcome:
     payload: int  # At least this much was exchanged.
     on_lo: int  # With headers.
     stderr: str  # Of every process.
+    seconds: float
 
     @property
     def share_off_tcp(self) -> float:
@@ -93,13 +95,16 @@ class Stage:
 
     def measure_from_here(self) -> None:
         self._lo_at_start = netns.lo_bytes()
+        self._started_at = time.monotonic()
 
     def outcome(self, payload: int) -> Outcome:
         """Stops every process, so that what they say at exit is included."""
         on_lo = netns.lo_bytes() - self._lo_at_start
+        seconds = time.monotonic() - self._started_at
         for process in reversed(self.started):
             process.stop()
-        return Outcome(payload, on_lo, "".join(process.stderr for process in self.started))
+        stderr = "".join(process.stderr for process in self.started)
+        return Outcome(payload, on_lo, stderr, seconds)
 
     def write(self, name: str, content: str | bytes) -> Path:
         path = self.folder / name

@@ -149,6 +149,16 @@ class OtherTest(Programs):
         self.assertIn("does not answer", row["reason"])
         self.assertEqual(listing("connections", "--pid", server.pid), [])
 
+    def test_the_option_is_named(self):
+        self.serve()
+        script = f"""import socket, time
+sock = socket.create_connection(("127.0.0.1", {PORT}))
+sock.setsockopt(socket.SOL_SOCKET, 47, 10**9)
+while sock.send(bytes(100)) and sock.recv(100): time.sleep(0.001)"""
+        client = self.start(ctl.python(script))
+        row = self.wait_for(client, lambda row: row.get("reason_code") == "socket_option")
+        self.assertEqual(row["cause"], "setsockopt SO_MAX_PACING_RATE")
+
     def test_the_summary_gives_the_reason(self):
         self.serve()
         flags = ["--summary", "--exclude-ports", str(PORT)]

@@ -47,6 +47,7 @@ cc_library(
     ],
     hdrs = ["commands.h"],
     deps = [
+        ":cause",
         ":checks",
         ":counters",
         ":environment",
@@ -102,6 +103,7 @@ cc_library(
     srcs = ["json.cc"],
     hdrs = ["json.h"],
     deps = [
+        ":cause",
         ":checks",
         ":counters",
         ":environment",
@@ -132,6 +134,18 @@ cc_library(
         ":names",
         ":snapshot",
         ":terminal",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "cause",
+    srcs = ["cause.cc"],
+    hdrs = ["cause.h"],
+    deps = [
+        "//base:reason",
+        "//smc/state:cause",
+        "//smc/state:layout",
         "@absl",
     ],
 )

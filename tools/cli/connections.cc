@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/reason.h"
+#include "tools/cli/cause.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/listing.h"
@@ -20,7 +21,9 @@ std::string RingUse(const state::Direction& way) {
 
 std::string Detail(const state::Connection& connection) {
   if (connection.mode == state::Mode::kTcp) {
-    return ReasonText(static_cast<Reason>(connection.reason));
+    const std::string cause = CauseText(connection);
+    return absl::StrCat(ReasonText(static_cast<Reason>(connection.reason)),
+                        cause.empty() ? "" : ": ", cause);
   }
   return absl::StrCat("tx ", RingUse(connection.sent), ", rx ",
                       RingUse(connection.received));

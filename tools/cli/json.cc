@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/reason.h"
+#include "tools/cli/cause.h"
 #include "tools/cli/counters.h"
 #include "tools/cli/names.h"
 
@@ -46,6 +47,9 @@ Json ToJson(const Process& process, const Connection& connection) {
   if (block.mode == state::Mode::kTcp) {
     json["reason"] = ReasonText(static_cast<Reason>(block.reason));
     json["reason_code"] = ReasonName(static_cast<Reason>(block.reason));
+    if (const std::string cause = CauseText(block); !cause.empty()) {
+      json["cause"] = cause;
+    }
   } else {
     json["group"] = block.group_id;
     json["link"] = block.link_number;

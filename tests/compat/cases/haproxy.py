@@ -89,6 +89,7 @@ def reload(stage: Stage) -> int:
 def splice(stage: Stage) -> int:
     haproxy = Haproxy(stage, "mode tcp", "option splice-request", "option splice-response")
     file = stage.random_file("large", 100 * MB)
+    stage.measure_from_here()
     size = web.download(stage, web.url(haproxy.port, file), file)
     check(haproxy.info("PipesUsed") + haproxy.info("PipesFree") > 0, "HAProxy did not splice")
     return 2 * size
@@ -102,6 +103,7 @@ CASES = [
         "HAProxy",
         "100 MB by `splice`, in a `chroot`",
         splice,
-        cause="`splice` needs the kernel",
+        must_accelerate=True,
+        rated=True,
     ),
 ]

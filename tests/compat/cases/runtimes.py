@@ -121,7 +121,7 @@ CASES = [
         "Java",
         "The same with `ProcessBuilder` halfway",
         partial(java, server="selector", client="spawning"),
-        cause="Java's sockets are not close-on-exec, so its launcher inherits them",
+        must_accelerate=True,
     ),
     Case(
         "java-async",

@@ -55,7 +55,7 @@ CASES = [
         "PostgreSQL, psql",
         "The same with `COPY TO PROGRAM` between",
         lambda stage: postgres.copy(stage, "copy t to program 'cat > /dev/null'"),
-        cause="The program inherits the socket",
+        must_accelerate=True,
     ),
     Case("php-redis", "PHP, Redis", "The `redis` extension", partial(php, mode="redis"), True),
     Case(

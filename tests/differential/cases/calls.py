@@ -1,16 +1,23 @@
 """What one end of a connection can be told to do. Each function returns what the program saw."""
 
+import ctypes
 import errno
 import os
 import pickle
 import select
 import socket
+import struct
+from contextlib import suppress
 from select import EPOLLET, EPOLLIN, EPOLLONESHOT, EPOLLOUT, EPOLLRDHUP
 
 import harness
 from harness import PATIENCE, Child, End, poll
 
 EVERYTHING = select.POLLIN | select.POLLOUT | select.POLLPRI | select.POLLRDHUP
+SO_PEEK_OFF = 42
+SIOCGSKNS = 0x894C  # It opens a descriptor.
+# Those that take a pointer: the locks, the owner, and the write hints.
+STORING_FCNTLS = {5, 6, 7, 15, 16, 17, 36, 37, 38, 1035, 1036}
 MODES = {
     "level": EPOLLIN | EPOLLOUT | EPOLLRDHUP,
     "readable": EPOLLIN,
@@ -59,10 +66,25 @@ def by_sendfile(end, data):
 def by_splice(end, data):
     source, sink = os.pipe()
     try:
-        return os.splice(source, end.fileno(), os.write(sink, data[:4096]))
+        return os.splice(source, end.fileno(), os.write(sink, data[:60_000]))
     finally:
         os.close(source)
         os.close(sink)
+
+
+def splice_out(end, size):
+    """How much a pipe takes at once depends on how the bytes came, so this takes all there is."""
+    source, sink = os.pipe()
+    data = b""
+    try:
+        while len(data) < size and (not data or end.unread()):
+            if not (count := os.splice(end.fileno(), sink, size - len(data))):
+                break
+            data += os.read(source, count)
+    finally:
+        os.close(source)
+        os.close(sink)
+    return data
 
 
 def by_readv(end, size):
@@ -84,6 +106,7 @@ RECEIVERS = {
     "readv": by_readv,
     "recv": lambda end, size: end.sock.recv(size),
     "recvmsg": lambda end, size: end.sock.recvmsg(size)[0],
+    "splice": splice_out,
     "waitall": lambda end, size: end.sock.recv(size, socket.MSG_WAITALL),
     "peek": lambda end, size: end.sock.recv(size, socket.MSG_PEEK),
 }
@@ -211,3 +234,70 @@ def set_send_buffer(end, size):
 
 def take_error(end):
     return end.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+
+
+# The rest of the kernel's surface. Each call is made through libc, with whatever it is given.
+
+
+def checked(result):
+    if result == -1:
+        raise OSError(ctypes.get_errno(), "")
+    return result
+
+
+def get_option(end, level, number, room):
+    return end.sock.getsockopt(level, number, room)
+
+
+def set_option(end, level, number, value):
+    end.sock.setsockopt(level, number, value)
+
+
+def call_with_zeros(end, function, command):
+    """An ioctl or fcntl. Returns its result and what it stored."""
+    buffer = ctypes.create_string_buffer(256)
+    stores = function == "ioctl" or command in STORING_FCNTLS
+    result = checked(getattr(harness.libc, function)(end.fileno(), command, buffer if stores else 0))
+    if (function, command) == ("ioctl", SIOCGSKNS):
+        return os.close(result)
+    return result, buffer.raw.rstrip(b"\0")
+
+
+def system_call(end, number):
+    """With nothing but the descriptor, so that it moves no byte."""
+    checked(harness.libc.syscall(number, end.fileno(), *[ctypes.c_long(0)] * 5))
+
+
+def send_message(end, size, flags, control):
+    count = end.sock.sendmsg([harness.pattern(end.sent.value, size)], control, flags)
+    end.sent.value += count
+    return count
+
+
+def receive_message(end, size, flags, room):
+    """Says whether the bytes were the right ones. Timestamps are left out of the result."""
+    buffer, position = bytearray(size), end.received.value
+    if flags & socket.MSG_PEEK:
+        with suppress(OSError):  # TCP has had the option only since Linux 6.9.
+            position += max(end.sock.getsockopt(socket.SOL_SOCKET, SO_PEEK_OFF), 0)
+    count, control, result, _ = end.sock.recvmsg_into([buffer], room, flags | socket.MSG_DONTWAIT)
+    if not flags & socket.MSG_PEEK:
+        end.received.value += count
+    control = [each for each in control if each[0] != socket.SOL_SOCKET]
+    return count, buffer[:count] == harness.pattern(position, count), control, result
+
+
+def send_urgent(end):
+    end.sock.send(b"!", socket.MSG_OOB)
+
+
+def receive_urgent(end):
+    return poll(end, select.POLLPRI), end.sock.recv(1, socket.MSG_OOB)
+
+
+def raw_poll(end, number, events, nanoseconds):
+    """The kernel's ppoll. Returns the events, and whether it has used up the time that it reports."""
+    entry = ctypes.create_string_buffer(struct.pack("iHH", end.fileno(), events, 0))
+    time = (ctypes.c_long * 2)(0, nanoseconds)
+    count = checked(harness.libc.syscall(number, entry, ctypes.c_long(1), time, None, None))
+    return struct.unpack_from("iHH", entry)[2], count > 0 or time[1] == 0

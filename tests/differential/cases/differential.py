@@ -12,11 +12,14 @@ import os
 import random
 import select
 import signal
+import socket
+import struct
 import time
 from collections import Counter
 from contextlib import contextmanager, nullcontext, suppress
 
 import calls
+import surface
 from harness import (
     BURST, CHECKING, KB, MAPPED, MB, MESSAGE, PATIENCE, End, Failure, Peer, Program,
     accelerated_between, case, join_peers, leaves_bytes_unread, libc, loopback_bytes, note,
@@ -24,6 +27,7 @@ from harness import (
 )  # fmt: skip
 
 STRAY_BYTES = 700  # Late ACKs and keep-alive probes can put this much on lo during a send.
+READ_OPTIONS = "SO_RCVLOWAT", "SO_PEEK_OFF", "TCP_INQ"  # They change most, and so come up most.
 NOT_IDLE = 0.5  # After a longer silence, in seconds, the library may give its rings back.
 
 
@@ -43,6 +47,7 @@ class Episode:
         self.shut = [False, False]
         self.edge_due = [False, False]
         self.stopped_side = None
+        self.explores = self.random.random() < 0.5
         self.rearmable = ("edge", "oneshot") if self.random.random() < 0.3 else ("edge",)
 
     def run(self):
@@ -59,7 +64,8 @@ class Episode:
         # A one-shot that is seldom armed again keeps a socket on TCP, so most episodes have none.
         for side in range(2):
             self.both(side, calls.join_sets, self.rearmable[1:])
-        steps, weights = zip(*STEPS.items())
+        # Much of the surface keeps a socket on TCP for good, so half of the episodes leave it out.
+        steps, weights = zip(*(STEPS | SURFACE if self.explores else STEPS).items())
         for step in self.random.choices(steps, weights, k=self.random.randrange(80)):
             self.on_rings &= step not in DISTURBING
             step(self, self.random.randrange(2))
@@ -135,7 +141,8 @@ class Episode:
 
     def work_alone(self, side):
         """Steps that need nothing of the other side. One that waits for it takes too long."""
-        for step in self.random.choices(list(ALONE), ALONE.values(), k=self.random.randrange(8)):
+        steps, weights = zip(*(ALONE | SURFACE_ALONE if self.explores else ALONE).items())
+        for step in self.random.choices(steps, weights, k=self.random.randrange(8)):
             start = time.monotonic()
             step(self, side)
             if (elapsed := time.monotonic() - start) > PATIENCE * 0.8:
@@ -159,13 +166,13 @@ class Episode:
     def send(self, side):
         if (room := self.backlog - self.unread[1 - side]) <= 0:
             return
-        how = self.random.choices(list(calls.SENDERS), (20, 20, 20, 20, 10, 1))[0]
+        how = self.random.choices(list(calls.SENDERS), (20, 20, 20, 20, 10, 10))[0]
         call = self.perhaps_in_child(calls.send, how, self.size(room))
         self.history.append(f"{side}.send{call[-2:]}{' in a child' * (len(call) > 3)}")
         kernel = self.kernel[side].call(calls.outcome, *call)
         before = loopback_bytes()
         count = self.agree(kernel, self.library[side].call(calls.outcome, *call))
-        self.on_rings &= how != "splice" and time.monotonic() - self.last_send < NOT_IDLE
+        self.on_rings &= time.monotonic() - self.last_send < NOT_IDLE
         if isinstance(count, int):
             self.last_send = time.monotonic()
             if count > STRAY_BYTES:
@@ -309,6 +316,116 @@ class Episode:
         for each in {0, 1} - {self.stopped_side}:
             self.settle(each)
 
+    # The rest of the kernel's surface
+
+    def bits(self, usual):
+        """Some of the usual flags, and now and then any other."""
+        flags = sum(flag for flag in usual if self.random.random() < 0.3)
+        return flags | (1 << self.random.randrange(31) if self.random.random() < 0.2 else 0)
+
+    def alike(self, side, names, *call):
+        """Compares the results, or for a value that varies only the errors."""
+        results = self.each(side, *call)
+        varies = surface.matches(surface.VARYING, names)
+        self.agree(*[None if varies and not isinstance(r, str) else r for r in results])
+        return results
+
+    def read_option(self, side):
+        names, *option = self.random.choice(surface.options())
+        self.settle(side)
+        self.alike(side, names, calls.get_option, *option, self.random.choice((1, 4, 16, 256)))
+
+    def under_option(self, side):
+        """Sets an option, has some traffic, and sets it back."""
+        names, *option = self.random.choice(surface.options())
+        if self.random.random() < 0.7:
+            names, *option = surface.option(self.random.choice(READ_OPTIONS))
+        self.history.append(f"{side}.option({names})")
+        self.settle(side)
+        before = self.alike(side, names, calls.get_option, *option, 16)
+        values = (0, 1, 1, 2, 100, 3000, -1)
+        if surface.matches(surface.SIZES, names):
+            values = (2 * MB,)
+        elif names == "SO_RCVLOWAT":
+            values = values[:-1]  # The largest is half of the receive buffer, which varies.
+        value = struct.pack("i12x", self.random.choice(values))[: self.random.choice((1, 4, 4, 16))]
+        if self.both(side, calls.set_option, *option, value):
+            return
+        self.alike(side, names, calls.get_option, *option, 16)
+        if not surface.matches(surface.OBSTRUCTIVE, names):
+            for _ in range(self.random.randrange(8)):
+                self.use_option(side, ample="TIMESTAMP" in names)
+            self.alike(side, names, calls.get_option, *option, 16)
+        if not isinstance(before[0], str) and not surface.matches(surface.SIZES, names):
+            self.both(side, calls.set_option, *option, before[0])
+        # The kernel gives no edge for less than the low-water mark.
+        self.edge_due[side] = False
+
+    def use_option(self, side, ample):
+        choice = self.random.random()
+        if choice < 0.55:
+            self.receive_message(side, ample)
+        elif choice < 0.65:
+            self.both(side, calls.fault, "hand-back")
+        elif self.stopped_side is None:
+            self.send(1 - side)
+
+    def receive_message(self, side, ample=False):
+        self.settle(side)
+        usual = socket.MSG_PEEK, socket.MSG_WAITALL, socket.MSG_TRUNC, socket.MSG_CMSG_CLOEXEC
+        flags = self.bits(usual)
+        # With a flag that we do not know, the reader leaves the library and needs the writer.
+        if self.stopped_side is not None:
+            flags &= sum(usual)
+        size = self.size(self.backlog) if self.random.random() < 0.95 else 0
+        room = 256 if ample else self.random.choice((0, 8, 16, 18, 20, 24, 256))
+        result = self.both(side, calls.receive_message, size, flags, room)
+        if not isinstance(result, str) and not flags & socket.MSG_PEEK:
+            self.unread[side] -= result[0]
+
+    def send_message(self, side):
+        if (room := self.backlog - self.unread[1 - side]) <= 0:
+            return
+        flags = self.bits((socket.MSG_EOR, socket.MSG_DONTROUTE)) & ~socket.MSG_OOB
+        control = []
+        if self.random.random() < 0.3:
+            _, level, number = self.random.choice(surface.options())
+            control = [(level, number, bytes(self.random.choice((0, 4, 12))))]
+        count = self.both(side, calls.send_message, self.size(room), flags, control)
+        if isinstance(count, int):
+            self.unread[1 - side] += count
+            self.edge_due[1 - side] = True
+            self.settle(1 - side)
+
+    def urgent(self, side):
+        if self.shut[side]:
+            return
+        self.catch_up(1 - side)
+        self.both(side, calls.send_urgent)
+        self.both(1 - side, calls.receive_urgent)
+        # Until a read has passed the mark, FIONREAD stops there.
+        self.both(side, End.send, 1)
+        self.both(1 - side, End.expect, 1)
+
+    def ioctl(self, side):
+        name, command = self.random.choice(surface.ioctls())
+        self.settle(side)
+        self.alike(side, name, calls.call_with_zeros, "ioctl", command)
+
+    def fcntl(self, side):
+        self.both(side, calls.call_with_zeros, "fcntl", self.random.choice(surface.fcntls()))
+
+    def system_call(self, side):
+        name = self.random.choice(surface.DESCRIPTOR_CALLS)
+        self.history.append(f"{side}.{name}")
+        self.settle(side)
+        self.both(side, calls.system_call, surface.system_call(name))
+
+    def raw_poll(self, side):
+        self.settle(side)
+        events = self.random.getrandbits(14) & self.random.getrandbits(14)
+        self.both(side, calls.raw_poll, surface.system_call("ppoll"), events, 1_000_000)
+
     # Endings
 
     def before_ending(self, side):
@@ -414,12 +531,25 @@ ALONE = {
     Episode.resize: 0.3,
     Episode.shutdown: 0.5,
 }
+SURFACE_ALONE = {
+    Episode.under_option: 6,
+    Episode.receive_message: 4,
+    Episode.ioctl: 1,
+    Episode.fcntl: 1,
+    Episode.raw_poll: 1,
+}
+SURFACE = SURFACE_ALONE | {
+    Episode.read_option: 3,
+    Episode.send_message: 4,
+    Episode.system_call: 2,
+    Episode.urgent: 0.2,
+}
 READING = Episode.receive, Episode.pause, Episode.duplicate, Episode.fork
 ENDINGS = {Episode.close: 14, Episode.kill: 5, Episode.pass_on: 1}
 # After one of these, the library is free to use TCP.
 DISTURBING = {
     Episode.stream, Episode.fill, Episode.fault, Episode.renumber, Episode.fork, Episode.resize,
-    Episode.shutdown, Episode.stop,
+    Episode.shutdown, Episode.stop, *SURFACE,
 }  # fmt: skip
 
 

@@ -1,0 +1,68 @@
+// The pipe at the other end of a splice.
+
+#ifndef SMCSOCK_SMC_IO_PIPE_H_
+#define SMCSOCK_SMC_IO_PIPE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "base/mapping.h"
+
+namespace smcsock {
+
+// Room for the bytes that are between a pipe and a socket. It is too large for
+// a stack, and mapping it for each call would cost more than the call.
+class PipeBuffer {
+ public:
+  static constexpr size_t kSize = 64 << 10;
+
+  PipeBuffer() = default;
+  ~PipeBuffer() { Release(); }
+  PipeBuffer(const PipeBuffer&) = delete;
+  PipeBuffer& operator=(const PipeBuffer&) = delete;
+
+  // Empty if there is no memory.
+  MutableBytes bytes();
+  void Release();
+
+ private:
+  int slot_ = -1;
+  Mapping mapping_;  // If every slot is in use.
+};
+
+// What a splice sends: bytes that are in a pipe. Those that have been taken out
+// cannot be put back, so they must be sent.
+class PipePart {
+ public:
+  // `pipe` is open for reading only.
+  PipePart(int pipe, size_t size, MutableBytes buffer)
+      : pipe_(pipe), in_pipe_(size), buffer_(buffer) {}
+
+  size_t remaining() const { return in_pipe_ + taken_.size(); }
+  Bytes taken() const { return taken_; }
+  // Takes up to `size` bytes out, without waiting, unless some are out already.
+  // The part ends if another reader has had them.
+  void Take(size_t size);
+  // These two use up what has been taken.
+  int64_t CopyOut(MutableBytes to);
+  void Skip(size_t size) { taken_ = taken_.subspan(size); }
+
+ private:
+  int pipe_;
+  size_t in_pipe_;
+  MutableBytes buffer_;
+  Bytes taken_;
+};
+
+// These two wait as splice does with these `flags`, and return a count or
+// -errno. `status` is the pipe's F_GETFL. They are cancellation points.
+
+// How many bytes there are to read; 0 at the end.
+int64_t AwaitPipeBytes(int pipe, int64_t status, unsigned flags);
+// How many bytes a write is sure to take.
+int64_t AwaitPipeRoom(int pipe, int64_t status, unsigned flags);
+
+}  // namespace smcsock
+
+#endif  // SMCSOCK_SMC_IO_PIPE_H_

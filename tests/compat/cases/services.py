@@ -1,0 +1,89 @@
+"""What services talk to one another with: RPC, a broker, MPI and MariaDB."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from tests.compat.case import SOURCES, Case
+from tests.programs.stage import HOST, KB, Stage, check_equal, digest, new_port
+from tests.support.processes import Command
+
+PYTHON = [sys.executable, "-I"]
+ROUNDS = 3000
+SIZE = 16 * KB
+
+
+def echo(stage: Stage, client: Command) -> int:
+    """Runs `client FILE ROUNDS`, which prints the SHA-256 of each different reply."""
+    file = stage.random_file("message", SIZE)
+    stage.measure_from_here()
+    check_equal(stage.run([*client, file, ROUNDS]).split(), [digest(file)], "digests")
+    return 2 * ROUNDS * SIZE
+
+
+def grpc(stage: Stage) -> int:
+    port, program = new_port(), [*PYTHON, str(SOURCES / "grpc_echo.py")]
+    stage.serve([*program, "server", port], port)
+    return echo(stage, [*program, "client", port])
+
+
+def rabbitmq(stage: Stage) -> int:
+    port, options = new_port(), stage.unprivileged()
+    home = options["cwd"]
+    stage.server_env |= {
+        "HOME": str(home),
+        "ERL_EPMD_ADDRESS": HOST,
+        "RABBITMQ_NODENAME": "rabbit@localhost",
+        "RABBITMQ_NODE_IP_ADDRESS": HOST,
+        "RABBITMQ_NODE_PORT": str(port),
+        "RABBITMQ_MNESIA_BASE": str(home / "data"),
+        "RABBITMQ_LOG_BASE": str(home / "log"),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "plugins"),
+    }
+    # Erlang would otherwise start it as a daemon, which would outlive the case.
+    epmd_port = 4369
+    stage.serve(["epmd", "-address", HOST], epmd_port, **options)
+    # The one in PATH insists on a user of its own.
+    stage.serve(["/usr/lib/rabbitmq/bin/rabbitmq-server"], port, **options)
+    return echo(stage, [*PYTHON, SOURCES / "amqp_echo.py", port])
+
+
+def openmpi(stage: Stage) -> int:
+    # Left to itself it uses shared memory within a host, and TCP only between hosts.
+    settings = {"pml": "ob1", "btl": "tcp,self", "btl_tcp_if_include": "lo", "plm": "isolated"}
+    stage.client_env |= {f"OMPI_MCA_{name}": value for name, value in settings.items()}
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "2"]
+    return echo(stage, [*mpirun, *PYTHON, SOURCES / "mpi_echo.py"])
+
+
+def mariadb(stage: Stage) -> int:
+    port, options = new_port(), stage.unprivileged()
+    home: Path = options["cwd"]
+    common = ["--no-defaults", f"--datadir={home}/data", "--innodb-log-file-size=8M"]
+    stage.prepare(["mariadb-install-db", *common, "--skip-test-db"], **options)
+    address = [f"--bind-address={HOST}", f"--port={port}", f"--socket={home}/socket"]
+    server = stage.serve(
+        ["/usr/sbin/mariadbd", *common, *address, "--skip-grant-tables"], port, **options
+    )
+    server.wait_for(lambda: "ready for connections" in server.stderr, "the server to be ready")
+    text = stage.random_file("message", SIZE // 2).read_bytes().hex()
+    script = "create database d; use d; create table t (n int primary key, body text);\n"
+    script += "".join(
+        f"replace into t values ({n % 10}, '{n} {text}'); select body from t where n = {n % 10};\n"
+        for n in range(ROUNDS)
+    )
+    with stage.write("script", script).open() as statements:
+        stage.measure_from_here()
+        client = ["mariadb", "--no-defaults", "--batch", "-N", f"--host={HOST}", f"--port={port}"]
+        rows = stage.run(client, stdin=statements).splitlines()
+    check_equal(rows, [f"{n} {text}" for n in range(ROUNDS)], "rows")
+    return 2 * ROUNDS * SIZE
+
+
+CASES = [
+    Case("grpc", "gRPC", "Unary calls of 16 kB, with the C core under Python", grpc, True, rated=True),
+    Case("mariadb", "MariaDB", "Rows of 16 kB, written and read back", mariadb, True, rated=True),
+    Case("rabbitmq", "RabbitMQ", "Messages of 16 kB through a queue", rabbitmq, True, rated=True),
+    Case("openmpi", "Open MPI", "Two ranks echo 16 kB over its TCP transport", openmpi, True, rated=True),
+]
