@@ -86,17 +86,20 @@ int64_t Sender::SendAll(Buffers buffers, Timeout& timeout) {
 }
 
 int64_t Sender::Send(Buffers buffers, Timeout timeout) {
+  small_room_ = 0;
   return reserved_.empty() ? SendAll(buffers, timeout) : -EBUSY;
 }
 
 int64_t Sender::Send(const void* data, size_t size, Timeout timeout) {
+  small_room_ = 0;
   if (reserved_.empty() && QuickSend(socket_, fd_, data, size, 0)) {
     return static_cast<int64_t>(size);
   }
   return Send(Buffers(data, size), timeout);
 }
 
-int64_t Sender::Reserve(void** data, size_t size, Timeout timeout) {
+int64_t Sender::ReserveAny(void** data, size_t size, Timeout timeout) {
+  small_room_ = 0;
   reserved_ = {};
   for (;;) {
     Replace(loan_, smcsock::Reserve(socket_, size));
@@ -117,14 +120,16 @@ int64_t Sender::Reserve(void** data, size_t size, Timeout timeout) {
   return static_cast<int64_t>(reserved_.size());
 }
 
-int64_t Sender::Commit(size_t size, Timeout timeout) {
+int64_t Sender::CommitAny(size_t size, Timeout timeout) {
   if (size > reserved_.size()) return -EINVAL;
   auto sent = static_cast<int64_t>(size);
   // Only one attempt is made in place.
   const bool in_place = !std::exchange(loan_.bytes, {}).empty();
-  if (size > 0 && !(in_place && smcsock::Commit(socket_, loan_, size))) {
+  size_t room = 0;
+  if (size > 0 && !(in_place && smcsock::Commit(socket_, loan_, size, room))) {
     sent = SendAll(Buffers(reserved_.data(), size), timeout);
   }
+  small_room_ = std::min(room, small_.size());
   reserved_ = reserved_.first(size).subspan(std::max<int64_t>(sent, 0));
   if (reserved_.empty()) Replace(loan_);
   return sent;
@@ -133,6 +138,7 @@ int64_t Sender::Commit(size_t size, Timeout timeout) {
 void Sender::ResetAfterFork() {
   std::construct_at(&loan_);  // The ring is the parent's, and is not mapped.
   reserved_ = {};
+  small_room_ = 0;
 }
 
 int64_t Receiver::ReceiveSome(Buffers buffers, int flags, Timeout& timeout) {
@@ -163,12 +169,14 @@ int Receiver::Discard(Timeout& timeout) {
 int64_t Receiver::Receive(Buffers buffers, Timeout timeout) {
   if (!viewed_.empty()) return -EBUSY;
   peeked_ = {};
+  EndLoan();
   if (const int error = Settle(timeout)) return error;
   return ReceiveSome(buffers, 0, timeout);
 }
 
 int64_t Receiver::Receive(void* data, size_t size, Timeout timeout) {
-  if (viewed_.empty() && peeked_.empty() && owed_ == 0) {
+  if (viewed_.empty() && peeked_.empty() && owed_ == 0 &&
+      loan_.lease == nullptr) {
     const size_t count = QuickReceive(socket_, fd_, data, size, 0);
     if (count != 0) return static_cast<int64_t>(count);
   }
@@ -177,21 +185,29 @@ int64_t Receiver::Receive(void* data, size_t size, Timeout timeout) {
 
 // Sets viewed_, if it returns more than 0.
 int64_t Receiver::Look(Timeout& timeout) {
-  Replace(loan_, smcsock::View(socket_));
-  if (loan_.bytes.empty() && loan_.lease) {
+  EndLoan();
+  uint32_t epoch = 0;
+  viewed_ = smcsock::View(socket_, small_, loan_, epoch);
+  if (viewed_.empty() && loan_.lease && timeout.forever()) {
+    if (AwaitBytes(socket_, fd_, loan_, epoch)) {
+      EndLoan();
+      return -EINTR;
+    }
+    viewed_ = ViewAgain(loan_);
+  }
+  if (viewed_.empty() && loan_.lease) {
     // Peeking at one byte waits, and follows whatever becomes of the ring.
-    Replace(loan_);
+    EndLoan();
     std::byte first{};
     const int64_t count = ReceiveSome(Buffers(&first, 1), MSG_PEEK, timeout);
     if (count <= 0) return count;
-    Replace(loan_, smcsock::View(socket_));
+    viewed_ = smcsock::View(socket_, small_, loan_, epoch);
   }
-  if (!loan_.bytes.empty()) {
+  if (!viewed_.empty()) {
     Free(buffer_);
-    viewed_ = loan_.bytes;
     return static_cast<int64_t>(viewed_.size());
   }
-  Replace(loan_);
+  EndLoan();
   const MutableBytes space = Provide(buffer_, kBufferSize);
   const int64_t count =
       ReceiveSome(Buffers(space.data(), space.size()), MSG_PEEK, timeout);
@@ -199,7 +215,7 @@ int64_t Receiver::Look(Timeout& timeout) {
   return count;
 }
 
-int64_t Receiver::View(const void** data, Timeout timeout) {
+int64_t Receiver::ViewAny(const void** data, Timeout timeout) {
   viewed_ = std::exchange(peeked_, {});
   auto count = static_cast<int64_t>(viewed_.size());
   if (count == 0) {
@@ -210,16 +226,13 @@ int64_t Receiver::View(const void** data, Timeout timeout) {
   return count;
 }
 
-int Receiver::Consume(size_t size) {
-  if (size > viewed_.size()) return -EINVAL;
+int Receiver::ConsumeLater(size_t size) {
   if (size > 0 && !loan_.lease) peeked_ = viewed_.subspan(size);
   viewed_ = {};
-  if (size > 0 && !(loan_.lease && smcsock::Consume(socket_, loan_, size))) {
-    owed_ += size;
-  }
+  owed_ += size;
   Timeout none(0);
   const int error = Settle(none);
-  Replace(loan_);
+  EndLoan();
   return error == -EAGAIN || error == -EINTR ? 0 : error;
 }
 

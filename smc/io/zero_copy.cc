@@ -1,8 +1,8 @@
 #include "smc/io/zero_copy.h"
 
-#include "base/mutex.h"
-#include "base/signal_deferral.h"
-#include "smc/socket/hand_back.h"
+#include <cerrno>
+
+#include "smc/io/call.h"
 
 namespace smcsock {
 
@@ -21,7 +21,7 @@ RingLoan Reserve(Socket& socket, size_t size) {
   return {transport.Reserve(size), transport.produced(), socket.slot().lease};
 }
 
-bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
+bool Commit(Socket& socket, const RingLoan& loan, size_t size, size_t& room) {
   const SignalDeferral deferral;
   {
     const Lock lock(socket.tx().mutex);
@@ -32,30 +32,41 @@ bool Commit(Socket& socket, const RingLoan& loan, size_t size) {
         !lease->Commit(size)) {
       return false;
     }
+    room = lease->transport().Reserve(SIZE_MAX).size();
     if (!lease->transport().ReaderMayHaveLeft()) return true;
   }
   ResendLastWrite(socket);
   return true;
 }
 
-RingLoan View(Socket& socket) {
+Bytes View(Socket& socket, MutableBytes small, RingLoan& loan,
+           uint32_t& epoch) {
   const SignalDeferral deferral;
   const Lock lock(socket.rx().mutex);
   Lease* lease = socket.lease();
   if (lease == nullptr || lease->rx_path() != Lease::Path::kRing) return {};
+  epoch = lease->epoch();
   Transport& transport = lease->transport();
   const size_t size = transport.Fetch(1);
   if (!lease->steady() && !lease->ReadsRingOnly()) return {};
-  return {transport.rx().Span(transport.consumed(), size), transport.consumed(),
-          socket.slot().lease};
+  const MutableBytes bytes = transport.rx().Span(transport.consumed(), size);
+  if (!bytes.empty() && bytes.size() <= small.size()) {
+    std::memcpy(small.data(), bytes.data(), bytes.size());
+    return small.first(bytes.size());
+  }
+  loan.bytes = bytes;
+  loan.position = transport.consumed();
+  loan.lease = socket.slot().lease;
+  return bytes;
 }
 
-bool Consume(Socket& socket, const RingLoan& loan, size_t size) {
+bool AwaitBytes(Socket& socket, int fd, const RingLoan& loan, uint32_t epoch) {
+  Call call(socket, fd, 0);
+  Lease& lease = *loan.lease;
+  if (!call.MayBlock() || !lease.steady()) return false;
   const SignalDeferral deferral;
-  const Lock lock(socket.rx().mutex);
-  Lease* lease = socket.lease();
-  return lease != nullptr && lease == loan.lease.get() && lease->steady() &&
-         lease->transport().consumed() == loan.position && lease->Consume(size);
+  return call.Wait(socket.rx(), lease, epoch,
+                   [&lease] { return lease.CanRead(); }) == -EINTR;
 }
 
 }  // namespace smcsock

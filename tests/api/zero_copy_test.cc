@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "tests/api/pair.h"
@@ -85,6 +86,34 @@ TEST_P(ZeroCopy, AFullConnectionLosesAndRepeatsNothing) {
   EXPECT_TRUE(heard.get() == text.substr(0, sent));
 }
 
+TEST_P(ZeroCopy, SmallAndLargeMessagesMixWithCopyingCalls) {
+  const std::string text = Pattern(300'000);
+  constexpr std::array<size_t, 7> kSizes = {1, 64, 64, 256, 257, 3, 900};
+  std::string heard;
+  for (size_t i = 0, sent = 0; sent < text.size(); ++i) {
+    const std::string piece = text.substr(sent, kSizes[i % kSizes.size()]);
+    if (i % 11 == 0) {
+      Say(near, piece);
+      sent += piece.size();
+    } else {
+      const std::span<std::byte> space = *near.Reserve(piece.size(), kPatience);
+      Put(piece.substr(0, space.size()), space);
+      ASSERT_EQ(*near.Commit(space.size(), kPatience), space.size());
+      sent += space.size();
+    }
+    if (i % 3 == 0 && sent < text.size()) continue;
+    for (size_t j = i; heard.size() < sent; ++j) {
+      const std::span<const std::byte> view = *far.View(SMCSOCK_FOREVER);
+      const size_t size = std::min(view.size(), kSizes[j % 5]);
+      heard += Text(view.first(size));
+      ASSERT_FALSE(far.Consume(size));
+      if (j % 13 == 0 && heard.size() < sent) heard += Hear(far, 1);
+    }
+  }
+  EXPECT_TRUE(heard == text);
+  EXPECT_TRUE(!upgraded() || far.Info()->ring_bytes_received > 0);
+}
+
 class HandBack : public testing::Test, public Pair {
  protected:
   void SetUp() override { Upgrade(); }
@@ -122,6 +151,29 @@ TEST_F(HandBack, AReservationOutlivesIt) {
   EXPECT_EQ(*near.Commit(6, kPatience), 6);
   EXPECT_EQ(Hear(far_fd_, 12), "first second");
   EXPECT_GE(near.Info()->hand_backs, 1);
+}
+
+TEST_F(HandBack, ALargeViewAndWhatIsLeftOfItOutliveIt) {
+  const std::string text = Pattern(2000);
+  Say(far, text);
+  ASSERT_EQ(near.View(kPatience)->size(), text.size());
+  EXPECT_FALSE(near.Consume(500));
+  const std::span<const std::byte> view = *near.View(kPatience);
+  ReleaseFar();
+  EXPECT_EQ(Text(view), text.substr(500));
+  EXPECT_FALSE(near.Consume(500));
+  EXPECT_EQ(Hear(near, 1000), text.substr(1000));
+}
+
+TEST_F(HandBack, ASmallReservationAfterACommitOutlivesIt) {
+  Put("first ", *near.Reserve(6, kPatience));
+  EXPECT_EQ(*near.Commit(6, kPatience), 6);
+  const std::span<std::byte> space = *near.Reserve(6, kPatience);
+  EXPECT_EQ(near.Commit(7, kPatience).error().value(), EINVAL);
+  ReleaseFar();
+  Put("second", space);
+  EXPECT_EQ(*near.Commit(6, kPatience), 6);
+  EXPECT_EQ(Hear(far_fd_, 12), "first second");
 }
 
 TEST_F(HandBack, AViewThatIsHeldUntilTheRingStallsStaysValid) {
