@@ -8,6 +8,7 @@ cc_library(
         ":report",
         ":trial",
         ":worker",
+        "//base:clock",
         "//tools/cli:terminal",
         "@absl",
     ],
@@ -68,6 +69,7 @@ cc_test(
 cc_library(
     name = "job",
     hdrs = ["job.h"],
+    deps = [":shape"],
 )
 
 cc_library(
@@ -148,6 +150,7 @@ cc_library(
         "alone.cc",
         "client.cc",
         "server.cc",
+        "traffic.cc",
     ],
     hdrs = ["roles.h"],
     deps = [
@@ -155,16 +158,38 @@ cc_library(
         ":job",
         ":meter",
         ":os",
+        "//base:clock",
     ],
 )
 
 py_library(
     name = "run_parts",
     srcs = [
+        "databases.py",
+        "plots.py",
         "programs.py",
+        "sessions.py",
         "tables.py",
+        "web.py",
     ],
     deps = ["//tests/support"],
+)
+
+cc_library(
+    name = "shape",
+    srcs = ["shape.cc"],
+    hdrs = ["shape.h"],
+    deps = ["@absl"],
+)
+
+cc_test(
+    name = "shape_test",
+    size = "small",
+    srcs = ["shape_test.cc"],
+    deps = [
+        ":shape",
+        "@gtest",
+    ],
 )
 
 cc_library(

@@ -1,6 +1,7 @@
 """Runs the benchmark briefly, to see that it works. No speed is judged."""
 
 import json
+import runpy
 import socket
 import subprocess
 import sys
@@ -49,6 +50,29 @@ class BenchTest(unittest.TestCase):
         self.assertTrue(all(median["operations"] > 0 for median in rows.values()))
         self.assertGreater(rows["footprint/only-1"]["resident_bytes"], 0)
 
+    def test_shapes_run_beside_a_control(self):
+        words = ["life=3", "reply=70000", "clients=2", "epoll=1", "gap=5", "work=1"]
+        done = bench("--json", *BRIEF, "--only", "brief-processes", "--shape", *words)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        named, custom = json.loads(done.stdout)["workloads"]
+        self.assertEqual(custom["name"], "life=3 reply=70000 gap=5 work=1 clients=2 epoll=1")
+        for workload in (named, custom):
+            rates = {row["contender"]: row["rate_ratio"] for row in workload["rows"]}
+            self.assertAlmostEqual(workload["targets"][0]["value"], rates["smcsock"])
+            self.assertAlmostEqual(workload["targets"][0]["control"], rates["control"])
+
+    def test_a_time_limit_ends_the_rounds(self):
+        done = bench("--json", "--sweep", "--mixes", "1", "--seconds", "0.01", "--time-limit", "0")
+        results = json.loads(done.stdout)
+        self.assertEqual(results["rounds"], 1)
+        self.assertEqual([each["suite"] for each in results["workloads"]], ["sweep"])
+
+    def test_a_full_run_has_every_workload(self):
+        parts = runpy.run_path(str(artifacts.ROOT / "tools/bench/run"))["PARTS"]
+        names = set(",".join(parts).split(","))
+        for line in bench("--list").stdout.splitlines()[1:]:
+            self.assertTrue(names & set(line.split()[:2]), line)
+
     def test_a_plain_peer_is_not_counted_as_accelerated(self):
         rows = self.rows("--only", "plain-peer/client-only")
         self.assertEqual(rows["plain-peer/client-only"]["off_tcp"], 0)
@@ -59,7 +83,8 @@ class BenchTest(unittest.TestCase):
         self.assertIn("0% of the bytes left TCP", done.stdout)
 
     def test_usage_errors_name_the_mistake(self):
-        for option, value in (("--only", "pingpang"), ("--rounds", "0"), ("--seconds", "nan")):
+        mistakes = {"--only": "pingpang", "--rounds": "0", "--seconds": "nan", "--shape": "lfe=1"}
+        for option, value in mistakes.items():
             done = bench(option, value)
             self.assertEqual(done.returncode, 2)
             self.assertIn(value, done.stderr)
@@ -79,10 +104,16 @@ class BenchTest(unittest.TestCase):
         with tempfile.TemporaryDirectory() as directory:
             saved, plot = Path(directory, "saved.json"), Path(directory, "plot.svg")
             run = [sys.executable, artifacts.ROOT / "tools/bench/run"]
-            options = ["--only", "epoll,redis-1", "--program-seconds", "1", *BRIEF]
+            options = ["--only", "epoll,life-1,redis-1", "--program-seconds", "1", *BRIEF]
             tables = processes.run([*run, *options, "--json", saved], env=environment())
             self.assertEqual(processes.run([*run, "--load", saved, "--plot", plot]), tables)
             self.assertIn("smcsock", "".join(ElementTree.parse(plot).getroot().itertext()))
+            page = Path(directory, "page.md")
+            page.write_text("before\n<!-- shapes -->\nstale\n<!-- end -->\nafter\n")
+            processes.run([*run, "--load", saved, "--page", page])
+            self.assertRegex(page.read_text(), r"(?s)^before\n.*`life=1`.*after\n$")
+            self.assertNotIn("stale", page.read_text())
+            self.assertIn("TCP again", Path(directory, "page-lifetime.svg").read_text())
         self.assertRegex(tables, r"1 client \| rate over TCP's \| at least 6× \| [\d.]+× \|")
 
 

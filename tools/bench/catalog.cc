@@ -18,6 +18,7 @@ Job Preloaded(Job job, Preload ends = Preload::kBoth) {
 
 Job Accelerated(Job job) {
   job.must_accelerate = true;
+  job.upgrade_seconds = 30;
   return Preloaded(job);
 }
 
@@ -33,6 +34,10 @@ std::vector<Contender> Duel(const Job& job) {
 // For work where staying on TCP may be the right thing to do.
 std::vector<Contender> FreeDuel(const Job& job) {
   return {{"tcp", job}, {"smcsock", Preloaded(job)}};
+}
+
+std::vector<Contender> ControlledDuel(const Job& job) {
+  return {{"tcp", job}, {"smcsock", Preloaded(job)}, {kControl, job}};
 }
 
 std::vector<Contender> Everyone(const Job& job) {
@@ -54,7 +59,7 @@ Measure Value(const char* metric) {
   return [=](const Lookup& get) { return get("smcsock", metric); };
 }
 
-Measure Ratio(const char* metric, const char* over, const char* under) {
+Measure Ratio(const std::string& metric, const char* over, const char* under) {
   return
       [=](const Lookup& get) { return get(over, metric) / get(under, metric); };
 }
@@ -68,6 +73,15 @@ Measure Excess(const char* metric, const char* base, double divisor = 1) {
 Target RateOverTcp(Target::Bound bound, double limit) {
   return {"rate over TCP's", Ratio("per_second", "smcsock", "tcp"), bound,
           limit};
+}
+
+Target CpuOverTcp(double limit) {
+  return {"CPU over TCP's", Ratio("cpu_ns", "smcsock", "tcp"), kAtMost, limit};
+}
+
+Target ZeroCopyKeepsUp() {
+  return {"zero-copy rate over read and write's",
+          Ratio("per_second", "zero-copy", "smcsock"), kAtLeast, 1};
 }
 
 Target LatencyUnderTcp(double limit) {
@@ -86,6 +100,7 @@ void AddFaster(std::vector<Workload>& all) {
                  {LatencyUnderTcp(25),
                   {"median over 1.5x the bare ring's plus 100 ns", against_ring,
                    kAtMost, 1},
+                  ZeroCopyKeepsUp(),
                   {"RDMA posts a message", Value("rdma_posts_per_message"),
                    kAtMost, 1.05, ""}}});
   all.push_back({"epoll",
@@ -100,6 +115,7 @@ void AddFaster(std::vector<Workload>& all) {
                  "64 B stream",
                  Everyone({.pattern = Pattern::kStream}),
                  {RateOverTcp(kAtLeast, 40),
+                  ZeroCopyKeepsUp(),
                   {"RDMA send completions a message",
                    Value("rdma_completions_per_message"), kAtMost, 0.5, ""}}});
   all.push_back({"stream-64k",
@@ -155,8 +171,7 @@ void AddNeverWorse(std::vector<Workload>& all) {
        kSuite,
        "One request a millisecond",
        Duel({.pattern = Pattern::kPaced, .warm_up_seconds = 0.1, .stretch = 3}),
-       {{"CPU over TCP's", Ratio("cpu_ns", "smcsock", "tcp"), kAtMost, 1.5},
-        LatencyUnderTcp(1)}});
+       {CpuOverTcp(1.5), LatencyUnderTcp(1)}});
   all.push_back(
       {"idle",
        kSuite,
@@ -199,17 +214,31 @@ void AddScale(std::vector<Workload>& all) {
                   {"only-100", Accelerated(hundred)}},
                  {{"cost of a request over that with only the 100",
                    Ratio("per_second", "only-100", "smcsock"), kAtMost, 1.2}}});
-  all.push_back(
-      {"all-busy",
-       kSuite,
-       "10,000 busy connections",
-       FreeDuel({.pattern = Pattern::kMany,
-                 .connections = 10000,
-                 .warm_up_seconds = 8,  // Upgrading them all takes that long.
-                 .stretch = 5}),
-       {RateOverTcp(kAbove, 1),
-        {"ring memory over its budget", Value("ring_budget_used"), kAtMost,
-         1}}});
+  Job busy = {.pattern = Pattern::kMany, .connections = 10000, .stretch = 5};
+  Job settled = Preloaded(busy);
+  settled.upgrade_seconds = 8;
+  all.push_back({"all-busy",
+                 kSuite,
+                 "10,000 busy connections",
+                 {{"tcp", busy}, {"smcsock", settled}},
+                 {RateOverTcp(kAbove, 1),
+                  {"ring memory over its budget", Value("ring_budget_used"),
+                   kAtMost, 1}}});
+  busy.surge = true;
+  busy.stretch = 1;
+  Workload surge = {"surge", kSuite, "10,000 connections that all turn busy",
+                    ControlledDuel(busy)};
+  for (int i = 1; i <= kSurgeSeconds; ++i) {
+    const std::string number = std::to_string(i);
+    surge.targets.push_back({"rate over TCP's in second " + number,
+                             Ratio("per_second_" + number, "smcsock", "tcp"),
+                             kAbove, 1});
+  }
+  surge.targets.push_back(
+      {"bytes off TCP in second 3",
+       [](const Lookup& get) { return 100 * get("smcsock", "off_tcp_3"); },
+       kAtLeast, 99, "%"});
+  all.push_back(std::move(surge));
   // Enough requests to touch every page of a ring that is too large.
   const Job one = {.pattern = Pattern::kMany, .warm_up_requests = 2048};
   Job more = one;
@@ -242,7 +271,59 @@ void AddScale(std::vector<Workload>& all) {
                   {"smcsock-2", Accelerated(pair)}}});
 }
 
+// What is left out is what every mix must reach.
+struct Aim {
+  double rate = 0.97;
+  double p99 = 0;  // 0 sets no target.
+  double cpu = 1.05;
+};
+
+Workload Shaped(const std::string& name, const std::string& suite,
+                const Shape& shape, Aim aim) {
+  Workload workload = {name,
+                       suite,
+                       shape.Text(),
+                       ControlledDuel({.pattern = Pattern::kShape,
+                                       .warm_up_seconds = 0.2,
+                                       .stretch = 2,
+                                       .shape = shape}),
+                       {RateOverTcp(kAtLeast, aim.rate)}};
+  if (aim.p99 > 0) {
+    workload.targets.push_back({"p99 over TCP's",
+                                Ratio("p99_ns", "smcsock", "tcp"), kAtMost,
+                                aim.p99});
+  }
+  if (aim.cpu > 0) workload.targets.push_back(CpuOverTcp(aim.cpu));
+  return workload;
+}
+
+void AddShapes(std::vector<Workload>& all) {
+  const auto add = [&all](const char* name, const Shape& shape, Aim aim = {}) {
+    all.push_back(Shaped(name, "shapes", shape, aim));
+  };
+  add("life-1", {.life = 1});
+  add("life-3", {.life = 3});
+  add("life-10", {.life = 10}, {.rate = 1.3});
+  add("life-20", {.life = 20}, {.rate = 2});
+  add("life-50", {.life = 50});
+  add("life-200", {.life = 200}, {.rate = 8});
+  add("life-1000", {.life = 1000});
+  add("life-20-crowd", {.life = 20, .clients = 8}, {.rate = 1.2});
+  add("reply-300k", {.life = 1, .reply = 300'000}, {.rate = 1});
+  add("reply-1m", {.life = 1, .reply = 1'000'000}, {.rate = 1.5});
+  add("reply-10m", {.life = 1, .reply = 10'000'000}, {.rate = 2.5});
+  add("crowd", {.clients = 16}, {.rate = 1.3, .p99 = 1.1});
+  add("crowd-epoll", {.clients = 16, .epoll = 1}, {.rate = 2, .p99 = 1.1});
+  add("work", {.work = 200, .clients = 4}, {.rate = 1, .p99 = 1.1});
+  add("gap", {.gap = 50}, {.cpu = 1});
+  add("brief-processes", {.life = 50, .exit = 1}, {.rate = 0.95, .cpu = 0});
+}
+
 }  // namespace
+
+Workload WorkloadOf(const Shape& shape, const std::string& suite) {
+  return Shaped(shape.Text(), suite, shape, {});
+}
 
 bool Target::MetBy(double value) const {
   if (bound == kAtMost) return value <= limit;
@@ -250,13 +331,15 @@ bool Target::MetBy(double value) const {
 }
 
 const std::vector<Workload>& Catalog() {
-  static const std::vector<Workload> catalog = [] {
+  // It is never destroyed, which would add to each short process's exit.
+  static const auto& catalog = *new std::vector<Workload>([] {
     std::vector<Workload> all;
     AddFaster(all);
     AddNeverWorse(all);
     AddScale(all);
+    AddShapes(all);
     return all;
-  }();
+  }());
   return catalog;
 }
 
@@ -288,7 +371,11 @@ std::vector<Workload> Select(const std::vector<std::string>& names) {
 }
 
 Job FindJob(const std::string& name) {
-  for (const Workload& workload : Catalog()) {
+  std::vector<Workload> custom;
+  if (name.find('=') != std::string::npos) {
+    custom = {WorkloadOf(Shape::Parse(name.substr(0, name.find('/'))), "")};
+  }
+  for (const Workload& workload : custom.empty() ? Catalog() : custom) {
     for (const Contender& contender : workload.contenders) {
       if (name == workload.name + "/" + contender.name) return contender.job;
     }

@@ -12,13 +12,17 @@
 
 namespace smcsock::bench {
 
+// Plain TCP once more. How far it is from "tcp" shows the noise.
+inline constexpr const char* kControl = "control";
+
 struct Contender {
   std::string name;
   Job job;
 };
 
 // Gives a contender's median for a metric, or NaN if it was not measured.
-using Lookup = std::function<double(const char* contender, const char* metric)>;
+using Lookup = std::function<double(const std::string& contender,
+                                    const std::string& metric)>;
 
 struct Target {
   enum Bound { kAtLeast, kAbove, kAtMost };
@@ -41,6 +45,8 @@ struct Workload {
 };
 
 const std::vector<Workload>& Catalog();
+// One that is not in the catalog. Its name is the shape's text.
+Workload WorkloadOf(const Shape& shape, const std::string& suite);
 
 // Each name is "all", a suite, a workload or "workload/contender". Throws
 // std::invalid_argument for any other.

@@ -7,10 +7,13 @@
 #include <map>
 #include <string>
 
+#include "tools/bench/shape.h"
+
 namespace smcsock::bench {
 
 inline constexpr size_t kSmallMessage = 64;
 inline constexpr size_t kLargeMessage = size_t{64} << 10;
+inline constexpr int kSurgeSeconds = 4;
 // A worker finds its end of a Unix socket, or the bare ring's memory, here.
 inline constexpr int kInheritedFd = 3;
 
@@ -25,6 +28,7 @@ enum class Pattern {
   kFile,
   kPipe,
   kStart,
+  kShape,  // It forks its own servers.
 };
 enum class Transport { kTcp, kUnix, kBareRing, kZeroCopy };
 enum class Wait { kBlock, kSpin, kEpoll, kEpollSpin };
@@ -51,6 +55,11 @@ struct Job {
   int warm_up_requests = 0;  // On each connection, on average.
   double stretch = 1;        // Multiplies --seconds.
   bool watch_idle = false;   // Afterwards, see whether both ends sleep.
+  // How long the warm-up goes on for while bytes are still on TCP.
+  double upgrade_seconds = 0;
+  // Instead of warming up, report each of the first kSurgeSeconds by itself.
+  bool surge = false;
+  Shape shape;
 };
 
 // By name. README.md says what each means.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <memory>
+#include <string>
 #include <thread>
 #include <utility>
 
@@ -47,14 +48,13 @@ Ticks Meter::After(double seconds) const {
 
 void Meter::WarmUp(Load& load) {
   constexpr double kSliceSeconds = 0.01;
-  constexpr double kUpgradeSeconds = 30;
   const Ticks warm = After(job_.warm_up_seconds);
-  const Ticks give_up = After(kUpgradeSeconds);
+  const Ticks give_up = After(job_.upgrade_seconds);
   const uint64_t requests =
       static_cast<uint64_t>(job_.warm_up_requests) * job_.connections;
   const auto tally = std::make_unique<Tally>();
   const auto on_tcp = [&] {
-    return job_.must_accelerate ? load.KernelBytes() : 0;
+    return job_.upgrade_seconds > 0 ? load.KernelBytes() : 0;
   };
   for (bool upgraded = false;
        TicksNow() < warm || !upgraded || tally->operations < requests;) {
@@ -66,19 +66,40 @@ void Meter::WarmUp(Load& load) {
   while (warm_clients_ < job_.clients) load.Run(After(kSliceSeconds), *tally);
 }
 
+void Meter::Surge(Load& load, Tally& tally) {
+  // Only a run that is too brief to measure anything has shorter seconds.
+  const double length = std::min(1.0, 10 * seconds_);
+  uint64_t kernel_bytes = load.KernelBytes();
+  for (Second& second : surge_) {
+    const uint64_t operations = tally.operations;
+    const uint64_t bytes = tally.bytes;
+    const Ticks start = TicksNow();
+    load.Run(After(length), tally);
+    second.rate = static_cast<double>(tally.operations - operations) * kSecond *
+                  ticks_per_ns_ / (TicksNow() - start);
+    const uint64_t before = std::exchange(kernel_bytes, load.KernelBytes());
+    second.on_tcp =
+        static_cast<double>(kernel_bytes - before) / (tally.bytes - bytes);
+  }
+}
+
 void Meter::Measure(Load& load) {
   const auto tally = std::make_unique<Tally>();
   // The process's clock includes the library's own thread.
   const clockid_t cpu_clock = job_.pattern == Pattern::kThreads
                                   ? CLOCK_THREAD_CPUTIME_ID
                                   : CLOCK_PROCESS_CPUTIME_ID;
-  WarmUp(load);
+  if (!job_.surge) WarmUp(load);
   const uint64_t kernel_bytes = load.KernelBytes();
   load.Announce(Kind::kStart);
   const int64_t cpu = ReadClock(cpu_clock);
   Ticks unset = 0;
   start_.compare_exchange_strong(unset, TicksNow());
-  load.Run(start_ + (After(seconds_) - TicksNow()), *tally);
+  if (job_.surge) {
+    Surge(load, *tally);
+  } else {
+    load.Run(start_ + (After(seconds_) - TicksNow()), *tally);
+  }
   end_ = TicksNow();
   cpu_ns_ += ReadClock(cpu_clock) - cpu;
   load.Announce(Kind::kStop);
@@ -105,6 +126,12 @@ Metrics Meter::Result(int batch) const {
   if (job_.preload != Preload::kNone && bytes_ > 0) {
     metrics["off_tcp"] =
         std::max(0.0, 1 - static_cast<double>(kernel_bytes_) / bytes_);
+  }
+  for (int i = 0; job_.surge && i < kSurgeSeconds; ++i) {
+    const std::string number = std::to_string(i + 1);
+    metrics["per_second_" + number] = surge_[i].rate;
+    if (job_.preload == Preload::kNone) continue;
+    metrics["off_tcp_" + number] = std::max(0.0, 1 - surge_[i].on_tcp);
   }
   return metrics;
 }

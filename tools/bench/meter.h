@@ -3,6 +3,7 @@
 #ifndef SMCSOCK_TOOLS_BENCH_METER_H_
 #define SMCSOCK_TOOLS_BENCH_METER_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -45,8 +46,14 @@ class Meter {
   Metrics Result(int batch = 1) const;
 
  private:
+  struct Second {
+    double rate;
+    double on_tcp;
+  };
+
   Ticks After(double seconds) const;
   void WarmUp(Load& load);
+  void Surge(Load& load, Tally& tally);
 
   const Job job_;
   const double seconds_;
@@ -59,6 +66,7 @@ class Meter {
   std::atomic<uint64_t> kernel_bytes_{0};
   std::atomic<int64_t> cpu_ns_{0};
   Histogram ticks_;
+  std::array<Second, kSurgeSeconds> surge_{};
 };
 
 }  // namespace smcsock::bench

@@ -1,174 +1,142 @@
-"""Real programs, each measured with and without the preload at both ends."""
+"""The real programs, and what each should gain with the preload in all its processes."""
 
 from __future__ import annotations
 
 import json
-import os
-import re
 import shutil
-import signal
+import statistics
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from tests.support import netns, processes
+from tests.support import artifacts, processes
+from tools.bench import databases, sessions, web
+from tools.bench.sessions import HOST, Client, Metrics, Sample, Session, Site, number
+from tools.bench.tables import Json
 
-HOST = "127.0.0.1"
-PORT = 7000
-Env = dict[str, str]
-
-
-@dataclass(frozen=True)
-class Sample:
-    per_second: float
-    operations: float
-    payload: float  # The least that one operation puts on the connection, in bytes.
-
-
-# Starts the server, and yields the client: a function of the seconds to run for.
-Client = Callable[[int], Sample]
-Session = Callable[[Env, Path], AbstractContextManager[Client]]
+# Below this share, the figures would be a blend of two transports.
+_ACCELERATED = 0.9
 
 
 @dataclass(frozen=True)
 class Program:
     name: str
     title: str
-    needs: tuple[str, ...]
+    needs: str
     session: Session
-    target: float | None
+    # The least rate over TCP's. The default is what every kind of traffic must reach.
+    rate: float = 0.97
+    p99: float | None = None
+    # The suite "stacks" may stay on TCP, where that is the faster.
+    suite: str = "programs"
+    unix: bool = False
     unit: str = "/s"
 
 
-def _number(pattern: str, text: str) -> float:
-    found = re.search(pattern, text)
-    if not found:
-        raise ChildProcessError(f"no {pattern!r} in: {text}")
-    return float(found[1])
-
-
-def _redis(clients: int) -> Session:
-    @contextmanager
-    def session(env: Env, directory: Path) -> Iterator[Client]:
-        def get(requests: int) -> Sample:
-            command = f"redis-benchmark -h {HOST} -p {PORT} -t get --csv -c {clients} -n {requests}"
-            rate = _number(r'"GET","([\d.]+)"', processes.run(command.split(), env=env))
-            return Sample(rate, requests, payload=40)
-
-        server = ["redis-server", "--bind", HOST, "--port", str(PORT), "--save", ""]
-        with processes.serve(server, PORT, env=env, cwd=directory):
-            # It takes a count, not a time.
-            rate = get(5000 if clients == 1 else 50_000).per_second
-            yield lambda seconds: get(int(rate * seconds))
-
-    return session
-
-
 @contextmanager
-def _nginx(env: Env, directory: Path) -> Iterator[Client]:
-    temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (directory / "nginx.conf").write_text(
-        f"""daemon off; worker_processes 1; pid nginx.pid; events {{}}
-        http {{
-            {" ".join(f"{kind}_temp_path {kind};" for kind in temporary)}
-            access_log off; keepalive_requests 1000000000;
-            server {{ listen {HOST}:{PORT}; return 200 "{"x" * 64}"; }}
-        }}"""
-    )
-
+def _iperf3(site: Site) -> Iterator[Client]:
     def client(seconds: int) -> Sample:
-        command = ["wrk", "-t1", "-c50", f"-d{seconds}s", f"http://{HOST}:{PORT}/"]
-        report = processes.run(command, env=env)
-        if "Socket errors" in report or "Non-2xx" in report:
-            raise ChildProcessError(report)
-        rate = _number(r"Requests/sec:\s+([\d.]+)", report)
-        return Sample(rate, _number(r"(\d+) requests in", report), payload=240)
+        command = f"iperf3 -c {HOST} -p {site.port} -J -t {seconds}".split()
+        received = json.loads(processes.run(command, env=site.env))["end"]["sum_received"]
+        return Sample(received["bits_per_second"], received["bytes"] / 1e6)
 
-    server = ["nginx", "-p", str(directory), "-c", "nginx.conf", "-e", "stderr"]
-    with processes.serve(server, PORT, env=env):
+    server = f"iperf3 -s -B {HOST} -p {site.port}".split()
+    with processes.serve(server, site.port, env=site.env, cwd=site.directory):
         yield client
 
 
 @contextmanager
-def _postgres(env: Env, directory: Path) -> Iterator[Client]:
-    binaries = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    user: dict[str, Any] = {"cwd": directory}
-    if os.geteuid() == 0:
-        user |= {"user": "nobody", "group": "nogroup"}
-        shutil.chown(directory, "nobody")
-    data = directory / "data"
-    is_new = not data.exists()
-    if is_new:
-        processes.run([binaries / "initdb", "-N", "-A", "trust", "-U", "bench", data], **user)
-    pgbench = [str(binaries / "pgbench"), *f"-h {HOST} -p {PORT} -U bench".split()]
-
-    def client(seconds: int) -> Sample:
-        options = f"-n -S -M prepared -c 1 -T {seconds} postgres".split()
-        report = processes.run(pgbench + options, env=env)
-        rate = _number(r"tps = ([\d.]+)", report)
-        return Sample(rate, _number(r"actually processed: (\d+)", report), payload=100)
-
-    command = [str(binaries / "postgres"), *f"-h {HOST} -p {PORT} -F -k".split(), "", f"-D{data}"]
-    with processes.Process(command, env=env, **user) as server:
-        server.wait_for(lambda: "ready to accept" in server.stderr, "PostgreSQL")
-        if is_new:
-            processes.run([*pgbench, "-i", "-q", "postgres"])
-        yield client
-        server.stop(signal.SIGINT)
-
-
-@contextmanager
-def _iperf3(env: Env, directory: Path) -> Iterator[Client]:
-    def client(seconds: int) -> Sample:
-        report = processes.run(f"iperf3 -c {HOST} -p {PORT} -J -t {seconds}".split(), env=env)
-        received = json.loads(report)["end"]["sum_received"]
-        return Sample(received["bits_per_second"], received["bytes"], payload=1)
-
-    with processes.serve(f"iperf3 -s -B {HOST} -p {PORT}".split(), PORT, env=env, cwd=directory):
-        yield client
-
-
-@contextmanager
-def _sockperf(env: Env, directory: Path) -> Iterator[Client]:
-    where = f"--tcp -i {HOST} -p {PORT}".split()
+def _sockperf(site: Site) -> Iterator[Client]:
+    where = f"--tcp -i {HOST} -p {site.port}".split()
 
     def client(seconds: int) -> Sample:
         # It sizes a table by --mps, and fails if more messages than that go through.
         options = f"-m 64 -t {seconds} --mps 10000000".split()
-        report = processes.run(["sockperf", "ping-pong", *where, *options], env=env)
+        report = processes.run(["sockperf", "ping-pong", *where, *options], env=site.env)
         valid = report[report.find("[Valid Duration]") :]
-        count = _number(r"ReceivedMessages=(\d+)", valid)
-        return Sample(count / _number(r"RunTime=([\d.]+)", valid), count, payload=128)
+        rate = number(r"ReceivedMessages=(\d+)", valid) / number(r"RunTime=([\d.]+)", valid)
+        return Sample(rate, number(r"ReceivedMessages=(\d+)", report))
 
-    with processes.serve(["sockperf", "server", *where], PORT, env=env, cwd=directory):
+    server = ["sockperf", "server", *where]
+    with processes.serve(server, site.port, env=site.env, cwd=site.directory):
         yield client
 
 
-_REDIS = ("redis-server", "redis-benchmark")
-PROGRAMS = (
-    Program("redis-1", "redis-benchmark -t get, 1 client", _REDIS, _redis(1), 6),
-    Program("redis-50", "redis-benchmark -t get, 50 clients", _REDIS, _redis(50), 5),
-    Program("nginx", "nginx from memory, wrk with 50 connections", ("nginx", "wrk"), _nginx, 3),
-    Program("pgbench", "pgbench -S -M prepared, 1 client", ("pgbench",), _postgres, 1.7),
-    Program("iperf3", "iperf3", ("iperf3",), _iperf3, 2.5, "bit/s"),
-    Program("sockperf", "sockperf ping-pong, 64 B", ("sockperf",), _sockperf, None),
-)
+_REDIS = "redis-server redis-benchmark"
+_GET = "redis-benchmark -t get"
+_ALL = (
+    Program("php", "wrk -c8, nginx, 12 php-fpm workers and Redis, 20 calls a page",
+            "wrk nginx php-fpm8.2 redis-server", web.php, 1.25, p99=1.1, suite="stacks"),
+    Program("gunicorn", "wrk -c8, nginx and 4 gunicorn workers",
+            "wrk nginx gunicorn", web.gunicorn, suite="stacks"),
+    Program("pgbouncer", "pgbench -S with 8 clients, pgbouncer and PostgreSQL",
+            "pgbench pgbouncer", databases.pgbouncer, suite="stacks"),
+    Program("pgbench-connect", "pgbench -C, 20 queries a connection",
+            "pgbench", databases.pgbench_reconnecting, suite="stacks", unix=True),
+    Program("mariadb", "sysbench oltp_read_only with 4 threads, and MariaDB",
+            "sysbench mariadbd", databases.mariadb, suite="stacks"),
+    Program("redis-1", f"{_GET}, 1 client", _REDIS, databases.redis(1), 6, unix=True),
+    Program("redis-50", f"{_GET}, 50 clients", _REDIS, databases.redis(50), 5, unix=True),
+    Program("nginx", "nginx from memory, wrk with 50 connections", "nginx wrk", web.nginx, 3),
+    Program("pgbench", "pgbench -S -M prepared, 1 client",
+            "pgbench", databases.pgbench, 1.7, unix=True),
+    Program("iperf3", "iperf3 (CPU for each MB)", "iperf3", _iperf3, 2.5, unit="bit/s"),
+    Program("sockperf", "sockperf ping-pong, 64 B", "sockperf", _sockperf),
+)  # fmt: skip
+PROGRAMS = {program.name: program for program in _ALL}
 
 
-def measure(program: Program, envs: dict[str, Env], rounds: int, seconds: int) -> dict[str, Any]:
-    """Each contender's rounds, interleaved. The caller has a network namespace to itself."""
-    results: dict[str, list[dict[str, float]]] = {name: [] for name in envs}
+def _targets(program: Program, medians: dict[str, Metrics]) -> list[Json]:
+    def judge(what: str, metric: str, base: str, bound: str, limit: float) -> Json:
+        value = medians["smcsock"][metric] / medians[base][metric]
+        met = {"at least": value >= limit, "above": value > limit, "at most": value <= limit}[bound]
+        return dict(what=what, value=value, bound=bound, limit=limit, unit="x", met=met)
+
+    targets = [judge("rate over TCP's", "per_second", "tcp", "at least", program.rate)]
+    if program.unix:
+        targets.append(judge("rate over the Unix socket's", "per_second", "unix", "above", 1))
+    if program.p99:
+        targets.append(judge("p99 over TCP's", "p99_ns", "tcp", "at most", program.p99))
+    if program.suite == "stacks":
+        targets.append(judge("CPU over TCP's", "cpu_ns", "tcp", "at most", 1.05))
+    return targets
+
+
+def measure(
+    program: Program, settings: dict[str, str], rounds: int, seconds: int, deadline: float
+) -> Json:
+    """The rows and targets of one workload. Raises OSError if it cannot be measured."""
+    if missing := [name for name in program.needs.split() if not shutil.which(name)]:
+        raise FileNotFoundError(f"not installed: {', '.join(missing)}")
     with tempfile.TemporaryDirectory() as directory:
-        for number in range(rounds):
-            for name in sorted(envs, reverse=number % 2 == 0):
-                with program.session(envs[name], Path(directory)) as client:
-                    before = netns.lo_bytes()
-                    sample = client(seconds)
-                    on_lo = netns.lo_bytes() - before
-                # A lower bound, since `lo` also counts headers.
-                off_tcp = max(0.0, 1 - on_lo / (sample.operations * sample.payload))
-                results[name].append({"per_second": sample.per_second, "off_tcp": off_tcp})
-    return results
+        # Some servers run as another user, who may not be able to read the build tree.
+        Path(directory).chmod(0o755)
+        library = Path(shutil.copy(artifacts.preload(), directory))
+        sites = {}
+        for i, name in enumerate(["tcp", "smcsock", *["unix"] * program.unix]):
+            ours = name == "smcsock"
+            env = artifacts.preload_env(library, **settings) if ours else artifacts.plain_env()
+            sites[name] = Site(env, Path(directory, name), 7000 + 10 * i, unix=name == "unix")
+            sites[name].directory.mkdir()
+        results = sessions.measure(program.session, sites, rounds, seconds, deadline)
+    medians = {
+        name: {metric: statistics.median(each[metric] for each in trials) for metric in trials[0]}
+        for name, trials in results.items()
+    }
+    tcp = medians["tcp"]
+    share = max(0.0, 1 - medians["smcsock"]["lo_bytes"] / tcp["lo_bytes"])
+    if program.suite != "stacks" and share < _ACCELERATED:
+        raise ChildProcessError(f"only {share:.0%} of the bytes left TCP")
+    medians["smcsock"]["off_tcp"] = share
+    rows = [
+        {
+            "contender": name,
+            "median": median,
+            "rate_ratio": median["per_second"] / tcp["per_second"],
+            "rounds": results[name],
+        }
+        for name, median in medians.items()
+    ]
+    return {"rows": rows, "targets": _targets(program, medians)}

@@ -24,16 +24,31 @@ const Row& RowOf(const Results& results, const Workload& workload,
   return found == results.rows.end() ? kAbsent : found->second;
 }
 
-// Calls `use` for each target whose rows were all measured.
-void ForEachVerdict(const Results& results, const Workload& workload,
-                    const std::function<void(const Target&, double)>& use) {
+struct Verdict {
+  const Target& target;
+  double value;
+  double control;  // The value with plain TCP in smcsock's place, or NaN.
+};
+
+// For each target whose rows were all measured.
+std::vector<Verdict> Verdicts(const Results& results,
+                              const Workload& workload) {
+  const auto measure = [&](const Target& target, const std::string& ours) {
+    return target.measure([&](const std::string& contender,
+                              const std::string& metric) {
+      return RowOf(results, workload, contender == "smcsock" ? ours : contender)
+          .Median(metric);
+    });
+  };
+  const bool controlled = results.rows.contains(workload.name + "/" + kControl);
+  std::vector<Verdict> verdicts;
   for (const Target& target : workload.targets) {
-    const double value =
-        target.measure([&](const char* contender, const char* metric) {
-          return RowOf(results, workload, contender).Median(metric);
-        });
-    if (!std::isnan(value)) use(target, value);
+    const double value = measure(target, "smcsock");
+    if (std::isnan(value)) continue;
+    verdicts.push_back(
+        {target, value, controlled ? measure(target, kControl) : NAN});
   }
+  return verdicts;
 }
 
 double RateRatio(const Results& results, const Workload& workload,
@@ -86,14 +101,20 @@ std::string FormatWorkload(const Results& results, const Workload& workload) {
                       "\n");
     }
   }
-  ForEachVerdict(results, workload, [&](const Target& target, double value) {
+  for (const auto& [target, value, control] : Verdicts(results, workload)) {
     absl::StrAppend(&notes, target.MetBy(value) ? "  met     " : "  missed  ",
                     target.what, ": ", Figure(value, target.unit),
                     " (target: ", kBoundNames[target.bound], " ", target.limit,
-                    target.unit, ")\n");
-  });
-  return absl::StrCat(workload.name, ": ", workload.title, "\n", table.Render(),
-                      notes, "\n");
+                    target.unit);
+    if (!std::isnan(control)) {
+      absl::StrAppend(&notes, "; control: ", Figure(control, target.unit));
+    }
+    notes += ")\n";
+  }
+  const std::string heading = workload.name == workload.title
+                                  ? workload.name
+                                  : workload.name + ": " + workload.title;
+  return absl::StrCat(heading, "\n", table.Render(), notes, "\n");
 }
 
 Json RowJson(const Results& results, const Workload& workload,
@@ -132,8 +153,8 @@ std::string FormatText(const Results& results) {
   return absl::StrCat(
       text, "Medians of ", results.rounds,
       " interleaved rounds. Times are round trips, and CPU is both ends' sum.\n"
-      "TCP has TCP_NODELAY. Every byte is computed and checked. Ratios are to "
-      "each table's first row.\n"
+      "TCP has TCP_NODELAY. Ratios are to each table's first row. A control is "
+      "plain TCP once more.\n"
       "A virtual machine wakes sleepers slowly, which flatters ratios to TCP: "
       "see bare-ring.\n");
 }
@@ -146,14 +167,15 @@ std::string FormatJson(const Results& results) {
       rows.push_back(RowJson(results, workload, contender.name));
     }
     Json targets = Json::array();
-    ForEachVerdict(results, workload, [&](const Target& target, double value) {
+    for (const auto& [target, value, control] : Verdicts(results, workload)) {
       targets.push_back({{"what", target.what},
                          {"value", value},
                          {"bound", kBoundNames[target.bound]},
                          {"limit", target.limit},
                          {"unit", target.unit},
                          {"met", target.MetBy(value)}});
-    });
+      if (!std::isnan(control)) targets.back()["control"] = control;
+    }
     workloads.push_back({{"name", workload.name},
                          {"suite", workload.suite},
                          {"title", workload.title},

@@ -20,6 +20,7 @@ void RunClient(const Job& job, double seconds, const Address& server,
                const std::function<void(const Metrics&)>& report);
 
 // For the jobs that have no server.
+Metrics RunShape(const Job& job, double seconds);
 Metrics RunAlone(const Job& job, double seconds);
 
 // Runs `work` in `count` child processes, and waits for them.

@@ -1,18 +1,24 @@
-"""Markdown and a plot, from the JSON of a benchmark run."""
+"""Markdown, from the JSON of a benchmark run."""
 
 from __future__ import annotations
 
-import subprocess
+import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
-_SUITES = {"faster": "Faster", "programs": "Real programs", "never-worse": "Never worse"}
-_SUITES |= {"scale": "Scale"}
+_SUITES = {
+    "stacks": "Whole stacks",
+    "programs": "Real programs",
+    "shapes": "Shapes of traffic",
+    "sweep": "The sweep",
+    "faster": "Faster",
+    "never-worse": "Never worse",
+    "scale": "Scale",
+}
 
 
-def _figure(value: float | None, *units: str) -> str:
+def figure(value: float | None, *units: str) -> str:
     """Three digits. Each unit is a thousand of the one before."""
     if value is None:
         return ""
@@ -41,11 +47,11 @@ def _measurements(workload: Json) -> list[list[str]]:
             [
                 "" if rows else workload["title"],
                 row["contender"] + (" (FAILED)" if "error" in row else ""),
-                *(_figure(median.get(m), " ns", " µs", " ms") for m in ("p50_ns", "p99_ns")),
-                _figure(median.get("per_second"), *(f" {p}{unit}" for p in ("", "k", "M", "G"))),
-                _figure(median.get("bytes_per_second"), " B/s", " kB/s", " MB/s", " GB/s"),
-                _figure(median.get("cpu_ns"), " ns", " µs", " ms"),
-                _figure(row.get("rate_ratio"), "×"),
+                *(figure(median.get(m), " ns", " µs", " ms") for m in ("p50_ns", "p99_ns")),
+                figure(median.get("per_second"), *(f" {p}{unit}" for p in ("", "k", "M", "G"))),
+                figure(median.get("bytes_per_second"), " B/s", " kB/s", " MB/s", " GB/s"),
+                figure(median.get("cpu_ns"), " ns", " µs", " ms"),
+                figure(row.get("rate_ratio"), "×"),
                 "" if share is None else f"{share:.0%}",
             ]
         )
@@ -61,70 +67,69 @@ def _verdicts(workload: Json) -> list[list[str]]:
                 "" if rows else workload["title"],
                 target["what"],
                 f"{target['bound']} {target['limit']:g}{unit}",
-                _figure(target["value"], unit),
+                figure(target["value"], unit),
+                figure(target.get("control"), unit),
                 "yes" if target["met"] else "**no**",
             ]
         )
     return rows
 
 
-def markdown(results: Json) -> str:
-    text = f"{results['machine']}\n\n"
-    for suite, heading in _SUITES.items():
-        workloads = [each for each in results["workloads"] if each["suite"] == suite]
-        if not workloads:
-            continue
-        text += f"## {heading}\n\n"
-        text += _table(
-            ["Work", "Measure", "Target", "Measured", "Met"],
-            *(row for each in workloads for row in _verdicts(each)),
-        )
-        text += _table(
-            "Work,Contender,Median,p99,Rate,Bytes,CPU each,Rate ratio,Off TCP".split(","),
-            *(row for each in workloads for row in _measurements(each)),
-        )
-    return text
+def _shape(workload: Json) -> list[str]:
+    """One line for a workload that has a control."""
+    medians = {row["contender"]: row.get("median") for row in workload["rows"]}
+    tcp, ours, control = (medians.get(name) for name in ("tcp", "smcsock", "control"))
+    title = f"`{workload['title']}`"
+    if not (tcp and ours and control):
+        return [title, "incomplete", *[""] * 8]
+    cells = [title, figure(tcp["per_second"], " /s", " k/s", " M/s")]
+    cells += [figure(tcp[metric], " ns", " µs", " ms") for metric in ("p99_ns", "cpu_ns")]
+    for metric in ("per_second", "p99_ns", "cpu_ns"):
+        ratio, noise = (figure(each[metric] / tcp[metric], "") for each in (ours, control))
+        cells.append(f"{ratio}× ({noise})")
+    names = [target["what"].split()[0] for target in workload["targets"]]
+    aims = [
+        f"{name} {'≤' if target['bound'] == 'at most' else '≥'} {target['limit']:g}×"
+        for name, target in zip(names, workload["targets"])
+    ]
+    missed = [name for name, target in zip(names, workload["targets"]) if not target["met"]]
+    share = f"{ours['off_tcp']:.0%}" if "off_tcp" in ours else ""
+    return [*cells, share, ", ".join(aims), f"**no**: {', '.join(missed)}" if missed else "yes"]
 
 
-def plot(results: Json, path: Path) -> None:
-    """Draws each contender's rate over TCP's."""
-    colours = {
-        "tcp-busy": "#b0b0b0",
-        "unix": "#e69f00",
-        "smcsock": "#0072b2",
-        "zero-copy": "#56b4e9",
-        "bare-ring": "#404040",
-    }
-    bars: dict[str, list[str]] = {name: [] for name in colours}
-    labels = []
-    y = 0.0
-    for workload in results["workloads"]:
-        ratios = {row["contender"]: row.get("rate_ratio") for row in workload["rows"]}
-        shown = [name for name in colours if ratios.get(name)]
-        if workload["suite"] not in ("faster", "programs") or "tcp" not in ratios or not shown:
-            continue
-        labels.append(f'"{workload["title"]}" {y + (len(shown) - 1) / 2}')
-        for name in shown:
-            bars[name].append(f"{ratios[name]} {y} {_figure(ratios[name], '×')}\n")
-            y += 1
-        y += 0.7
-    if not labels:
-        raise ValueError("nothing to plot: it takes the suite 'faster' or 'programs'")
-    drawn = [name for name in colours if bars[name]]
-    blocks = "".join(f"$d{i} << END\n{''.join(bars[name])}END\n" for i, name in enumerate(drawn))
-    plots = ", ".join(
-        f"$d{i} using 1:2:(1):1:($2-0.42):($2+0.42) with boxxyerror"
-        f" linecolor '{colours[name]}' title '{name}',"
-        f" $d{i} using ($1 > 1 ? $1 : 1):2:3 with labels left offset 0.5,0 notitle"
-        for i, name in enumerate(drawn)
+def _suite(results: Json, suite: str) -> str:
+    workloads = [each for each in results["workloads"] if each["suite"] == suite]
+    if not workloads:
+        return ""
+    counts = {len(row["rounds"]) for each in workloads for row in each["rows"] if "rounds" in row}
+    span = " to ".join(map(str, sorted({min(counts), max(counts)}))) if counts else "0"
+    note = f"Rounds: {span}.\n\n"
+    if suite in ("shapes", "sweep"):
+        header = "Shape,TCP's rate,TCP's p99,TCP's CPU,Rate,p99,CPU,Off TCP,Target,Met"
+        return _table(header.split(","), *map(_shape, workloads)) + note
+    verdicts = _table(
+        ["Work", "Measure", "Target", "Measured", "Control", "Met"],
+        *(row for each in workloads for row in _verdicts(each)),
     )
-    script = f"""{blocks}
-        set encoding utf8
-        set terminal svg size 860,{120 + 17 * int(y)} font 'sans-serif,12' background 'white'
-        set logscale x; set xrange [*<1:*]; set yrange [{y - 0.7}:-1]; set format x '%g×'
-        set xlabel 'Rate over loopback TCP (logarithmic)'
-        set ytics nomirror scale 0 ({", ".join(labels)}); set xtics nomirror
-        set border 1; set rmargin 8; set grid xtics; set key above; set style fill solid noborder
-        plot {plots}
-    """
-    path.write_bytes(subprocess.check_output(["gnuplot"], input=script.encode()))
+    measurements = _table(
+        "Work,Contender,Median,p99,Rate,Bytes,CPU each,Rate ratio,Off TCP".split(","),
+        *(row for each in workloads for row in _measurements(each)),
+    )
+    return verdicts + measurements + note
+
+
+def markdown(results: Json) -> str:
+    sections = ((heading, _suite(results, suite)) for suite, heading in _SUITES.items())
+    return f"{results['machine']}\n\n" + "".join(f"## {h}\n\n{t}" for h, t in sections if t)
+
+
+def fill(page: str, results: Json) -> str:
+    """Replaces what lies between `<!-- SUITE -->` and `<!-- end -->`, for each measured suite."""
+    parts = {suite: _suite(results, suite) for suite in _SUITES}
+    parts["machine"] = results["machine"] + "\n\n"
+
+    def replace(found: re.Match[str]) -> str:
+        text = parts.get(found[1])
+        return f"<!-- {found[1]} -->\n\n{text}<!-- end -->" if text else found[0]
+
+    return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", replace, page, flags=re.DOTALL)

@@ -48,6 +48,8 @@ void Work(const Order& order) {
   const auto report = [](const Metrics& metrics) {
     SendMetrics(STDIN_FILENO, metrics);
   };
+  if (job.pattern == Pattern::kShape)
+    return report(RunShape(job, order.seconds));
   if (!job.HasServer()) return report(RunAlone(job, order.seconds));
   const Address address = Address::Resolve(order.host, order.port);
   if (order.server) {
