@@ -94,7 +94,11 @@ cc_test(
 
 cc_library(
     name = "private_fd",
-    srcs = ["private_fd.cc"],
+    srcs = [
+        "above_limit.cc",
+        "above_limit.h",
+        "private_fd.cc",
+    ],
     hdrs = ["private_fd.h"],
     deps = [
         ":clock",

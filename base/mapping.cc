@@ -72,7 +72,7 @@ bool ResizeFile(int fd, size_t size) {
 }
 
 PrivateFd SealedMemfd(const char* name, size_t size) {
-  PrivateFd fd = PrivateFd::Open([name] {
+  PrivateFd fd = PrivateFd::OpenBriefly([name] {
     return sys::Call(SYS_memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
   });
   if (!fd || !ResizeFile(fd.get(), size) ||

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <bit>
 
+#include "base/above_limit.h"
 #include "base/clock.h"
 #include "base/glibc.h"
 #include "base/linger_guard.h"
@@ -23,7 +24,10 @@ namespace {
 constexpr int kHighest = 16384;
 // An application that has filled the range pushes ours past it.
 constexpr int kTracked = 1 << 18;
+constexpr int kMostAboveLimit = 2048;
+// The parts of the soft limit that we may take.
 constexpr int kShare = 8;
+constexpr int kLargeShare = 3;
 constexpr int kWordBits = 64;
 // A program that has not reopened a standard descriptor by then does without.
 constexpr Nanos kReopeningTime = 100 * kMillisecond;
@@ -37,11 +41,76 @@ constinit std::atomic<int> standard_closes{0};  // Those under way.
 constinit std::atomic<Nanos> last_standard_close{0};
 SMCSOCK_THREAD_LOCAL bool is_own_thread = false;
 
-int Limit() {
-  rlimit limit{};
-  sys::Call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
-  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, kHighest));
-}
+// Where the limits, as they are now, let our descriptors go.
+class Room {
+ public:
+  Room() {
+    sys::Call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit_);
+    top_ = static_cast<int>(std::min<rlim_t>(limit_.rlim_cur, kHighest));
+    if (top_ == kHighest) return;
+    above_ = static_cast<int>(
+        std::min<rlim_t>(limit_.rlim_max - limit_.rlim_cur, kMostAboveLimit));
+  }
+
+  rlim_t soft_limit() const { return limit_.rlim_cur; }
+  // How many we may have, whatever the application uses.
+  int assured() const { return std::max(above_, top_ / kShare); }
+  int Capacity() const {
+    const int large = top_ / kLargeShare;
+    return large > assured() && IsLittleUsed() ? large : assured();
+  }
+
+  // These return a copy of `fd`, or a negative number.
+  int64_t Place(int fd, bool lasting) const {
+    if (count >= assured() && count >= Capacity()) return -1;
+    int64_t copy = lasting ? Above(fd, top_) : -1;
+    // What has found no place above the limit must keep to the share below it.
+    const bool may_go_below = !lasting || CountBelow() < top_ / kShare;
+    if (copy < 0 && may_go_below) copy = Below(fd, kShare);
+    if (copy < 0 && !lasting) copy = Above(fd, top_);
+    if (copy < 0 && CountBelow() < top_ / kLargeShare && IsLittleUsed()) {
+      copy = Below(fd, kLargeShare);
+    }
+    return copy;
+  }
+  int64_t Last(int fd) const {
+    return above_ > 0 ? Above(fd, top_ + above_ - 1)
+                      : sys::Call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, top_ - 1);
+  }
+
+ private:
+  int64_t Above(int fd, int from) const {
+    if (above_ == 0) return -1;
+    return DuplicateAboveLimit(fd, from, limit_, is_own_thread);
+  }
+  int64_t Below(int fd, int share) const {
+    return sys::Call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, top_ - top_ / share);
+  }
+  int CountBelow() const {
+    if (above_ == 0 || count < top_ / kShare) return count;
+    int below = 0;
+    for (int fd = PrivateFd::Next(0); fd >= 0 && fd < top_;
+         fd = PrivateFd::Next(fd + 1)) {
+      ++below;
+    }
+    return below;
+  }
+  // The kernel hands out the lowest free number, so a few samples tell whether
+  // the application has gone much past a third of its limit.
+  bool IsLittleUsed() const {
+    for (int sixteenths = 6; sixteenths <= 9; ++sixteenths) {
+      const int fd = top_ * sixteenths / 16;
+      if (!PrivateFd::IsPrivate(fd) && sys::Call(SYS_fcntl, fd, F_GETFD) >= 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  rlimit limit_{};
+  int top_ = 0;    // The soft limit, as far as we use it.
+  int above_ = 0;  // How many we may put above it.
+};
 
 bool HasStandardDescriptors() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
@@ -61,15 +130,19 @@ uint64_t Bit(int fd) { return uint64_t{1} << (fd % kWordBits); }
 }  // namespace
 
 PrivateFd PrivateFd::Open(absl::FunctionRef<int64_t()> open) {
+  return Open(open, /*lasting=*/true);
+}
+
+PrivateFd PrivateFd::OpenBriefly(absl::FunctionRef<int64_t()> open) {
+  return Open(open, /*lasting=*/false);
+}
+
+PrivateFd PrivateFd::Open(absl::FunctionRef<int64_t()> open, bool lasting) {
   const Opening opening;
   PrivateFd result;
   const int64_t low = open();
   if (low < 0) return result;
-  const int limit = Limit();
-  const int64_t high =
-      count < limit / kShare
-          ? sys::Call(SYS_fcntl, low, F_DUPFD_CLOEXEC, limit - limit / kShare)
-          : -1;
+  const int64_t high = Room().Place(static_cast<int>(low), lasting);
   sys::Call(SYS_close, low);
   if (high >= kTracked) sys::Call(SYS_close, high);
   if (high < 0 || high >= kTracked) return result;
@@ -78,6 +151,12 @@ PrivateFd PrivateFd::Open(absl::FunctionRef<int64_t()> open) {
   highest = std::max(highest.load(), result.fd_);
   ++count;
   return result;
+}
+
+void PrivateFd::Keep() {
+  PrivateFd kept =
+      Open([this] { return sys::Call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, 0); });
+  if (kept) std::swap(fd_, kept.fd_);
 }
 
 void PrivateFd::Reset() {
@@ -108,13 +187,19 @@ int PrivateFd::Next(int from) {
   return -1;
 }
 
-int PrivateFd::Spare() { return Limit() / kShare - count; }
+int PrivateFd::Spare() { return Room().Capacity() - count; }
+
+bool PrivateFd::Plentiful() { return count < Room().assured() / 2; }
+
+bool PrivateFd::AnyBelowLimit() {
+  const int lowest = Next(0);
+  return lowest >= 0 && static_cast<rlim_t>(lowest) < Room().soft_limit();
+}
 
 void PrivateFd::GrowTable() {
   if (!glibc::IsSingleThreaded()) return;
   const int64_t source = sys::Call(SYS_eventfd2, 0, O_CLOEXEC);
-  sys::Call(SYS_close,
-            sys::Call(SYS_fcntl, source, F_DUPFD_CLOEXEC, Limit() - 1));
+  sys::Call(SYS_close, Room().Last(static_cast<int>(source)));
   sys::Call(SYS_close, source);
 }
 

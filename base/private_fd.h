@@ -1,6 +1,7 @@
-// The library's own descriptors. They are CLOEXEC, sit near the top of
-// RLIMIT_NOFILE, and take at most an eighth of it, so that the application
-// keeps getting the numbers that it would get without us.
+// The library's own descriptors. They are CLOEXEC, and sit where the
+// application keeps getting the numbers that it would get without us: above the
+// soft RLIMIT_NOFILE if the hard one leaves room, or else near its top. There
+// they take an eighth of it, or a third while the application uses little.
 
 #ifndef SMCSOCK_BASE_PRIVATE_FD_H_
 #define SMCSOCK_BASE_PRIVATE_FD_H_
@@ -27,6 +28,9 @@ class PrivateFd {
   // Calls `open`, which returns a new descriptor or a negative number, and
   // moves the result high. Invalid if either step fails.
   [[nodiscard]] static PrivateFd Open(absl::FunctionRef<int64_t()> open);
+  // For one that is closed again at once. It may stay below the soft limit,
+  // which is much cheaper.
+  [[nodiscard]] static PrivateFd OpenBriefly(absl::FunctionRef<int64_t()> open);
 
   explicit operator bool() const { return fd_ >= 0; }
   int get() const { return fd_; }
@@ -34,6 +38,8 @@ class PrivateFd {
   // a LingerGuard.
   void MarkExposed() { exposed_ = true; }
   bool exposed() const { return exposed_; }
+  // For one from OpenBriefly that turns out to stay. Its number may change.
+  void Keep();
   void Reset();
   // Gives up the descriptor to a library that will close it. Call Disown just
   // before it does.
@@ -45,6 +51,10 @@ class PrivateFd {
   static int Next(int from);
   // How many more may be opened.
   static int Spare();
+  // Whether there are enough for what merely helps, such as a second link.
+  static bool Plentiful();
+  // Whether closing them all would give the application a number.
+  static bool AnyBelowLimit();
   // Has the kernel make room for them. That is quick only while the process has
   // one thread, and otherwise does nothing.
   static void GrowTable();
@@ -92,6 +102,8 @@ class PrivateFd {
   static void CloseAllAfterFork();
 
  private:
+  static PrivateFd Open(absl::FunctionRef<int64_t()> open, bool lasting);
+
   int fd_ = -1;
   bool exposed_ = false;
 };

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -28,12 +31,130 @@ int LowestFree() {
   return fd;
 }
 
+rlim_t SoftLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+void SetLimits(rlim_t soft, rlim_t hard) {
+  const rlimit limit{soft, hard};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+}
+
+std::vector<PrivateFd> OpenAll() {
+  std::vector<PrivateFd> all;
+  while (PrivateFd fd = OpenOne()) all.push_back(std::move(fd));
+  return all;
+}
+
+// A lowered hard limit cannot be raised again, so each of these has a process.
+template <typename Body>
+void InChild(rlim_t hard, Body body) {
+  const auto child = [&] {
+    SetLimits(kLimit, hard);
+    body();
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
+}
+
+void ExpectAllAboveTheLimit() {
+  const std::vector<PrivateFd> all = OpenAll();
+  EXPECT_EQ(all.size(), size_t{kLimit});
+  EXPECT_EQ(PrivateFd::Next(0), kLimit);
+  EXPECT_EQ(fcntl(kLimit, F_GETFD), FD_CLOEXEC);
+  EXPECT_FALSE(PrivateFd::AnyBelowLimit());
+  EXPECT_EQ(SoftLimit(), kLimit);
+}
+
+TEST(AboveTheLimit, ALoneThreadGetsThere) {
+  InChild(2 * kLimit, ExpectAllAboveTheLimit);
+}
+
+TEST(AboveTheLimit, NoOtherThreadSeesALimitOrAChild) {
+  InChild(2 * kLimit, [] {
+    std::atomic<bool> done = false;
+    std::thread watcher([&done] {
+      while (!done) {
+        ASSERT_EQ(SoftLimit(), kLimit);
+        ASSERT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
+        usleep(10);
+      }
+    });
+    ExpectAllAboveTheLimit();
+    done = true;
+    watcher.join();
+    EXPECT_EQ(waitpid(-1, nullptr, WNOHANG | __WALL), -1);
+  });
+}
+
+TEST(AboveTheLimit, ALimitThatAnotherThreadSetsStands) {
+  InChild(2 * kLimit, [] {
+    std::atomic<bool> done = false;
+    std::thread opener([&done] {
+      while (!done) EXPECT_TRUE(OpenOne());
+    });
+    for (rlim_t soft = kLimit; soft < kLimit + 100; ++soft) {
+      SetLimits(soft, 2 * kLimit);
+      usleep(50);
+      EXPECT_EQ(SoftLimit(), soft);
+    }
+    done = true;
+    opener.join();
+  });
+}
+
+TEST(AboveTheLimit, ABriefOneGoesThereOnlyIfKept) {
+  InChild(2 * kLimit, [] {
+    PrivateFd fd = PrivateFd::OpenBriefly([] { return eventfd(7, 0); });
+    EXPECT_TRUE(PrivateFd::AnyBelowLimit());
+    fd.Keep();
+    EXPECT_FALSE(PrivateFd::AnyBelowLimit());
+    eventfd_t value = 0;
+    eventfd_read(fd.get(), &value);
+    EXPECT_EQ(value, 7);
+  });
+}
+
+TEST(AboveTheLimit, ALittleRoomThereIsUsedFirst) {
+  InChild(kLimit + 10, [] {
+    const std::vector<PrivateFd> all = OpenAll();
+    ASSERT_EQ(all.size(), size_t{kLimit / 3});
+    EXPECT_EQ(all[9].get(), kLimit + 9);
+    EXPECT_LT(all[10].get(), kLimit);
+  });
+}
+
+TEST(BelowTheLimit, TakesAThirdAndLeaksNothingPastIt) {
+  InChild(kLimit, [] {
+    const int lowest = LowestFree();
+    EXPECT_TRUE(PrivateFd::Plentiful());
+    std::vector<PrivateFd> all = OpenAll();
+    EXPECT_EQ(all.size(), size_t{kLimit / 3});
+    EXPECT_EQ(PrivateFd::Spare(), 0);
+    EXPECT_FALSE(PrivateFd::Plentiful());
+    EXPECT_EQ(LowestFree(), lowest);
+    all.clear();
+    EXPECT_EQ(PrivateFd::Spare(), kLimit / 3);
+  });
+}
+
+TEST(BelowTheLimit, TakesAnEighthFromAProgramThatUsesMuch) {
+  InChild(kLimit, [] {
+    const int hole = eventfd(0, 0);
+    while (eventfd(0, 0) < kLimit / 2) {
+    }
+    close(hole);
+    EXPECT_EQ(OpenAll().size(), size_t{kLimit / 8});
+  });
+}
+
 class PrivateFdTest : public testing::Test {
   void SetUp() override {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = kLimit;
-    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    SetLimits(kLimit, limit.rlim_max);
   }
 };
 
@@ -47,17 +168,6 @@ TEST_F(PrivateFdTest, SitsHighAndLeavesTheLowNumbers) {
   for (const int other : {-1, lowest, fd.get() + 1, 1 << 30}) {
     EXPECT_FALSE(PrivateFd::IsPrivate(other));
   }
-}
-
-TEST_F(PrivateFdTest, TakesAtMostAnEighthAndLeaksNothingPastIt) {
-  const int lowest = LowestFree();
-  std::vector<PrivateFd> all;
-  while (PrivateFd fd = OpenOne()) all.push_back(std::move(fd));
-  EXPECT_EQ(all.size(), size_t{kLimit / 8});
-  EXPECT_EQ(PrivateFd::Spare(), 0);
-  EXPECT_EQ(LowestFree(), lowest);
-  all.clear();
-  EXPECT_EQ(PrivateFd::Spare(), kLimit / 8);
 }
 
 TEST_F(PrivateFdTest, AFailedOpenIsInvalid) {

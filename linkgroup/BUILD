@@ -46,6 +46,7 @@ cc_library(
         ":ring_pool",
         "//base:check",
         "//base:clock",
+        "//base:private_fd",
         "//base:reason",
         "//base:settings",
         "//wr:provider",

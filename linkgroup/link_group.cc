@@ -7,6 +7,7 @@
 
 #include "base/check.h"
 #include "base/log.h"
+#include "base/private_fd.h"
 
 namespace smcsock::linkgroup {
 namespace {
@@ -233,7 +234,10 @@ bool LinkGroup::WantsLink() const {
 }
 
 std::shared_ptr<wr::Device> LinkGroup::SpareDevice(size_t rotation) {
-  if (links_share_device_) return devices_.front();
+  if (links_share_device_) {
+    // A second link only spreads the load. Another peer needs its descriptor.
+    return PrivateFd::Plentiful() ? devices_.front() : nullptr;
+  }
   for (size_t i = 0; i < devices_.size(); ++i) {
     const auto& device = devices_[(i + rotation) % devices_.size()];
     const bool used = std::ranges::any_of(links_, [&](const LinkEntry& entry) {

@@ -282,7 +282,7 @@ void Vacate(int fd) {
 }
 
 bool ReleaseDescriptors() {
-  if (!Active()) return false;
+  if (!Active() || !PrivateFd::AnyBelowLimit()) return false;
   {
     const SignalDeferral deferral;
     if (!ProgressThread::Get().running()) return false;

@@ -16,7 +16,7 @@ namespace smcsock::system_files {
 namespace {
 
 PrivateFd Open(const std::string& path) {
-  return PrivateFd::Open(
+  return PrivateFd::OpenBriefly(
       [&] { return sys::Open(path.c_str(), O_RDONLY | O_CLOEXEC); });
 }
 

@@ -24,7 +24,7 @@ using Text = std::array<char, 128>;
 
 Text ReadText(const char* path) {
   Text text{};
-  const PrivateFd file = PrivateFd::Open([path] {
+  const PrivateFd file = PrivateFd::OpenBriefly([path] {
     return sys::Call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
   });
   sys::Call(SYS_read, file.get(), text.data(), text.size() - 1);

@@ -53,7 +53,7 @@ UnixChannel::Result UnixChannel::Receive(linkgroup::ControlMessage& message) {
   const LingerGuard guard;
   int64_t size = 0;
   bool foreign = false;
-  message.fd = PrivateFd::Open([&] {
+  message.fd = PrivateFd::OpenBriefly([&] {
     if (!foreign_file::MayReceive()) header.msg_controllen = 0;
     // A peer that closes with our messages unread leaves ECONNRESET, which the
     // kernel reports ahead of the peer's own last messages.

@@ -4,6 +4,7 @@ suite_test(
     name = "faults_test",
     args = [
         "-j3",
+        "descriptor_limits",
         "leaks",
         "shortages",
         "victims",

@@ -17,12 +17,9 @@ namespace {
 constexpr uint32_t kFirstPort = 1U << 30;
 constexpr uint32_t kPortCount = 1U << 30;
 
-PrivateFd OpenSocket() {
-  return PrivateFd::Open([] {
-    return sys::Call(SYS_socket, AF_NETLINK,
-                     SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
-                     NETLINK_USERSOCK);
-  });
+int64_t NewSocket() {
+  return sys::Call(SYS_socket, AF_NETLINK,
+                   SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_USERSOCK);
 }
 
 sockaddr_nl AddressOf(uint32_t port) {
@@ -43,7 +40,8 @@ bool IsOfOurNamespace(int fd) {
     return sys::GetOption<uint64_t>(socket, SOL_SOCKET, SO_NETNS_COOKIE);
   };
   const uint64_t theirs = cookie(fd);
-  return theirs != 0 && theirs == cookie(OpenSocket().get());
+  return theirs != 0 &&
+         theirs == cookie(PrivateFd::OpenBriefly(NewSocket).get());
 }
 
 }  // namespace
@@ -60,13 +58,13 @@ std::optional<PeerDoorbell> PeerDoorbell::From(PrivateFd ringer) {
       address.nl_pid - kFirstPort >= kPortCount) {
     return std::nullopt;
   }
-  if (IsOfOurNamespace(fd)) ringer.Reset();
+  IsOfOurNamespace(fd) ? ringer.Reset() : ringer.Keep();
   return PeerDoorbell(address.nl_pid, std::move(ringer));
 }
 
 int Doorbell::Open() {
   constexpr int kTries = 4;
-  fd_ = OpenSocket();
+  fd_ = PrivateFd::Open(NewSocket);
   if (!fd_) return EMFILE;
   int64_t error = -EADDRINUSE;
   for (int i = 0; i < kTries && error == -EADDRINUSE; ++i) {
@@ -78,7 +76,7 @@ int Doorbell::Open() {
 }
 
 PrivateFd Doorbell::NewRinger() const {
-  PrivateFd ringer = OpenSocket();
+  PrivateFd ringer = PrivateFd::OpenBriefly(NewSocket);
   const sockaddr_nl address = AddressOf(port_);
   if (sys::Call(SYS_connect, ringer.get(), &address, sizeof address) < 0) {
     return {};
