@@ -74,7 +74,9 @@ inline Bytes ViewAgain(RingLoan& loan) {
   if (!loan.lease->steady()) return {};
   const Transport& transport = loan.lease->transport();
   loan.position = transport.consumed();
-  return loan.bytes = transport.rx().Span(loan.position, transport.Known());
+  // The ring may grow, so its shape is read after the count.
+  const size_t size = transport.Known();
+  return loan.bytes = transport.rx().Span(loan.position, size);
 }
 
 // Blocks as `read` would on the empty ring of `loan`. Returns whether a signal
