@@ -18,7 +18,6 @@
 namespace smcsock::key {
 namespace {
 
-constexpr std::string_view kSystemPath = "/etc/smcsock/key";
 constexpr std::string_view kPathInHome = "/.config/smcsock/key";
 
 // The caller has checked that the parts fit.
@@ -79,14 +78,21 @@ std::optional<Loaded> Refusal(int64_t result, const struct stat& status) {
   }
   if (result < 0) return Invalid("cannot be read", result);
   if (!S_ISREG(status.st_mode)) return Invalid("is not a regular file");
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+  if (!IsPrivate(status.st_uid, status.st_mode)) {
     return Loaded{.reason = Reason::kKeyUnsafe,
-                  .cause = "is open to other users: it needs mode 0600"};
+                  .cause =
+                      "is open to other users: it needs mode 0600, or 0640 "
+                      "with root as its owner"};
   }
   return std::nullopt;
 }
 
 }  // namespace
+
+bool IsPrivate(uid_t owner, mode_t mode) {
+  const mode_t allowed = owner == 0 ? S_IRGRP : 0;
+  return (mode & (S_IRWXG | S_IRWXO) & ~allowed) == 0;
+}
 
 Path PathToWrite() {
   if (settings().key_file[0] != '\0') return settings().key_file;

@@ -8,6 +8,8 @@
 #ifndef SMCSOCK_SMC_KEY_KEY_FILE_H_
 #define SMCSOCK_SMC_KEY_KEY_FILE_H_
 
+#include <sys/types.h>
+
 #include <array>
 #include <climits>
 #include <cstddef>
@@ -21,6 +23,7 @@ namespace smcsock::key {
 inline constexpr std::string_view kLabel = "smcsock-key";
 inline constexpr unsigned kFormatVersion = 1;
 inline constexpr size_t kMaxFileSize = 4096;
+inline constexpr std::string_view kSystemPath = "/etc/smcsock/key";
 
 using Key = std::array<uint8_t, 32>;
 using Path = std::array<char, PATH_MAX>;  // Null-terminated.
@@ -30,6 +33,10 @@ using Path = std::array<char, PATH_MAX>;  // Null-terminated.
 Path PathToWrite();
 // The same, but a home without a key gives way to /etc/smcsock/key.
 Path PathToRead();
+
+// Whether a key file may have this owner and mode. Only root may let a group
+// read it: anyone else's group may be one that all users are in.
+bool IsPrivate(uid_t owner, mode_t mode);
 
 struct [[nodiscard]] Loaded {
   // kNone, kNoKey, kKeyUnsafe, kKeyInvalid or kNoDescriptors.
@@ -46,10 +53,13 @@ Loaded Parse(std::string_view text);
 
 enum class IfExists : uint8_t { kFail, kReplace };
 
-// Writes a new random key with mode 0600, making missing directories. Readers
-// see the whole file or none of it. Returns 0 or an errno value: EEXIST if
-// something is there under kFail, and EINVAL if what kReplace would replace is
-// not a regular file. For tools: it allocates and calls libc.
+// Writes a new random key with mode 0600, making missing directories. One that
+// replaces another takes its owner, group and mode, less any access that is not
+// private. Readers see the whole file or none of it.
+//
+// Returns 0 or an errno value: EEXIST if something is there under kFail, EINVAL
+// if what kReplace would replace is not a regular file, and EPERM if its owner
+// cannot be kept. For tools: it allocates and calls libc.
 [[nodiscard]] int Generate(const char* path, IfExists if_exists);
 
 }  // namespace smcsock::key

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <numeric>
 #include <string>
+#include <utility>
 
 #include "base/settings.h"
 
@@ -98,12 +99,30 @@ TEST_F(KeyFileTest, MissingFileIsNoKey) {
 
 TEST_F(KeyFileTest, RefusesFileOpenToOthers) {
   ASSERT_EQ(Generate(path_.c_str(), IfExists::kFail), 0);
-  for (const mode_t mode : {0640, 0604, 0620, 0602}) {
+  for (const mode_t mode : {0644, 0604, 0660, 0620, 0602}) {
     chmod(path_.c_str(), mode);
     EXPECT_EQ(Load(path_.c_str()).reason, Reason::kKeyUnsafe) << mode;
   }
   chmod(path_.c_str(), 0400);
   EXPECT_EQ(Load(path_.c_str()).reason, Reason::kNone);
+}
+
+TEST(IsPrivateTest, OnlyRootMayLetAGroupRead) {
+  EXPECT_TRUE(IsPrivate(0, 0640));
+  EXPECT_TRUE(IsPrivate(0, 0440));
+  EXPECT_TRUE(IsPrivate(1000, 0600));
+  EXPECT_FALSE(IsPrivate(1000, 0640));
+  EXPECT_FALSE(IsPrivate(0, 0660));
+  EXPECT_FALSE(IsPrivate(0, 0644));
+}
+
+TEST_F(KeyFileTest, ReplacingKeepsAPrivateModeAndNarrowsAnOpenOne) {
+  ASSERT_EQ(Generate(path_.c_str(), IfExists::kFail), 0);
+  for (const auto& [before, after] : {std::pair{0400, 0400}, {0606, 0600}}) {
+    chmod(path_.c_str(), before);
+    ASSERT_EQ(Generate(path_.c_str(), IfExists::kReplace), 0);
+    EXPECT_EQ(fs::status(path_).permissions(), fs::perms(after));
+  }
 }
 
 TEST_F(KeyFileTest, LeavesFifoAndDirectoryAlone) {

@@ -15,10 +15,19 @@ py_library(
     srcs = [name + ".py"],
     deps = [":ctl"],
 ) for name in [
+    "check_test",
     "command_line_test",
     "doctor_test",
     "listings_test",
 ]]
+
+py_test(
+    name = "keys_test",
+    srcs = ["keys_test.py"],
+    # The sandbox has only one user.
+    tags = ["no-sandbox"],
+    deps = [":ctl"],
+)
 
 py_test(
     name = "manuals_test",

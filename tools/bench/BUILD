@@ -54,6 +54,7 @@ cc_library(
 cc_library(
     name = "histogram",
     hdrs = ["histogram.h"],
+    visibility = ["//tools/check:__pkg__"],
 )
 
 cc_test(

@@ -12,20 +12,30 @@ cc_library(
         "//base:settings",
         "//base:version",
         "//tools/bench",
+        "//tools/check",
         "@absl",
     ],
 )
 
 cc_library(
     name = "checks",
-    srcs = ["checks.cc"],
-    hdrs = ["checks.h"],
+    srcs = [
+        "checks.cc",
+        "key_check.cc",
+    ],
+    hdrs = [
+        "checks.h",
+        "key_check.h",
+    ],
+    visibility = ["//tools/check:__pkg__"],
     deps = [
         ":environment",
         ":file",
         ":library",
         ":names",
         ":probe",
+        "//base:settings",
+        "//base:sodium",
         "//smc/key:key_file",
         "//wr/verbs:inventory",
         "@absl",
@@ -95,6 +105,7 @@ cc_library(
     name = "file",
     srcs = ["file.cc"],
     hdrs = ["file.h"],
+    visibility = ["//tools/check:__pkg__"],
     deps = ["@absl"],
 )
 
@@ -154,6 +165,7 @@ cc_library(
     name = "names",
     srcs = ["names.cc"],
     hdrs = ["names.h"],
+    visibility = ["//tools/check:__pkg__"],
     deps = [
         ":tcp_table",
         "//smc/state:layout",
@@ -213,7 +225,7 @@ cc_library(
     name = "snapshot",
     srcs = ["snapshot.cc"],
     hdrs = ["snapshot.h"],
-    visibility = ["//tools/bench:__pkg__"],
+    visibility = ["//tools:__subpackages__"],
     deps = [
         ":file",
         ":state_file",
@@ -281,7 +293,7 @@ cc_library(
     name = "terminal",
     srcs = ["terminal.cc"],
     hdrs = ["terminal.h"],
-    visibility = ["//tools/bench:__pkg__"],
+    visibility = ["//tools:__subpackages__"],
     deps = ["@absl"],
 )
 

@@ -10,9 +10,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "smc/key/key_file.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/file.h"
+#include "tools/cli/key_check.h"
 #include "tools/cli/library.h"
 #include "tools/cli/names.h"
 #include "tools/cli/probe.h"
@@ -148,31 +148,6 @@ Finding CheckLockedMemory(bool has_rdma) {
           detail + ", too little for RDMA's rings",
           "Raise `ulimit -l` to 8192 or more: memlock in "
           "/etc/security/limits.conf, or LimitMEMLOCK= under systemd."};
-}
-
-Finding CheckKey(bool has_rdma) {
-  const std::string path = key::PathToRead().data();
-  const key::Loaded loaded = key::Load(path.c_str());
-  if (loaded.reason == Reason::kNone) return {"key", kOk, path};
-  std::string detail = absl::StrCat(path, " ", loaded.cause);
-  if (loaded.error != 0) {
-    absl::StrAppend(&detail, ": ", std::strerror(loaded.error));
-  }
-  if (loaded.reason == Reason::kNoKey) {
-    const bool named = settings().key_file[0] != '\0';
-    if (const std::string own = key::PathToWrite().data(); own != path) {
-      detail = absl::StrCat("neither ", own, " nor ", path, " exists");
-    }
-    return {"key", ForRdma(has_rdma || named), detail,
-            "Between hosts: run `smcctl keygen` on one, and copy the key to "
-            "the others."};
-  }
-  if (loaded.reason == Reason::kKeyUnsafe) {
-    return {"key", kFail, detail, "chmod 600 " + path};
-  }
-  return {"key", kFail, detail,
-          "Copy the key again from a peer, for this user; or make a new one "
-          "for all hosts with `smcctl keygen --force`."};
 }
 
 }  // namespace

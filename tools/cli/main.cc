@@ -7,8 +7,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -19,6 +21,7 @@
 #include "base/settings.h"
 #include "base/version.h"
 #include "tools/bench/bench.h"
+#include "tools/check/check.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/library.h"
 #include "tools/cli/probe.h"
@@ -110,10 +113,11 @@ class CommandLine {
   int Execute(int argc, char** argv);
 
  private:
-  using Handler = int (*)(const Options&);
+  using Handler = std::function<int(const Options&)>;
 
   CLI::App* Add(const char* name, const char* help, Handler handler);
   CLI::App* AddListing(const char* name, const char* help, Handler handler);
+  void AddCheck();
   void AddPidFilter(CLI::App* command);
   void AddPortFilter(CLI::App* command);
   int SplitOffProgram(int argc, char** argv);
@@ -125,18 +129,19 @@ class CommandLine {
       "smcctl"};
   CLI::App* run_ = nullptr;
   Options options_;
+  check::Options check_;
   std::map<std::string, Handler> handlers_;
 };
 
 CLI::App* CommandLine::Add(const char* name, const char* help,
                            Handler handler) {
-  handlers_[name] = handler;
+  handlers_[name] = std::move(handler);
   return app_.add_subcommand(name, help)->group("Commands");
 }
 
 CLI::App* CommandLine::AddListing(const char* name, const char* help,
                                   Handler handler) {
-  CLI::App* command = Add(name, help, handler);
+  CLI::App* command = Add(name, help, std::move(handler));
   command->add_flag("--json", options_.json, "Print JSON");
   return command;
 }
@@ -156,6 +161,32 @@ void CommandLine::AddPortFilter(CLI::App* command) {
       ->delimiter(',')
       ->type_name("PORT")
       ->transform(Between(1, UINT16_MAX, /*whole=*/true));
+}
+
+void CommandLine::AddCheck() {
+  CLI::App* command =
+      Add("check", "Check and measure the path between two hosts",
+          [this](const Options&) { return check::Main(check_); });
+  command
+      ->add_option("ADDRESS", check_.address,
+                   "That of the server's RDMA port. Give it at both ends.")
+      ->type_name("")
+      ->required();
+  command->add_flag("-l,--listen", check_.listen,
+                    "Be the server, which starts first");
+  command->add_option("--port", check_.port, "The TCP port. Default: 7609.")
+      ->type_name("PORT")
+      ->transform(Between(1, UINT16_MAX, /*whole=*/true));
+  command
+      ->add_option("--seconds", check_.seconds,
+                   "The length of each measurement, at the client. Default: 1.")
+      ->type_name("SECONDS")
+      ->transform(Between(0.01, 3600, /*whole=*/false));
+  command
+      ->add_option("--timeout", check_.timeout,
+                   "How long connecting and upgrading may take. Default: 15.")
+      ->type_name("SECONDS")
+      ->transform(Between(1, 3600, /*whole=*/false));
 }
 
 CommandLine::CommandLine() {
@@ -204,6 +235,7 @@ CommandLine::CommandLine() {
       ->transform(Between(1, INT32_MAX, /*whole=*/true));
 
   AddListing("doctor", "Check that smcsock works here", Doctor);
+  AddCheck();
   AddListing("settings", "The SMCSOCK_* environment variables", ShowSettings);
 
   command = Add("keygen", "Write the key that hosts share for RDMA", Keygen);
@@ -276,6 +308,7 @@ int Dispatch(int argc, char** argv) {
   }
   const std::string name = argc > 1 ? argv[1] : "";
   if (name == kProbeCommand) return ProbeMain();
+  if (name == check::kTrialCommand) return check::TrialMain();
   if (name != "bench") return CommandLine().Execute(argc, argv);
   const absl::StatusOr<std::string> library = FindPreload();
   if (!library.ok()) return Fail(std::string(library.status().message()));
