@@ -343,3 +343,9 @@ cc_library(
         ":sys",
     ],
 )
+
+cc_library(
+    name = "woke_peer",
+    hdrs = ["woke_peer.h"],
+    deps = [":glibc"],
+)

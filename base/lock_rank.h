@@ -12,12 +12,14 @@ namespace smcsock {
 
 // A thread may take a lock only if it comes after all that the thread holds.
 enum class LockRank : uint8_t {
+  kControlPlane,
   kFdTable,
   kSocketSend,
   kSocketReceive,
   kLink,
   kWatchList,
   kEpollSet,
+  kTcpWatch,
   kProgressThread,
   kMailbox,
   kOutboxList,

@@ -20,7 +20,8 @@ enum class ControlType : uint8_t {
   kMemoryGrant = 1,
   kNudge,
   kShutdown,
-  kLiveness,  // Carries the file of smc/ring/liveness.h.
+  kLiveness,       // Carries the file of smc/ring/liveness.h.
+  kSharedChannel,  // Carries the file of smc/progress/shared_channel.h.
   kFirstNotice = 16,
 };
 

@@ -42,6 +42,13 @@ ClcExchange::Verdict ClcExchange::OnClc(const Clc& clc) {
   return Verdict::kTaken;
 }
 
+ClcExchange::Verdict ClcExchange::OnBind() {
+  if (phase_ >= Phase::kDeclining) return Verdict::kStale;
+  if (phase_ != Phase::kSpare) return Verdict::kViolation;
+  phase_ = Phase::kBound;
+  return Verdict::kTaken;
+}
+
 void ClcExchange::OnRelease() {
   if (!has_lease()) return;
   expects_release_ = false;
@@ -86,7 +93,9 @@ ClcExchange::Step ClcExchange::Negotiate(const Facts& facts) {
     Fail(Reason::kLinkFailed);
     return Step::kNone;
   }
-  const bool late = facts.now - since_ >= kNegotiationTime;
+  // Nobody waits for a spare, and the peer answers only when it passes.
+  const bool late = !is_spare_ && facts.now - since_ >= kNegotiationTime;
+  const Step last_step = is_spare_ ? Step::kKeepSpare : Step::kBeginLease;
   switch (phase_) {
     case Phase::kQueued:
       return LeaveQueue(facts, late);
@@ -96,12 +105,17 @@ ClcExchange::Step ClcExchange::Negotiate(const Facts& facts) {
       return Step::kTakeRings;
     case Phase::kAnnouncing:
       if (facts.ring_confirmed) {
-        return is_client_ ? Step::kBeginLease : Step::kAccept;
+        return is_client_ ? last_step : Step::kAccept;
       }
       if (late || facts.link_failed) Fail(Reason::kLinkFailed);
       return Step::kNone;
     case Phase::kConfirmed:
-      return Step::kBeginLease;
+      return last_step;
+    case Phase::kSpare:
+      if (facts.link_failed) Fail(Reason::kLinkFailed);
+      return Step::kNone;
+    case Phase::kBound:
+      return Step::kBindSpare;
     default:  // It is the peer's turn.
       timed_out_ = late;
       if (late) Fail(Reason::kNoAnswer);
@@ -117,7 +131,7 @@ ClcExchange::Step ClcExchange::LeaveQueue(const Facts& facts, bool late) {
     if (late) Fail(Reason::kLinkFailed);
     return Step::kNone;
   }
-  if (facts.links == Links::kSomeActive &&
+  if (facts.links == Links::kSomeActive && !is_spare_ &&
       facts.now - since_ < kSecondLinkWait) {
     return Step::kNone;
   }
@@ -141,7 +155,11 @@ void ClcExchange::Did(Step step, Nanos now) {
     case Step::kAccept:
       phase_ = Phase::kAccepted;
       break;
+    case Step::kKeepSpare:
+      phase_ = Phase::kSpare;
+      break;
     case Step::kBeginLease:
+    case Step::kBindSpare:
       phase_ = Phase::kLeased;
       break;
     case Step::kRelease:
@@ -173,7 +191,7 @@ void ClcExchange::Abandon(Reason reason) {
 }
 
 Nanos ClcExchange::deadline(Nanos now) const {
-  if (!negotiating()) return kNever;
+  if (!negotiating() || is_spare_) return kNever;
   if (phase_ == Phase::kQueued) {
     if (is_client_) return kNever;
     if (now - since_ < kSecondLinkWait) return since_ + kSecondLinkWait;

@@ -11,6 +11,9 @@
 //   kEnding                               kEnding
 //   kReleased   <------- Release ------>  kReleased
 //
+// An exchange for a spare lease has no connection yet. It stops at kSpare, just
+// before kLeased, until the server sends Bind.
+//
 // Until it has a lease, either end may send Decline instead.
 
 #ifndef SMCSOCK_SMC_CLC_EXCHANGE_H_
@@ -48,6 +51,8 @@ class ClcExchange {
     kAnnouncing,  // Waits for the peer to confirm our ring's key.
     kAccepted,    // Server: waits for Confirm.
     kConfirmed,   // Server: has Confirm.
+    kSpare,       // Waits for a connection.
+    kBound,       // Has been given one.
     kDeclining,   // Has failed, and owes the peer a Decline.
     kRevoking,    // The same, but the client may have a lease by now.
     kLeased,
@@ -63,6 +68,8 @@ class ClcExchange {
     kTakeRings,
     kAccept,
     kBeginLease,  // The client sends Confirm first.
+    kKeepSpare,   // Likewise.
+    kBindSpare,   // The server sends Bind first.
     kDecline,
     kRevoke,  // Decline, and end the lease that the client may have.
     kRelease,
@@ -87,11 +94,16 @@ class ClcExchange {
   };
 
   // The server's begins when the Proposal has come.
-  ClcExchange(bool is_client, RingSizes sizes, Nanos now)
-      : is_client_(is_client), sizes_(sizes), since_(now) {}
+  ClcExchange(bool is_client, RingSizes sizes, Nanos now, bool is_spare = false)
+      : is_client_(is_client),
+        is_spare_(is_spare),
+        sizes_(sizes),
+        since_(now) {}
 
   enum class Verdict : uint8_t { kTaken, kStale, kViolation };
   [[nodiscard]] Verdict OnClc(const Clc& clc);
+  // The server has chosen a connection for this spare.
+  [[nodiscard]] Verdict OnBind();
   void OnRelease();
   void OnChannelClosed(Reason reason);
   void OnLeaseFinished();
@@ -105,6 +117,7 @@ class ClcExchange {
   Phase phase() const { return phase_; }
   bool negotiating() const { return phase_ < Phase::kLeased; }
   bool has_lease() const { return !negotiating() && phase_ != Phase::kDone; }
+  bool is_spare() const { return is_spare_; }
   bool first_contact() const { return first_contact_; }
   const RingSizes& sizes() const { return sizes_; }
   // Why it led to no lease, or kNone.
@@ -123,6 +136,7 @@ class ClcExchange {
   void Abandon(Reason reason);
 
   const bool is_client_;
+  const bool is_spare_;
   Phase phase_ = Phase::kQueued;
   RingSizes sizes_;
   Nanos since_;

@@ -163,6 +163,7 @@ cc_library(
         "//base:sys",
         "//base:timing",
         "//smc/mailbox",
+        "//smc/mailbox:tcp_watch",
         "//smc/ring:event_source",
         "//smc/ring:transport",
         "//smc/tcp",

@@ -29,7 +29,7 @@ Lease::Lease(LeaseSite site, Terms terms, std::shared_ptr<Transport> transport)
       id_(terms.id),
       largest_size_(terms.largest_size),
       reader_(transport_->rx(), transport_->ends_by_message(), site.tcp),
-      io_(site, transport_.get(), std::move(terms.channel)) {
+      io_(site, transport_.get(), std::move(terms.channel), IsInline(id_)) {
   transport_->Listen(*this);
 }
 
@@ -40,7 +40,7 @@ Lease::Lease(LeaseSite site, Tail tail, EventSource events, Reason reason)
       events_(std::move(events)),
       tail_(std::move(tail)),
       reader_(tail_.ring(), tail_.ends_by_message, site.tcp),
-      io_(site, nullptr, {}),
+      io_(site, nullptr, {}, false),
       driver_(LeaseDriver::OfTail(reason)) {}
 
 // An idle fork child may keep its view for ever, but not the pages under it.
@@ -94,6 +94,7 @@ void Lease::StartTicking() {
 }
 
 uint32_t Lease::MixedReadiness() {
+  ExpectTcpEvents();
   const Path rx = rx_path_;
   const bool merged = rx != Path::kKernel && !ReadsRingOnly();
   uint32_t events =
@@ -173,6 +174,8 @@ void Lease::WaiveResend() {
 
 void Lease::Advance(bool check_tcp) {
   if (finished()) return;
+  // News that comes after this asks for another round.
+  events_.Poll();
   alert_.exchange(false);
   LeaseDriver::Round round{
       .io = io_,
@@ -181,6 +184,8 @@ void Lease::Advance(bool check_tcp) {
       .others_can_cope = !has_blind_holders_ &&
                          !(process_ending_ && reader_.ends_by_message())};
   driver_.Observe(round);
+  io_.ReadNoticesInRing(
+      [this](const Notice& notice) { driver_.OnNotice(notice); });
   bool changed = false;
   StreamReader::Status stream;
   for (int steps = 1; driver_.Step(round); ++steps) {
@@ -205,7 +210,14 @@ void Lease::Advance(bool check_tcp) {
     if (!tail_only()) transport_->WakeSleepers();
     if (io_.attached()) site_.watchers.Notify(kNewState);
   }
-  if (finished()) io_.Detach();
+  io_.FlushEnding(/*needs_peer=*/!finished());
+  if (finished()) {
+    io_.Detach();
+  } else if (handover.need() != Need::kNothing) {
+    (void)tcp_watch_.Keep();  // Or the next tick tries again.
+  } else if (tcp_watch_.on_demand()) {
+    tcp_watch_.Rest([this] { return steady(); });
+  }
   // The progress thread has rings to release, and perhaps a notice to flush.
   if (!tail_only() && (changed || awaits_writer_)) {
     mailbox::Schedule(id_, changed);
@@ -331,6 +343,13 @@ void Lease::LeaveLink(bool force) {
 bool Lease::PaidForItself() const {
   return transport_->produced() >= kRingsThatPay * transport_->tx().size ||
          transport_->consumed() >= kRingsThatPay * transport_->rx().size;
+}
+
+uint64_t Lease::Worth(size_t bytes_per_call) const {
+  // These are for beginning and ending. Each other one had its answer.
+  constexpr uint16_t kIdleCdcs = 4;
+  return 2 * (std::max(transport_->cdcs_sent(), kIdleCdcs) - kIdleCdcs) +
+         (transport_->produced() + transport_->consumed()) / bytes_per_call;
 }
 
 Reason Lease::reason() const {

@@ -26,6 +26,7 @@
 #include "smc/lease/stream_reader.h"
 #include "smc/lease/tail.h"
 #include "smc/mailbox/mailbox.h"
+#include "smc/mailbox/tcp_watch.h"
 #include "smc/ring/event_source.h"
 #include "smc/ring/transport.h"
 
@@ -105,6 +106,13 @@ class Lease final : private Transport::Listener,
   }
   // What FIONREAD would report, unless the path is the kernel.
   size_t CountUnread();
+  TcpWatch& tcp_watch() { return tcp_watch_; }
+  // Before a wait that a change on TCP should end.
+  void ExpectTcpEvents() {
+    if (tcp_watch_.on_demand() && !steady()) [[unlikely]] {
+      tcp_watch_.Demand(tx_path_ != Path::kRing);
+    }
+  }
   // See Transport.
   bool following() const { return !tail_only() && transport_->following(); }
   void ExpectCdc() {
@@ -191,6 +199,8 @@ class Lease final : private Transport::Listener,
   bool ever_up() const { return record_.ever_up(); }
   // Whether it has carried enough to make up for an upgrade and a re-send.
   bool PaidForItself() const;
+  // Its traffic, as the number of calls on TCP that would have cost as much.
+  uint64_t Worth(size_t bytes_per_call) const;
   Reason reason() const;
 
  private:
@@ -237,6 +247,7 @@ class Lease final : private Transport::Listener,
   const LeaseId id_{};
   const size_t largest_size_ = 0;
 
+  TcpWatch tcp_watch_;
   Tail tail_;
   StreamReader reader_;
   SocketIo io_;

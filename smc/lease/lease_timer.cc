@@ -36,6 +36,10 @@ Nanos LeaseTimer::Tick(Nanos now) {
   Transport& transport = lease_.transport();
   LeaseDriver& driver = lease_.driver();
   transport.events().Poll();
+  // Until it is steady, this too would rescue a waiter that has not asked.
+  if ((lease_.steady() || !rescues_disabled) && !lease_.tcp_watch().Keep()) {
+    driver.Want(Need::kEndLazily, Reason::kNoMemory);
+  }
 
   const uint64_t traffic = transport.produced() + transport.consumed();
   bool busy = std::exchange(last_traffic_, traffic) != traffic;

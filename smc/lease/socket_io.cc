@@ -19,8 +19,12 @@ constexpr size_t kLeastWindow = 4096;
 
 }  // namespace
 
-SocketIo::SocketIo(LeaseSite site, Transport* transport, Channel channel)
-    : site_(site), transport_(transport), channel_(std::move(channel)) {
+SocketIo::SocketIo(LeaseSite site, Transport* transport, Channel channel,
+                   bool is_inline)
+    : site_(site),
+      transport_(transport),
+      channel_(std::move(channel)),
+      is_inline_(is_inline) {
   // The lease whose tail this is may have left a note.
   noted_.receiving = transport == nullptr;
 }
@@ -123,17 +127,52 @@ bool SocketIo::Cut(uint64_t from, uint64_t cut) {
 bool SocketIo::CutLanded() { return transport_->CutLanded(); }
 
 void SocketIo::Tell(Notice::Type type) {
-  Notice{.type = type, .id = channel_.wire_id}.SendTo(*channel_.outbox);
+  if (!is_inline_) {
+    Notice{.type = type, .id = channel_.wire_id}.SendTo(*channel_.outbox);
+  } else if (type == Notice::Type::kMaySwitch) {
+    transport_->LeaveNotices(RingHeader::kMaySwitch, /*silent=*/false);
+  }
 }
 
 bool SocketIo::Announce(const Ending& ending, Reason reason) {
   if (transport_ == nullptr) return true;
-  Notice{.type = Notice::Type::kEnding,
-         .id = channel_.wire_id,
-         .ending = ending,
-         .reason = reason}
-      .SendTo(*channel_.outbox);
+  unsent_ending_ = Notice{.type = Notice::Type::kEnding,
+                          .id = channel_.wire_id,
+                          .ending = ending,
+                          .reason = reason};
+  if (!is_inline_) {
+    FlushEnding(/*needs_peer=*/true);
+  } else if (ending.request) {
+    transport_->LeaveNotices(
+        RingHeader::kEndingWithRequest | static_cast<uint32_t>(reason)
+                                             << RingHeader::kReasonShift,
+        /*silent=*/true);
+  }
   return transport_->Announce(ending);
+}
+
+void SocketIo::FlushEnding(bool needs_peer) {
+  if (!unsent_ending_) return;
+  // A peer that has asked first has done its part.
+  if (needs_peer && !(is_inline_ && transport_->EndRequested())) {
+    unsent_ending_->SendTo(*channel_.outbox);
+  }
+  unsent_ending_.reset();
+}
+
+void SocketIo::ReadNoticesInRing(
+    absl::FunctionRef<void(const Notice&)> on_notice) const {
+  if (!is_inline_) return;
+  const uint32_t bits = transport_->rx().header->notices;
+  if ((bits & RingHeader::kMaySwitch) != 0) {
+    on_notice({.type = Notice::Type::kMaySwitch});
+  }
+  if ((bits & RingHeader::kEndingWithRequest) != 0) {
+    on_notice(
+        {.type = Notice::Type::kEnding,
+         .ending = {.request = 0},
+         .reason = static_cast<Reason>(bits >> RingHeader::kReasonShift)});
+  }
 }
 
 void SocketIo::Reset(Reason reason) {

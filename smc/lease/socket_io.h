@@ -6,8 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "linkgroup/outbox.h"
 #include "smc/lease/lease_io.h"
 #include "smc/lease/lease_site.h"
@@ -25,7 +27,8 @@ class SocketIo final : public LeaseIo {
   };
 
   // A lease that only reads a tail has neither transport nor channel.
-  SocketIo(LeaseSite site, Transport* transport, Channel channel);
+  SocketIo(LeaseSite site, Transport* transport, Channel channel,
+           bool is_inline);
 
   // Until this, and after Detach, the socket is not ours.
   void Attach() { attached_ = true; }
@@ -38,6 +41,12 @@ class SocketIo final : public LeaseIo {
   // Whether TCP was holding the writer back when the direction switched.
   bool began_behind_backlog() const { return began_behind_backlog_; }
   ownership::Hazards hazards() const { return hazards_; }
+
+  // An inline lease leaves its notices in the ring's header, and repeats an
+  // Ending on the channel only if the peer's progress thread must act on it.
+  void ReadNoticesInRing(
+      absl::FunctionRef<void(const Notice&)> on_notice) const;
+  void FlushEnding(bool needs_peer);
 
   Rings LookAtRings() override;
   bool TcpIsOver() override;
@@ -62,6 +71,8 @@ class SocketIo final : public LeaseIo {
   const LeaseSite site_;
   Transport* const transport_;
   const Channel channel_;
+  const bool is_inline_;
+  std::optional<Notice> unsent_ending_;
   Relaxed<bool> attached_;
   bool began_behind_backlog_ = false;
   size_t first_window_ = 0;

@@ -9,3 +9,15 @@ cc_library(
         "//linkgroup:link",
     ],
 )
+
+cc_library(
+    name = "tcp_watch",
+    srcs = ["tcp_watch.cc"],
+    hdrs = ["tcp_watch.h"],
+    visibility = ["//smc:above_mailbox"],
+    deps = [
+        ":mailbox",
+        "//base:mutex",
+        "//base:sys",
+    ],
+)

@@ -37,21 +37,15 @@ void Schedule(LeaseId lease, bool at_once) {
   const Lock lock(mutex);
   if (state == nullptr) return;
   state->requests.leases.push_back({lease, at_once});
-  if (at_once || !state->ticking) Signal();
+  if ((at_once && !IsInline(lease)) || !state->ticking) Signal();
 }
 
-bool WatchTcp(int fd, LeaseId lease) {
-  const epoll_event event{EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
+bool WatchTcp(int operation, int fd, uint32_t events, LeaseId lease) {
+  const epoll_event event{events,
                           {.u64 = kTcpEventBit | static_cast<uint64_t>(lease)}};
   const Lock lock(mutex);
   return state != nullptr &&
-         sys::Call(SYS_epoll_ctl, state->epoll, EPOLL_CTL_ADD, fd, &event) == 0;
-}
-
-void UnwatchTcp(int fd) {
-  const Lock lock(mutex);
-  if (state == nullptr) return;
-  sys::Call(SYS_epoll_ctl, state->epoll, EPOLL_CTL_DEL, fd, nullptr);
+         sys::Call(SYS_epoll_ctl, state->epoll, operation, fd, &event) == 0;
 }
 
 void WatchLink(std::shared_ptr<linkgroup::Link> link) {
@@ -64,6 +58,11 @@ void WatchLink(std::shared_ptr<linkgroup::Link> link) {
 void Wake() {
   const Lock lock(mutex);
   if (state != nullptr) Signal();
+}
+
+void WakeSoon() {
+  const Lock lock(mutex);
+  if (state != nullptr && !state->ticking) Signal();
 }
 
 void Open(int epoll, int alarm) {

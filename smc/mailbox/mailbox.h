@@ -15,20 +15,30 @@ namespace smcsock {
 // Unique in the process.
 enum class LeaseId : uint64_t {};
 
+// An inline lease is begun and ended by the application's threads as they pass,
+// so that a short connection need not wake a progress thread at either end.
+inline constexpr uint64_t kInlineLeaseBit = uint64_t{1} << 62;
+constexpr bool IsInline(LeaseId lease) {
+  return (static_cast<uint64_t>(lease) & kInlineLeaseBit) != 0;
+}
+
 namespace mailbox {
 
 // For any thread, under any lock up to an epoll set's. They do nothing while
 // the mailbox is closed.
 
-// Has the lease looked at: at the next tick, or at once.
+// Has the lease looked at: at the next tick, or at once. For an inline lease,
+// the second means by the next thread that passes.
 void Schedule(LeaseId lease, bool at_once);
-// Starts or stops reporting each change on the TCP socket to the lease.
-[[nodiscard]] bool WatchTcp(int fd, LeaseId lease);
-void UnwatchTcp(int fd);
+// For TcpWatch. `operation` and `events` are epoll's.
+[[nodiscard]] bool WatchTcp(int operation, int fd, uint32_t events,
+                            LeaseId lease);
 // Has the link polled on every solicited arrival, for as long as it lasts.
 void WatchLink(std::shared_ptr<linkgroup::Link> link);
 // Wakes the progress thread without a request.
 void Wake();
+// The same, unless it is going to wake within a tick.
+void WakeSoon();
 
 // For the progress thread.
 

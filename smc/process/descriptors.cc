@@ -230,7 +230,9 @@ Socket* OnSocket(int fd) { return TrackSocket(fd); }
 void OnConnected(Socket& socket, Socket::Role role) {
   if (socket.connected()) return;
   socket.OnConnected(role);
-  if (settings().upgrade == UpgradePolicy::kEager) RequestUpgrade(socket);
+  if (settings().upgrade == UpgradePolicy::kEager ||
+      socket.trigger().SpareIsDue())
+    RequestUpgrade(socket);
 }
 
 Socket* OnAccept(int listener, int fd) {
@@ -251,6 +253,10 @@ Socket* OnAccept(int listener, int fd) {
     smcsock::Pin(*socket, Reason::kSocketOption, /*everywhere=*/true);
   }
   if (parent != nullptr) syn::OnAccept(*parent, *socket);
+  if (parent != nullptr) {
+    socket->trigger().SetService(
+        &ServiceHistory::OfListener(parent, parent->generation()));
+  }
   OnConnected(*socket, Socket::Role::kAcceptor);
   return socket;
 }

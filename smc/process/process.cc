@@ -161,6 +161,7 @@ void AfterForkInChild() {
   upgrades_suspended = lasting_suspensions.load();
   state::ResetAfterFork();
   acceptors::ResetAfterFork();
+  ServiceHistory::ResetAfterFork();
   descriptors::ResetAfterFork();
   ResetStrategiesAfterFork();
   Sleeper::ResetAfterFork();

@@ -53,6 +53,7 @@ cc_library(
     hdrs = ["reactor.h"],
     deps = [
         "//base:clock",
+        "//base:mutex",
         "//base:private_fd",
         "//base:sys",
         "//smc/mailbox",
@@ -69,6 +70,7 @@ cc_library(
         ":candidate",
         ":kernel_queues",
         ":progress_thread",
+        ":spare_request",
         "//base:allocator",
         "//base:private_fd",
         "//base:settings",
@@ -123,6 +125,8 @@ cc_library(
     deps = [
         ":candidate",
         ":lease_directory",
+        ":offered_connections",
+        ":shared_channel",
         "//base:check",
         "//base:clock",
         "//base:reason",
@@ -134,19 +138,24 @@ cc_library(
         "//smc/rendezvous",
         "//smc/ring:liveness",
         "//smc/socket:lease_handle",
+        "//smc/state:publisher",
         "//smc/tcp:ownership",
     ],
 )
 
 cc_library(
     name = "exchange_table",
-    srcs = ["exchange_table.cc"],
+    srcs = [
+        "exchange_table.cc",
+        "exchange_table_spares.cc",
+    ],
     hdrs = ["exchange_table.h"],
     deps = [
         ":acceptors",
         ":backoff",
         ":candidate",
         ":exchange_driver",
+        ":spare_supply",
         "//base:check",
         "//base:clock",
         "//base:reason",
@@ -246,7 +255,9 @@ cc_library(
     hdrs = ["peer_table.h"],
     deps = [
         ":candidate",
+        ":cpu_quota",
         ":lease_directory",
+        ":offered_connections",
         ":peer",
         ":reactor",
         ":ring_budget",
@@ -257,6 +268,7 @@ cc_library(
         "//smc/rendezvous",
         "//smc/ring:liveness",
         "//smc/tcp:ownership",
+        "//smc/wait:spinner",
     ],
 )
 
@@ -452,6 +464,89 @@ cc_test(
     deps = [
         ":silence_detector",
         "//linkgroup:test_groups",
+        "@gtest",
+    ],
+)
+
+cc_library(
+    name = "cpu_quota",
+    srcs = ["cpu_quota.cc"],
+    hdrs = ["cpu_quota.h"],
+    deps = [
+        ":system_files",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "shared_channel",
+    srcs = ["shared_channel.cc"],
+    hdrs = ["shared_channel.h"],
+    deps = [
+        "//base:arch",
+        "//base:bytes",
+        "//base:mapping",
+        "//base:private_fd",
+        "//linkgroup:control_channel",
+        "//smc/protocol:four_tuple",
+        "//smc/protocol:notice",
+    ],
+)
+
+cc_library(
+    name = "offered_connections",
+    hdrs = ["offered_connections.h"],
+    deps = [
+        ":candidate",
+        "//smc/protocol:four_tuple",
+    ],
+)
+
+cc_library(
+    name = "spare_supply",
+    hdrs = ["spare_supply.h"],
+    deps = ["//base:clock"],
+)
+
+cc_library(
+    name = "spare_request",
+    srcs = ["spare_request.cc"],
+    hdrs = ["spare_request.h"],
+    deps = [
+        ":candidate",
+        ":kernel_queues",
+        ":progress_thread",
+        "//base:allocator",
+        "//base:private_fd",
+        "//base:settings",
+        "//base:signal_deferral",
+        "//smc/socket",
+        "//smc/socket:lease_slot",
+    ],
+)
+
+cc_test(
+    name = "cpu_quota_test",
+    size = "small",
+    srcs = ["cpu_quota_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":cpu_quota",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "spares_test",
+    size = "small",
+    srcs = ["spares_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":spare_supply",
+        ":test_peers",
+        "//smc/protocol:notice",
+        "//smc/socket:hand_back",
+        "//smc/socket:lease_slot",
         "@gtest",
     ],
 )

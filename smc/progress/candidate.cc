@@ -9,6 +9,26 @@
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
+namespace {
+
+Reason Prove(const Candidate& candidate, const PeerTraits& peer) {
+  const Reason reason = peer.verify(candidate.end);
+  // Two connections to one peer can take different paths.
+  return reason != Reason::kNone ? reason
+                                 : candidate.CheckPath(peer.same_namespace);
+}
+
+// Under the socket's locks.
+RingSizes ChooseSizes(Socket& socket) {
+  // All of a ring must fit into TCP at a hand-back.
+  const size_t capacity =
+      std::bit_floor(std::max(tcp::ResendCapacity(socket.fd()), kMinRingSize));
+  const size_t largest = std::min(Trigger::kBulkRingSize, capacity);
+  return {.wanted = std::min(socket.trigger().WantedRingSize(), capacity),
+          .largest = settings().ring_size != 0 ? 0 : largest};
+}
+
+}  // namespace
 
 Reason Candidate::CheckPath(bool same_namespace) const {
   SocketPath path;
@@ -27,12 +47,7 @@ void Candidate::ReportFailure(Reason reason) const {
 }
 
 Candidate::Examined Candidate::Examine(const PeerTraits& peer) const {
-  if (const Reason reason = peer.verify(end); reason != Reason::kNone) {
-    return {reason};
-  }
-  // Two connections to one peer can take different paths.
-  if (const Reason reason = CheckPath(peer.same_namespace);
-      reason != Reason::kNone) {
+  if (const Reason reason = Prove(*this, peer); reason != Reason::kNone) {
     return {reason};
   }
   Socket& target = *socket.socket;
@@ -41,13 +56,19 @@ Candidate::Examined Candidate::Examine(const PeerTraits& peer) const {
   if (const Reason reason = FindObstacle(target); reason != Reason::kNone) {
     return {reason};
   }
-  // All of a ring must fit into TCP at a hand-back.
-  const size_t capacity =
-      std::bit_floor(std::max(tcp::ResendCapacity(target.fd()), kMinRingSize));
-  const size_t largest = std::min(Trigger::kBulkRingSize, capacity);
-  return {
-      .sizes = {.wanted = std::min(target.trigger().WantedRingSize(), capacity),
-                .largest = settings().ring_size != 0 ? 0 : largest}};
+  return {.sizes = ChooseSizes(target)};
+}
+
+Candidate::Examined Candidate::ExamineForSpare(const PeerTraits& peer,
+                                               size_t ring_size) const {
+  if (const Reason reason = Prove(*this, peer); reason != Reason::kNone) {
+    return {reason};
+  }
+  const Socket::Locked locked(*socket.socket);
+  if (!socket.valid()) return {Reason::kShutdown};
+  const RingSizes sizes = ChooseSizes(*socket.socket);
+  if (sizes.wanted < ring_size) return {Reason::kResizing};
+  return {.sizes = sizes};
 }
 
 }  // namespace smcsock

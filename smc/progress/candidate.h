@@ -21,11 +21,16 @@ struct Candidate {
   };
   // Checks that this peer may have a lease on it, and chooses a ring size.
   Examined Examine(const PeerTraits& peer) const;
+  // The same for a spare whose ring we would write to has this size. What the
+  // socket itself has against a lease shows when that begins.
+  Examined ExamineForSpare(const PeerTraits& peer, size_t ring_size) const;
   // Ends the attempt: records why, and lets the socket ask again after a pause.
   void ReportFailure(Reason reason) const;
 
   SocketRef socket;
   ConnectionEnd end;
+  ServiceHistory* service = nullptr;
+  bool is_early = false;  // See Trigger.
 };
 
 // How an attempt to upgrade a socket has ended. kNone means that it has a

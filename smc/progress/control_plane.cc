@@ -17,11 +17,36 @@ void ControlPlane::Add(UpgradeRequest request, Nanos now) {
   searches_.Add(std::move(request), now);
 }
 
-void ControlPlane::Serve(const mailbox::Requests& requests, Nanos now) {
-  for (const auto& [lease, at_once] : requests.leases) {
+void ControlPlane::ServeMailbox(Nanos now) {
+  mailbox::Collect(requests_);
+  for (const auto& [lease, at_once] : requests_.leases) {
     scheduler_.Schedule(lease, at_once, now);
   }
-  for (const auto& link : requests.links) peers_.WatchLink(link);
+  for (const auto& link : requests_.links) peers_.WatchLink(link);
+  // These would keep a link alive while we sleep.
+  requests_.links.clear();
+}
+
+bool ControlPlane::Offer(const Candidate& candidate, Nanos now) {
+  if (!peers_.Offer(candidate, nullptr, now)) return false;
+  Recycle(now);
+  return true;
+}
+
+bool ControlPlane::Answer(const Candidate& candidate, Nanos now) {
+  peers_.ReceiveShared(now);
+  if (!peers_.Answer(candidate, now)) return false;
+  Recycle(now);
+  return true;
+}
+
+void ControlPlane::Pass(Nanos now) { peers_.ReceiveShared(now); }
+
+void ControlPlane::Recycle(Nanos now) {
+  scheduler_.ExpectInlineLeases(now);
+  ServeMailbox(now);
+  peers_.ReceiveShared(now);
+  peers_.Recycle(now);
 }
 
 void ControlPlane::Clear(Nanos now) {
@@ -39,9 +64,10 @@ Nanos ControlPlane::Maintain(Nanos now) {
   return std::min(next, scheduler_.next_tick());
 }
 
-void ControlPlane::Wait(Nanos deadline) {
-  reactor_.RunOnce(deadline,
-                   [this](LeaseId id) { scheduler_.OnTcpEvent(id, Now()); });
+void ControlPlane::Wait(Nanos deadline, Mutex& held) {
+  reactor_.RunOnce(
+      deadline, [this](LeaseId id) { scheduler_.OnTcpEvent(id, Now()); },
+      &held);
   // Later, an outcome could be taken for that of the socket's next request.
   ForwardReport(Now());
 }

@@ -14,7 +14,8 @@
 
 namespace smcsock {
 
-// Any thread may construct it. After that, one thread uses and destroys it.
+// Any thread may construct it. After that, one thread uses and destroys it, and
+// lends it to others while it sleeps.
 class ControlPlane {
  public:
   ControlPlane();
@@ -26,7 +27,7 @@ class ControlPlane {
   bool valid() const { return reactor_.valid() && ownership_requests_.valid(); }
 
   void Add(UpgradeRequest request, Nanos now);
-  void Serve(const mailbox::Requests& requests, Nanos now);
+  void ServeMailbox(Nanos now);
   void FailLinks() { peers_.FailLinks(); }
   // Ends every search and group.
   void Clear(Nanos now);
@@ -34,15 +35,29 @@ class ControlPlane {
   // Does what is due, and returns when to be called again.
   Nanos Maintain(Nanos now);
   // Sleeps until there is an event or `deadline` comes. Call Maintain next.
-  void Wait(Nanos deadline);
+  // `held` is released meanwhile.
+  void Wait(Nanos deadline, Mutex& held);
+
+  // For the application's threads. None of these waits or starts a search.
+
+  // These are as in PeerTable.
+  bool Offer(const Candidate& candidate, Nanos now);
+  bool Answer(const Candidate& candidate, Nanos now);
+  // Takes the answers to offers.
+  void Pass(Nanos now);
+  bool MayOffer() const { return peers_.MayOffer(); }
+  bool MayAnswer() const { return peers_.MayAnswer(); }
 
   Reactor& reactor() { return reactor_; }
   bool ticking() const { return scheduler_.ticking(); }
+  // Whether its thread has something to do that it does not know of.
+  bool dirty() const { return peers_.dirty(); }
   bool idle() const { return peers_.empty() && searches_.empty(); }
 
  private:
   // Returns whether that has left a search with more to do.
   bool ForwardReport(Nanos now);
+  void Recycle(Nanos now);
 
   Reactor reactor_;
   ownership::RequestBox ownership_requests_;
@@ -50,6 +65,7 @@ class ControlPlane {
   SearchTable searches_;
   LeaseScheduler scheduler_;
   Reactor::Watch ownership_watch_;
+  mailbox::Requests requests_;
 };
 
 }  // namespace smcsock

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/settings.h"
+#include "smc/state/publisher.h"
 
 namespace smcsock {
 namespace {
@@ -28,6 +29,11 @@ bool ExchangeContext::MayMap() const {
   return peer.shares_memory && settings().map_rings;
 }
 
+bool ExchangeContext::MayKeepSpares() const {
+  // Between namespaces, each connection needs a proof that takes a round trip.
+  return MayMap() && peer.same_namespace && !peer.translate;
+}
+
 void ExchangeContext::SendDecline(uint64_t wire_id, Reason reason) const {
   Notice{.type = Notice::Type::kClc,
          .id = wire_id,
@@ -38,12 +44,13 @@ void ExchangeContext::SendDecline(uint64_t wire_id, Reason reason) const {
 }
 
 ExchangeDriver::ExchangeDriver(const ExchangeContext& context, uint64_t wire_id,
-                               const Candidate& candidate, RingSizes sizes,
-                               const Notice& proposal, Nanos now)
+                               const std::optional<Candidate>& candidate,
+                               RingSizes sizes, const Notice& proposal,
+                               Nanos now)
     : context_(context),
       wire_id_(wire_id),
-      candidate_(candidate),
-      exchange_(context.is_client(), sizes, now),
+      candidate_(candidate.value_or(Candidate{})),
+      exchange_(context.is_client(), sizes, now, /*is_spare=*/!candidate),
       peer_terms_(proposal) {}
 
 ExchangeDriver::~ExchangeDriver() {
@@ -69,6 +76,11 @@ bool ExchangeDriver::OnNotice(const Notice& notice) {
     if (verdict == ClcExchange::Verdict::kTaken) peer_terms_ = notice;
     return verdict != ClcExchange::Verdict::kViolation;
   }
+  if (notice.type == Notice::Type::kBind) {
+    bound_to_ = notice.tuple;
+    return context_.is_client() &&
+           exchange_.OnBind() != ClcExchange::Verdict::kViolation;
+  }
   WithLease([&](LeaseHandle& lease) {
     lease.OnNotice(notice);
     return true;
@@ -83,6 +95,24 @@ void ExchangeDriver::OnChannelClosed(Reason reason) {
     return true;
   });
   exchange_.OnChannelClosed(reason);
+}
+
+void ExchangeDriver::Bind(const Candidate& candidate, size_t largest_size) {
+  candidate_ = candidate;
+  largest_size_ = largest_size;
+  (void)exchange_.OnBind();
+}
+
+uint64_t ExchangeDriver::TakeWorth() {
+  if (!exchange_.has_lease()) return 0;
+  const uint64_t before = worth_;
+  worth_ = std::max(before, lease_->Worth());
+  const uint64_t cost = exchange_.is_spare() ? ServiceHistory::kSpareCost
+                        : exchange_.first_contact()
+                            ? ServiceHistory::kFirstContactCost
+                            : ServiceHistory::kExchangeCost;
+  if (before < cost && worth_ >= cost) state::CountPaidUpgrade();
+  return worth_ - before;
 }
 
 bool ExchangeDriver::WithLease(absl::FunctionRef<bool(LeaseHandle&)> action) {
@@ -104,9 +134,9 @@ bool ExchangeDriver::Advance(Nanos now) {
     if (reason == Reason::kNone) {
       exchange_.Did(step, now);
       // A lease that the socket refused may have finished already.
-      if (step == Step::kBeginLease)
+      if (exchange_.phase() == Phase::kLeased)
         WithLease([](LeaseHandle&) { return true; });
-    } else if (step == Step::kTakeRings &&
+    } else if (step == Step::kTakeRings && !exchange_.is_spare() &&
                !std::exchange(has_asked_for_memory_, true)) {
       return false;
     } else {
@@ -141,7 +171,14 @@ Reason ExchangeDriver::Perform(Step step, Nanos now) {
     case Step::kTakeRings:
       return TakeRings();
     case Step::kBeginLease:
-      return BeginLease();
+      if (const Reason reason = Connect(); reason != Reason::kNone)
+        return reason;
+      BeginLease(exchange_.sizes().largest);
+      break;
+    case Step::kKeepSpare:
+      return Connect();
+    case Step::kBindSpare:
+      return BindSpare();
     case Step::kPropose:
       SendClc(Clc::Type::kProposal);
       break;
@@ -186,6 +223,7 @@ Reason ExchangeDriver::ChooseLink(Nanos now) {
   if (entry == nullptr || (!first_contact && !entry->link->active())) {
     return Reason::kLinkFailed;
   }
+  if (exchange_.is_spare() && !entry->link->mapped()) return Reason::kDisabled;
   link_ = entry->link;
   return Reason::kNone;
 }
@@ -207,12 +245,12 @@ Reason ExchangeDriver::TakeRings() {
     staging_ = std::move(ring);
     exchange_.LimitRing(staging_->size());
   }
-  const LeaseId id = context_.leases.Add({context_.peer_id, wire_id_});
+  const LeaseId id = context_.leases.Add({context_.peer_id, wire_id_},
+                                         /*is_inline=*/exchange_.is_spare());
   lease_ =
       LeaseHandle::Create({.id = id,
                            .wire_id = wire_id_,
                            .outbox = context_.outbox,
-                           .socket = candidate_.socket,
                            .mode = context_.peer.mode,
                            .group_id = static_cast<uint32_t>(context_.peer_id),
                            .peer_liveness = context_.peer_liveness},
@@ -222,7 +260,7 @@ Reason ExchangeDriver::TakeRings() {
   return Reason::kRingBudget;
 }
 
-Reason ExchangeDriver::BeginLease() {
+Reason ExchangeDriver::Connect() {
   SMCSOCK_DCHECK(lease_ != nullptr);
   LinkGroup& group = context_.group;
   const Clc& clc = peer_terms_.clc;
@@ -240,14 +278,46 @@ Reason ExchangeDriver::BeginLease() {
     return Reason::kLinkFailed;
   }
   if (context_.is_client()) SendClc(Clc::Type::kConfirm);
-  // The peer counts on a lease now. If the socket refuses, it ends as any does.
-  refusal_ = lease_->Begin(context_.owner, exchange_.sizes().largest);
   return Reason::kNone;
+}
+
+Reason ExchangeDriver::BindSpare() {
+  if (context_.is_client()) {
+    const Candidate* offered = context_.offered.Find(bound_to_);
+    if (offered == nullptr) return Reason::kNoAnswer;
+    const auto [refusal, sizes] =
+        offered->ExamineForSpare(context_.peer, exchange_.sizes().wanted);
+    if (refusal != Reason::kNone) return refusal;
+    candidate_ = *offered;
+    largest_size_ = sizes.largest;
+  }
+  UseSharedChannel();
+  if (!context_.is_client()) {
+    Send({.type = Notice::Type::kBind,
+          .id = wire_id_,
+          .tuple = candidate_.end.tuple});
+  }
+  BeginLease(largest_size_);
+  return Reason::kNone;
+}
+
+// The peer counts on a lease now. If the socket refuses, it ends as any does.
+void ExchangeDriver::BeginLease(size_t largest_size) {
+  refusal_ = lease_->Begin(candidate_.socket, context_.owner, largest_size);
+}
+
+// The receiver empties the shared channel before it reads the other.
+void ExchangeDriver::Send(const Notice& notice) const {
+  if (!uses_shared_channel_ || context_.shared_channel == nullptr ||
+      !context_.shared_channel->Send(notice)) {
+    notice.SendTo(*context_.outbox);
+  }
 }
 
 void ExchangeDriver::Revoke() {
   context_.SendDecline(wire_id_, exchange_.failure());
-  // A client that has begun its lease ignores the Decline.
+  // A peer that has begun its lease ignores the Decline, and must hear at once.
+  uses_shared_channel_ = false;
   SendRelease();
   // It may write to our ring until it has read those.
   ring_->spoiled = true;
@@ -272,12 +342,11 @@ void ExchangeDriver::SendClc(Clc::Type type) const {
     notice.link_number = link_->number();
     notice.mapped = link_->mapped();
   }
-  notice.SendTo(*context_.outbox);
+  Send(notice);
 }
 
 void ExchangeDriver::SendRelease() const {
-  Notice{.type = Notice::Type::kRelease, .id = wire_id_}.SendTo(
-      *context_.outbox);
+  Send({.type = Notice::Type::kRelease, .id = wire_id_});
 }
 
 }  // namespace smcsock

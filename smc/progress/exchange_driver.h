@@ -16,6 +16,8 @@
 #include "smc/clc/exchange.h"
 #include "smc/progress/candidate.h"
 #include "smc/progress/lease_directory.h"
+#include "smc/progress/offered_connections.h"
+#include "smc/progress/shared_channel.h"
 #include "smc/protocol/notice.h"
 #include "smc/rendezvous/rendezvous.h"
 #include "smc/ring/liveness.h"
@@ -28,6 +30,8 @@ namespace smcsock {
 struct ExchangeContext {
   bool is_client() const { return group.role() == linkgroup::Role::kClient; }
   bool MayMap() const;
+  // Whether it can have spare leases.
+  bool MayKeepSpares() const;
   void SendDecline(uint64_t wire_id, Reason reason) const;
 
   const PeerId peer_id;
@@ -35,17 +39,19 @@ struct ExchangeContext {
   const std::shared_ptr<linkgroup::Outbox> outbox;
   linkgroup::LinkGroup& group;
   LeaseDirectory& leases;
+  const OfferedConnections& offered;
   const ownership::OwnerId owner;
   const uint64_t process_id;  // Our name on the wire.
   std::shared_ptr<const PeerLiveness> peer_liveness;
+  std::unique_ptr<SharedChannel> shared_channel;  // May be null.
   bool channel_closed = false;
 };
 
 class ExchangeDriver {
  public:
-  // `proposal` is for the server only.
+  // `proposal` is for the server only. A spare has no `candidate`.
   ExchangeDriver(const ExchangeContext& context, uint64_t wire_id,
-                 const Candidate& candidate, RingSizes sizes,
+                 const std::optional<Candidate>& candidate, RingSizes sizes,
                  const Notice& proposal, Nanos now);
   ~ExchangeDriver();
   ExchangeDriver(const ExchangeDriver&) = delete;
@@ -56,6 +62,12 @@ class ExchangeDriver {
   // For any notice with this wire id. False if the peer broke the protocol.
   [[nodiscard]] bool OnNotice(const Notice& notice);
   void OnChannelClosed(Reason reason);
+  // For a spare. Its notices go through the shared channel from now on.
+  void UseSharedChannel() { uses_shared_channel_ = true; }
+  // For the server's spare, once `candidate` has passed its checks.
+  void Bind(const Candidate& candidate, size_t largest_size);
+  // For a spare that has no connection.
+  void Withdraw() { exchange_.Fail(Reason::kIdle); }
   // Returns what `action` does, or false if there is no lease.
   bool WithLease(absl::FunctionRef<bool(LeaseHandle&)> action);
 
@@ -65,6 +77,8 @@ class ExchangeDriver {
 
   const ClcExchange& exchange() const { return exchange_; }
   const Candidate& candidate() const { return candidate_; }
+  // What its lease has carried since the last call. See Lease::Worth.
+  uint64_t TakeWorth();
   // Once it has stopped negotiating: why the socket has no lease, or kNone.
   Reason outcome() const {
     return refusal_ != Reason::kNone ? refusal_ : exchange_.failure();
@@ -77,7 +91,10 @@ class ExchangeDriver {
   Reason Perform(Step step, Nanos now);
   Reason ChooseLink(Nanos now);
   Reason TakeRings();
-  Reason BeginLease();
+  Reason Connect();
+  Reason BindSpare();
+  void BeginLease(size_t largest_size);
+  void Send(const Notice& notice) const;
   void Revoke();
   void SendClc(Clc::Type type) const;
   void SendRelease() const;
@@ -85,7 +102,7 @@ class ExchangeDriver {
 
   const ExchangeContext& context_;
   const uint64_t wire_id_;
-  const Candidate candidate_;
+  Candidate candidate_;
   ClcExchange exchange_;
   Notice peer_terms_;  // The peer's latest CLC message.
   std::shared_ptr<linkgroup::Link> link_;
@@ -93,6 +110,10 @@ class ExchangeDriver {
   std::shared_ptr<linkgroup::Ring> staging_;  // Null if the link is mapped.
   std::unique_ptr<LeaseHandle> lease_;
   bool has_asked_for_memory_ = false;
+  bool uses_shared_channel_ = false;
+  FourTuple bound_to_;
+  size_t largest_size_ = 0;  // For a spare, whose connection decides it.
+  uint64_t worth_ = 0;
   Reason refusal_ = Reason::kNone;  // The socket's, when the lease began.
 };
 

@@ -50,17 +50,22 @@ Reason ExchangeTable::Add(uint64_t wire_id, const Candidate& candidate,
   return Reason::kNone;
 }
 
-void ExchangeTable::OnNotice(const Notice& notice, Nanos now) {
+void ExchangeTable::OnNotice(const Notice& notice, Nanos now, bool shared) {
   const auto found = drivers_.find(notice.id);
   if (found == drivers_.end()) {
     // Anything else is about an exchange that we have finished with.
     if (notice.type == Notice::Type::kClc &&
         notice.clc.type == Clc::Type::kProposal) {
-      OnProposal(notice, now);
+      if (notice.tuple == FourTuple{})
+        return OnSpareProposal(notice, now, shared);
+      // Only the progress thread may take the locks that this needs.
+      peer_misbehaved_ |= shared;
+      if (!shared) OnProposal(notice, now);
     }
     return;
   }
-  if (!found->second.OnNotice(notice)) {
+  if ((shared && !found->second.exchange().is_spare()) ||
+      !found->second.OnNotice(notice)) {
     peer_misbehaved_ = true;
   } else if (found->second.exchange().phase() != Phase::kQueued) {
     // This cannot wait for Maintain: the next notice may be for the new lease.
@@ -104,11 +109,14 @@ bool ExchangeTable::WithLease(uint64_t wire_id,
   const auto found = drivers_.find(wire_id);
   if (found == drivers_.end()) return false;
   const bool result = found->second.WithLease(action);
+  worth_ += found->second.TakeWorth();
   Reindex(wire_id, found->second.exchange());
   return result;
 }
 
 Nanos ExchangeTable::Maintain(Nanos now) {
+  AdvanceAll(spares_, now);
+  Refill(now);
   Nanos next = Negotiate(now);
   AnnounceFirstActiveLink();
 
@@ -132,6 +140,7 @@ Nanos ExchangeTable::Maintain(Nanos now) {
 Nanos ExchangeTable::Negotiate(Nanos now) {
   const size_t most = !context_.is_client()               ? kMostNegotiations
                       : context_.group.active_links() > 0 ? kProposalsInFlight
+                      : has_spares()                      ? 0
                                                           : 1;
   Nanos deadline = kNever;
   auto next = negotiating_.begin();
@@ -172,10 +181,14 @@ void ExchangeTable::Advance(uint64_t wire_id, Nanos now) {
   if (!exchange.negotiating() && negotiating_.erase(wire_id) != 0) {
     OnNegotiationOver(driver, now);
   }
+  if (!exchange.negotiating() && spares_.erase(wire_id) != 0)
+    OnSpareGone(driver, now);
+  worth_ += driver.TakeWorth();
   Reindex(wire_id, exchange);
   if (exchange.phase() != Phase::kDone) return;
+  if (!exchange.is_spare() || exchange.failure() == Reason::kNone)
+    last_change_ = now;
   drivers_.erase(found);
-  last_change_ = now;
 }
 
 void ExchangeTable::OnNegotiationOver(const ExchangeDriver& driver, Nanos now) {
@@ -183,9 +196,7 @@ void ExchangeTable::OnNegotiationOver(const ExchangeDriver& driver, Nanos now) {
   const ClcExchange& exchange = driver.exchange();
   report_.outcomes.push_back({candidate.socket, driver.outcome()});
   if (exchange.failure() == Reason::kNone) {
-    if (!context_.is_client()) return;
-    if (served_.size() == kMostServed) served_.clear();
-    served_.insert(candidate.end.tuple.acceptor);
+    if (context_.is_client()) NoteServed(candidate.end.tuple.acceptor);
     return;
   }
   SMCSOCK_LOG(kDebug, "fd %d is not upgraded: %s",
@@ -197,6 +208,12 @@ void ExchangeTable::OnNegotiationOver(const ExchangeDriver& driver, Nanos now) {
       (exchange.timed_out() && !context_.group.had_first_contact())) {
     context_.group.Shutdown();
   }
+}
+
+void ExchangeTable::NoteServed(const Endpoint& acceptor) {
+  if (HasServed(acceptor)) return;
+  if (served_.size() == kMostServed) served_.clear();
+  served_.insert(acceptor);
 }
 
 void ExchangeTable::Reindex(uint64_t wire_id, const ClcExchange& exchange) {

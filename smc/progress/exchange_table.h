@@ -16,6 +16,7 @@
 #include "smc/progress/backoff.h"
 #include "smc/progress/candidate.h"
 #include "smc/progress/exchange_driver.h"
+#include "smc/progress/spare_supply.h"
 #include "smc/protocol/notice.h"
 #include "smc/socket/lease_handle.h"
 
@@ -35,8 +36,8 @@ class ExchangeTable {
 
   // For the client. The report has the outcome, unless this refuses at once.
   [[nodiscard]] Reason Propose(const Candidate& candidate, Nanos now);
-  // For any notice but Hello.
-  void OnNotice(const Notice& notice, Nanos now);
+  // For any notice but Hello. `shared` if it came by the shared channel.
+  void OnNotice(const Notice& notice, Nanos now, bool shared = false);
   void OnChannelClosed(Reason reason, Nanos now);
   // Returns what `action` does, or false if there is no such lease.
   bool WithLease(uint64_t wire_id,
@@ -44,9 +45,24 @@ class ExchangeTable {
   // Does what is due, and returns when to be called again.
   Nanos Maintain(Nanos now);
 
+  // For the client: a connection to this address could use a spare lease.
+  void WantSpares(const Endpoint& acceptor, Nanos now);
+  // For the server. False if it has no spare, or the candidate may not have
+  // one.
+  bool BindSpare(const Candidate& candidate, Nanos now);
+  // The part of Maintain that brings used spares back.
+  void Recycle(Nanos now);
+  void WithdrawSpares(Nanos now);
+  bool has_spares() const { return !spares_.empty(); }
+  // When a spare was last bound, or first wanted.
+  Nanos spares_used_at() const { return spares_used_at_; }
+  // What all of its leases have carried. See Lease::Worth.
+  uint64_t worth() const { return worth_; }
+
   PeerReport& report() { return report_; }
   bool peer_misbehaved() const { return peer_misbehaved_; }
-  bool empty() const { return drivers_.empty(); }
+  // Spares do not count here, nor in last_change.
+  bool empty() const { return drivers_.size() == spares_.size(); }
   size_t size() const { return drivers_.size(); }
   // When an exchange last began or ended.
   Nanos last_change() const { return last_change_; }
@@ -66,6 +82,11 @@ class ExchangeTable {
   void OnProposal(const Notice& proposal, Nanos now);
   Reason Add(uint64_t wire_id, const Candidate& candidate,
              const Notice& proposal, Nanos now);
+  void OnSpareProposal(const Notice& proposal, Nanos now, bool shared);
+  ExchangeDriver& AddSpare(uint64_t wire_id, const Notice& proposal, Nanos now);
+  void Refill(Nanos now);
+  void OnSpareGone(const ExchangeDriver& driver, Nanos now);
+  void NoteServed(const Endpoint& acceptor);
   Nanos Negotiate(Nanos now);
   void AnnounceFirstActiveLink();
   void AdvanceAll(const Index& index, Nanos now);
@@ -78,6 +99,7 @@ class ExchangeTable {
   // These follow each exchange's phase, so that Maintain need not visit the
   // thousands that are simply leased.
   Index negotiating_;
+  Index spares_;  // Until they have a connection.
   Index ending_;
   Index released_;
   std::set<Endpoint> served_;
@@ -89,6 +111,10 @@ class ExchangeTable {
   Nanos last_timeout_ = 0;
   Nanos next_write_off_ = 0;
   Backoff release_backoff_;
+  SpareSupply supply_;
+  Nanos spares_used_at_ = 0;
+  bool has_bound_a_spare_ = false;
+  uint64_t worth_ = 0;
 };
 
 }  // namespace smcsock

@@ -20,8 +20,9 @@ class LeaseDirectory {
     uint64_t wire_id;
   };
 
-  LeaseId Add(Place place) {
-    return places_.emplace(LeaseId{++last_id_}, place).first->first;
+  LeaseId Add(Place place, bool is_inline) {
+    const LeaseId id{++last_id_ | (is_inline ? kInlineLeaseBit : 0)};
+    return places_.emplace(id, place).first->first;
   }
   void Remove(LeaseId id) { places_.erase(id); }
   const std::map<LeaseId, Place>& places() const { return places_; }

@@ -22,11 +22,20 @@ void LeaseScheduler::Schedule(LeaseId id, bool at_once, Nanos now) {
     lease.OnScheduled();
     return !lease.finished();
   };
-  if (!at_once || peers_.WithLease(id, advance)) StartTicks(id, now);
+  if (!at_once || peers_.WithLease(id, advance)) {
+    StartTicks(id, now);
+  } else {
+    ticking_.erase(id);
+  }
+}
+
+void LeaseScheduler::ExpectInlineLeases(Nanos now) {
+  if (!ticking()) next_tick_ = std::max(next_tick_, now + kTick);
+  ticks_left_ = 2;
 }
 
 void LeaseScheduler::StartTicks(LeaseId id, Nanos now) {
-  if (ticking_.empty()) next_tick_ = std::max(next_tick_, now + kTick);
+  if (!ticking()) next_tick_ = std::max(next_tick_, now + kTick);
   ticking_.insert(id);
   quiet_.erase(id);
 }
@@ -47,6 +56,7 @@ void LeaseScheduler::WakeQuietLeases(Nanos now) {
 void LeaseScheduler::TickIfDue(Nanos now) {
   if (now < next_tick()) return;
   const Nanos began = Now();
+  ticks_left_ = std::max(ticks_left_ - 1, 0);
   if (now >= first_quiet_) WakeQuietLeases(now);
   std::erase_if(ticking_, [&](LeaseId id) {
     Nanos next = kNever;

@@ -29,7 +29,9 @@ class LeaseScheduler {
   void HandBackIdleLeases(Nanos now);
 
   void TickIfDue(Nanos now);
-  bool ticking() const { return !ticking_.empty(); }
+  // Keeps the ticks going for a while, since inline leases count on them.
+  void ExpectInlineLeases(Nanos now);
+  bool ticking() const { return !ticking_.empty() || ticks_left_ > 0; }
   Nanos next_tick() const {
     return ticking() ? next_tick_ : std::max(next_tick_, first_quiet_);
   }
@@ -40,6 +42,7 @@ class LeaseScheduler {
 
   PeerTable& peers_;
   std::set<LeaseId> ticking_;
+  int ticks_left_ = 0;
   Nanos next_tick_ = 0;
   // The leases without traffic, and when each wants its next tick.
   std::map<LeaseId, Nanos> quiet_;

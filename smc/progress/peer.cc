@@ -48,6 +48,7 @@ Peer::Peer(const Shared& shared, PeerId id, FoundPeer found,
                .outbox = outbox_,
                .group = group_,
                .leases = shared.leases,
+               .offered = shared.offered,
                .owner = shared.owner,
                .process_id = shared.process_id},
       exchanges_(context_, now),
@@ -55,9 +56,18 @@ Peer::Peer(const Shared& shared, PeerId id, FoundPeer found,
   channel_watch_.emplace(shared.reactor, channel_->fd(),
                          [this] { Receive(Now()); });
   if (!context_.is_client()) SendHello();
+  if (origin.service != nullptr) origin.service->OnGroupBegan();
 }
 
-Peer::~Peer() { Close(Reason::kSandbox, Now()); }
+Peer::~Peer() {
+  Close(Reason::kSandbox, Now());
+  if (origin_.service == nullptr) return;
+  // A channel that came to no link, as a second one to the same process does,
+  // has cost little.
+  origin_.service->OnGroupEnded(!group_.had_first_contact() ||
+                                exchanges_.worth() >=
+                                    ServiceHistory::kFirstContactCost);
+}
 
 bool Peer::Responsive(Nanos now, Nanos patience) const {
   return context_.is_client() && state_ == State::kOpen && !group_.defunct() &&
@@ -79,12 +89,67 @@ Reason Peer::Propose(const Candidate& candidate, Nanos now) {
   return exchanges_.Propose(candidate, now);
 }
 
+bool Peer::Offer(const Candidate& candidate, Nanos now) {
+  if (state_ != State::kOpen || !context_.is_client() ||
+      !context_.MayKeepSpares())
+    return false;
+  if (!has_shared_channel()) {
+    PrivateFd file;
+    context_.shared_channel = SharedChannel::Create(file);
+    if (!has_shared_channel()) return false;
+    outbox_->Send(
+        std::array{static_cast<std::byte>(ControlType::kSharedChannel)},
+        std::move(file));
+  }
+  context_.shared_channel->Offer(candidate.end.tuple);
+  exchanges_.WantSpares(candidate.end.tuple.acceptor, now);
+  dirty_ = true;
+  return true;
+}
+
+void Peer::WithdrawOffer(const FourTuple& tuple) const {
+  if (has_shared_channel() && context_.is_client())
+    context_.shared_channel->Withdraw(tuple);
+}
+
+bool Peer::Answer(const Candidate& candidate, Nanos now) {
+  if (!has_shared_channel() || context_.is_client() || state_ != State::kOpen ||
+      !context_.shared_channel->IsOffered(candidate.end.tuple) ||
+      !context_.shared_channel->HasRoom()) {
+    return false;
+  }
+  dirty_ = true;
+  return exchanges_.BindSpare(candidate, now);
+}
+
+void Peer::ReceiveShared(Nanos now) {
+  if (!has_shared_channel()) return;
+  for (uint32_t i = 0; i < SharedChannel::kQueueLength &&
+                       state_ == State::kOpen && !exchanges_.peer_misbehaved();
+       ++i) {
+    const std::optional<ControlMessage> message =
+        context_.shared_channel->Receive();
+    if (!message) return;
+    dirty_ = true;
+    // A later release may send what we cannot read.
+    if (const std::optional<Notice> notice = Notice::Decode(message->bytes())) {
+      exchanges_.OnNotice(*notice, now, /*shared=*/true);
+    }
+  }
+}
+
+void Peer::Recycle(Nanos now) {
+  if (dirty_ && has_shared_channel() && state_ == State::kOpen)
+    exchanges_.Recycle(now);
+}
+
 void Peer::Receive(Nanos now) {
   dirty_ = true;
   for (int i = 0; i < kMessagesPerTurn && channel_ != nullptr; ++i) {
     ControlMessage message;
     const ControlChannel::Result result = channel_->Receive(message);
     if (result == ControlChannel::Result::kWouldBlock) return;
+    ReceiveShared(now);  // What is there was sent first.
     if (result == ControlChannel::Result::kClosed) return OnChannelEnd(now);
     last_heard_ = now;
     if (!OnMessage(message, now)) return Close(Reason::kPeerMisbehaved, now);
@@ -95,6 +160,8 @@ bool Peer::OnMessage(ControlMessage& message, Nanos now) {
   if (message.size == 0) return false;
   if (state_ == State::kAwaitingHello) return OnHello(message, now);
   if (message.type() == ControlType::kLiveness) return OnLiveness(message);
+  if (message.type() == ControlType::kSharedChannel)
+    return OnSharedChannel(message);
   if (message.type() < ControlType::kFirstNotice) {
     return group_.OnControl(message, now);
   }
@@ -119,6 +186,15 @@ bool Peer::OnHello(const ControlMessage& message, Nanos now) {
   if (PrivateFd file = own_liveness_->Share()) {
     outbox_->Send(std::array{static_cast<std::byte>(ControlType::kLiveness)},
                   std::move(file));
+  }
+  return true;
+}
+
+bool Peer::OnSharedChannel(const ControlMessage& message) {
+  if (context_.is_client() || has_shared_channel()) return false;
+  // Without it, we decline every spare.
+  if (message.fd && context_.MayKeepSpares()) {
+    context_.shared_channel = SharedChannel::Map(message.fd.get());
   }
   return true;
 }
@@ -184,7 +260,8 @@ bool Peer::WithLease(uint64_t wire_id,
   return exchanges_.WithLease(wire_id, action);
 }
 
-void Peer::FreeSpareRings() {
+void Peer::FreeSpareRings(Nanos now) {
+  exchanges_.WithdrawSpares(now);
   group_.Trim(0);
   dirty_ = true;
 }
@@ -195,6 +272,7 @@ void Peer::FailLinks() {
 }
 
 Nanos Peer::Maintain(Nanos now) {
+  ReceiveShared(now);
   if (!dirty() && now < next_) return next_;
   dirty_ = false;
   watches_.ClearNews();
@@ -202,7 +280,8 @@ Nanos Peer::Maintain(Nanos now) {
   // The group goes before the exchanges, which wait for its LLC replies, and
   // again after them, since they send LLC requests.
   group_.Maintain(now);
-  next_ = exchanges_.Maintain(now);
+  next_ = WithdrawIdleSpares(now);
+  next_ = std::min(next_, exchanges_.Maintain(now));
   if (exchanges_.peer_misbehaved()) Close(Reason::kPeerMisbehaved, now);
   // An empty group is about to close, which frees its rings without a message.
   const bool keep_spares =
@@ -219,9 +298,19 @@ Nanos Peer::Maintain(Nanos now) {
   return next_;
 }
 
+Nanos Peer::linger() const {
+  return context_.is_client() ? kLinger : kServerLinger;
+}
+
+Nanos Peer::WithdrawIdleSpares(Nanos now) {
+  const Nanos idle_at = exchanges_.spares_used_at() + linger();
+  if (now < idle_at) return idle_at;
+  exchanges_.WithdrawSpares(now);
+  return kNever;
+}
+
 Nanos Peer::CloseIfIdle(Nanos now) {
-  const Nanos quiet_at = exchanges_.last_change() +
-                         (context_.is_client() ? kLinger : kServerLinger);
+  const Nanos quiet_at = exchanges_.last_change() + linger();
   if (exchanges_.empty() && (now >= quiet_at || group_.defunct())) {
     group_.Leave();
     outbox_->Flush();

@@ -1,5 +1,6 @@
 // Everything between this process and one other: the control channel, the link
-// group, and the exchanges of their connections. For the progress thread only.
+// group, and the exchanges of their connections. For whoever holds the control
+// plane.
 
 #ifndef SMCSOCK_SMC_PROGRESS_PEER_H_
 #define SMCSOCK_SMC_PROGRESS_PEER_H_
@@ -48,6 +49,7 @@ class Peer {
     Reactor& reactor;
     linkgroup::RingBudget& budget;
     LeaseDirectory& leases;
+    const OfferedConnections& offered;
     ownership::OwnerId owner;
     uint64_t process_id;
     const OwnLiveness* liveness;  // May be null.
@@ -70,7 +72,22 @@ class Peer {
   // The report has the outcome, unless this refuses at once.
   [[nodiscard]] Reason Propose(const Candidate& candidate, Nanos now);
 
+  // Keeps spare leases from now on, and offers it for one. False if this peer
+  // can have none.
+  bool Offer(const Candidate& candidate, Nanos now);
+  void WithdrawOffer(const FourTuple& tuple) const;
+
+  // For the server.
+
+  // Gives the connection a spare lease, if this peer has offered it.
+  bool Answer(const Candidate& candidate, Nanos now);
+
   // For either role.
+
+  bool has_shared_channel() const { return context_.shared_channel != nullptr; }
+  void ReceiveShared(Nanos now);
+  // Brings used spares back.
+  void Recycle(Nanos now);
 
   // Serves the channel. The reactor calls it when that is readable.
   void Receive(Nanos now);
@@ -80,7 +97,7 @@ class Peer {
   void WatchLink(const std::shared_ptr<linkgroup::Link>& link) {
     watches_.WatchLink(link);
   }
-  void FreeSpareRings();
+  void FreeSpareRings(Nanos now);
   void FailLinks();
   // Ends the channel and the links.
   void Close(Reason reason, Nanos now);
@@ -102,6 +119,7 @@ class Peer {
   // These return false if the peer broke the protocol.
   bool OnMessage(linkgroup::ControlMessage& message, Nanos now);
   bool OnHello(const linkgroup::ControlMessage& message, Nanos now);
+  bool OnSharedChannel(const linkgroup::ControlMessage& message);
   bool OnLiveness(const linkgroup::ControlMessage& message);
 
   void SendHello() const;
@@ -114,6 +132,8 @@ class Peer {
   Nanos WatchForSilence(Nanos now);
   Nanos Drain(Nanos now);
   Nanos CloseIfIdle(Nanos now);
+  Nanos WithdrawIdleSpares(Nanos now);
+  Nanos linger() const;
 
   const Candidate origin_;
   const OwnLiveness* const own_liveness_;

@@ -31,7 +31,9 @@ PeerSearch::PeerSearch(PeerTable& peers, Reactor& reactor,
       candidate_(candidate),
       strategy_(strategy) {
   SMCSOCK_DCHECK(strategy_);
-  candidate.end.is_opener ? ProposeOrOffer(now) : UseStrategy(now);
+  // The peers that we know have had an early candidate's offer already.
+  candidate.end.is_opener && !candidate.is_early ? ProposeOrOffer(now)
+                                                 : UseStrategy(now);
 }
 
 void PeerSearch::Enter(State state, Nanos deadline) {
@@ -165,17 +167,32 @@ void PeerSearch::CheckForHello(Nanos now) {
   // The acceptor has dropped the channel, and will probe again.
   if (peer == nullptr || peer->state() != Peer::State::kOpen)
     return Fail(Reason::kNoAnswer);
-  const Reason refusal = Propose(peers_.Merge(*peer, now), now);
+  Peer& known = peers_.Merge(*peer, now);
+  if (candidate_.is_early) {
+    // It has probably closed by now, but the next one will find spares.
+    if (peers_.Offer(candidate_, &known, now)) NoteOffered();
+    return Fail(Reason::kNegotiating);
+  }
+  const Reason refusal = Propose(known, now);
   if (refusal != Reason::kNone) Fail(refusal);
 }
 
+void PeerSearch::NoteOffered() const {
+  const SocketRef& ref = candidate_.socket;
+  const Socket::Locked locked(*ref.socket);
+  if (ref.valid() && !ref.socket->leased())
+    ref.socket->trigger().spare().OnOffered();
+}
+
 void PeerSearch::ShowReason(Reason reason) const {
+  if (candidate_.is_early) return;
   const SocketRef& ref = candidate_.socket;
   const Socket::Locked locked(*ref.socket);
   // An earlier attempt's reason tells more than that this one has no answer
   // yet.
   if (ref.valid() && (reason != Reason::kNoAnswer ||
-                      ref.socket->reason() == Reason::kLittleTraffic)) {
+                      ref.socket->reason() == Reason::kLittleTraffic ||
+                      ref.socket->reason() == Reason::kShortLived)) {
     ref.socket->SetReasonUnlessLeased(reason);
   }
 }

@@ -61,6 +61,7 @@ class PeerSearch {
   void OnFound(FoundPeer found, Nanos now);
   void CheckForHello(Nanos now);
   // Lets smcctl show a true reason while an attempt runs, which takes seconds.
+  void NoteOffered() const;
   void ShowReason(Reason reason) const;
   void Postpone(Nanos now, Nanos delay);
 

@@ -39,12 +39,12 @@ class PeerSearchTest : public testing::Test {
   // Every message is ready as soon as it is sent, so a few turns are enough.
   void Pass(Nanos time) {
     now_ += time;
-    mailbox::Requests requests;
+    Mutex mutex{LockRank::kControlPlane};
+    const Lock lock(mutex);
     for (int turn = 0; turn < 50; ++turn) {
-      mailbox::Collect(requests);
-      plane_.Serve(requests, now_);
+      plane_.ServeMailbox(now_);
       plane_.Maintain(now_);
-      plane_.Wait(0);
+      plane_.Wait(0, mutex);
     }
   }
   // Plays the acceptor's probe, and returns its channel if there was an offer.

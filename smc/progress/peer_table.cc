@@ -5,7 +5,9 @@
 
 #include "base/private_fd.h"
 #include "base/sys.h"
+#include "smc/progress/cpu_quota.h"
 #include "smc/progress/ring_budget.h"
+#include "smc/wait/spinner.h"
 
 namespace smcsock {
 namespace {
@@ -37,9 +39,11 @@ Peer& PeerTable::Add(FoundPeer found, const Candidate& origin, Nanos now) {
   if (found.traits.shares_memory && liveness_ == nullptr) {
     liveness_ = OwnLiveness::Create();
   }
+  if (peers_.empty()) Spinner::has_quota = HasCpuQuota(CountCores());
   const Peer::Shared shared{.reactor = reactor_,
                             .budget = CurrentRingBudget(now),
                             .leases = leases_,
+                            .offered = offered_,
                             .owner = owner_,
                             .process_id = process_id_,
                             .liveness = liveness_.get()};
@@ -76,6 +80,46 @@ Peer& PeerTable::Merge(Peer& added, Nanos now) {
     }
   }
   return added;
+}
+
+bool PeerTable::Offer(const Candidate& candidate, Peer* also, Nanos now) {
+  offered_.Sweep([this](const FourTuple& tuple) {
+    for (const auto& [id, peer] : peers_) peer.WithdrawOffer(tuple);
+  });
+  bool any = false;
+  for (auto& [id, peer] : peers_) {
+    if (&peer == also || peer.exchanges().HasServed(candidate.end.there())) {
+      any |= peer.Offer(candidate, now);
+    }
+  }
+  if (any) offered_.Add(candidate);
+  return any;
+}
+
+bool PeerTable::Answer(const Candidate& candidate, Nanos now) {
+  return std::ranges::any_of(
+      peers_, [&](auto& entry) { return entry.second.Answer(candidate, now); });
+}
+
+void PeerTable::ReceiveShared(Nanos now) {
+  for (auto& [id, peer] : peers_) peer.ReceiveShared(now);
+}
+
+void PeerTable::Recycle(Nanos now) {
+  for (auto& [id, peer] : peers_) peer.Recycle(now);
+}
+
+bool PeerTable::MayOffer() const {
+  return std::ranges::any_of(peers_, [](const auto& entry) {
+    return entry.second.origin().end.is_opener;
+  });
+}
+
+bool PeerTable::MayAnswer() const {
+  return std::ranges::any_of(peers_, [](const auto& entry) {
+    return !entry.second.origin().end.is_opener &&
+           entry.second.has_shared_channel();
+  });
 }
 
 bool PeerTable::WithLease(LeaseId id,
@@ -120,7 +164,7 @@ void PeerTable::CollectReports() {
                             report.outcomes.end());
   }
   if (!short_of_rings) return;
-  for (auto& [id, peer] : peers_) peer.FreeSpareRings();
+  for (auto& [id, peer] : peers_) peer.FreeSpareRings(Now());
   report_.short_of_rings = true;
 }
 

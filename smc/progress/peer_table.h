@@ -14,6 +14,7 @@
 #include "base/reason.h"
 #include "smc/progress/candidate.h"
 #include "smc/progress/lease_directory.h"
+#include "smc/progress/offered_connections.h"
 #include "smc/progress/peer.h"
 #include "smc/progress/reactor.h"
 #include "smc/rendezvous/rendezvous.h"
@@ -39,6 +40,17 @@ class PeerTable {
   // already, closes the new one. Returns the peer that remains.
   Peer& Merge(Peer& added, Nanos now);
 
+  // Offers the connection to each peer that has served its address, and to
+  // `also`, which may be null. Returns whether there was any.
+  bool Offer(const Candidate& candidate, Peer* also, Nanos now);
+  // Gives it a spare lease, if some peer has offered it.
+  bool Answer(const Candidate& candidate, Nanos now);
+  void ReceiveShared(Nanos now);
+  void Recycle(Nanos now);
+  // Whether Offer or Answer has a chance.
+  bool MayOffer() const;
+  bool MayAnswer() const;
+
   // Returns what `action` does, or false if there is no such lease.
   bool WithLease(LeaseId id, absl::FunctionRef<bool(LeaseHandle&)> action);
   const LeaseDirectory& leases() const { return leases_; }
@@ -62,6 +74,7 @@ class PeerTable {
   const uint64_t process_id_;
   std::unique_ptr<OwnLiveness> liveness_;
   LeaseDirectory leases_;
+  OfferedConnections offered_;
   std::map<PeerId, Peer> peers_;  // Oldest first.
   PeerReport report_;
 };

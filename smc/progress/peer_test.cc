@@ -39,6 +39,24 @@ class PeerTest : public testing::TestWithParam<bool> {
 
 INSTANTIATE_TEST_SUITE_P(Transports, PeerTest, testing::Bool());
 
+TEST_P(PeerTest, ALaterUpgradeRegistersNothingAndTakesOneRoundTrip) {
+  ASSERT_EQ(peers_.Upgrade(first_), Reason::kNone);
+  ASSERT_EQ(peers_.Upgrade(second_), Reason::kNone);
+  HandBack(first_);
+  HandBack(second_);
+  const uint64_t registered = state::header().ring_bytes;
+  ASSERT_EQ(client().Propose(second_.End(true), peers_.now), Reason::kNone);
+  peers_.Turn();
+  TestPeers::Deliver(peers_.client, peers_.server);
+  peers_.Turn();
+  TestPeers::Deliver(peers_.server, peers_.client);
+  peers_.Turn();
+  EXPECT_TRUE(second_.opener.leased());
+  peers_.Settle();
+  EXPECT_TRUE(second_.leased());
+  EXPECT_EQ(state::header().ring_bytes, registered);
+}
+
 TEST_P(PeerTest, UpgradesConnectionsOverOneGroup) {
   ASSERT_EQ(peers_.Upgrade(first_), Reason::kNone);
   ASSERT_EQ(peers_.Upgrade(second_), Reason::kNone);

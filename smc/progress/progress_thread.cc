@@ -88,6 +88,18 @@ Reason ProgressThread::Submit(UpgradeRequest request) {
   return Reason::kNone;
 }
 
+bool ProgressThread::Borrow(absl::FunctionRef<void(ControlPlane&)> action) {
+  if (!plane_mutex_.try_lock()) return false;
+  ControlPlane* plane = running_plane_;
+  if (plane != nullptr) {
+    action(*plane);
+    // The thread's sleep was planned without this.
+    if (plane->dirty()) mailbox::WakeSoon();
+  }
+  plane_mutex_.unlock();
+  return plane != nullptr;
+}
+
 bool ProgressThread::running() const {
   const State state = state_;
   return state != State::kOff && state != State::kEnding;
@@ -208,9 +220,13 @@ void ProgressThread::Run() {
   {
     const Reactor::Watch watch(plane->reactor(), alarm.get(),
                                mailbox::ClearAlarm);
-    mailbox::Requests requests;
-    while (Turn(*plane, requests)) {
+    const Lock lock(plane_mutex_);
+    running_plane_ = plane.get();
+    while (Turn(*plane)) {
     }
+    running_plane_ = nullptr;
+    may_offer_ = false;
+    may_answer_ = false;
   }
   Flush();
   plane.reset();
@@ -221,7 +237,7 @@ void ProgressThread::Run() {
   Enter(State::kOff);
 }
 
-bool ProgressThread::Turn(ControlPlane& plane, mailbox::Requests& requests) {
+bool ProgressThread::Turn(ControlPlane& plane) {
   Orders orders;
   void (*leave)() = nullptr;
   bool clear = false;
@@ -234,10 +250,7 @@ bool ProgressThread::Turn(ControlPlane& plane, mailbox::Requests& requests) {
   for (UpgradeRequest& request : orders.upgrades) {
     plane.Add(std::move(request), Now());
   }
-  mailbox::Collect(requests);
-  plane.Serve(requests, Now());
-  // These would keep a link alive while we sleep.
-  requests.links.clear();
+  plane.ServeMailbox(Now());
   if (orders.fail_links) plane.FailLinks();
   if (clear) {
     Flush();
@@ -247,6 +260,8 @@ bool ProgressThread::Turn(ControlPlane& plane, mailbox::Requests& requests) {
   }
 
   Nanos next = plane.Maintain(Now());
+  may_offer_ = plane.MayOffer();
+  may_answer_ = plane.MayAnswer();
   const bool last = leave != nullptr && IsLastThread();
   if (last) leave();
   if (leave != nullptr) next = std::min(next, Now() + kLastThreadCheck);
@@ -262,7 +277,7 @@ bool ProgressThread::Turn(ControlPlane& plane, mailbox::Requests& requests) {
       return false;
     }
   }
-  plane.Wait(next);
+  plane.Wait(next, plane_mutex_);
   return true;
 }
 

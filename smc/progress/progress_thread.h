@@ -14,6 +14,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/mutex.h"
 #include "base/private_fd.h"
 #include "base/reason.h"
@@ -32,6 +33,12 @@ class ProgressThread {
 
   // Starts the thread if need be. Returns why it cannot, or kNone.
   [[nodiscard]] Reason Submit(UpgradeRequest request);
+
+  // Runs `action` on this thread, unless the control plane is off or in use.
+  bool Borrow(absl::FunctionRef<void(ControlPlane&)> action);
+  // As of the thread's last turn. See PeerTable.
+  bool may_offer() const { return may_offer_; }
+  bool may_answer() const { return may_answer_; }
 
   bool running() const;
   // Ends every group, and returns when the thread is gone. No socket may have a
@@ -78,9 +85,15 @@ class ProgressThread {
   static void* Main(void* self);
   void Run();
   // Returns false when the thread should end.
-  bool Turn(ControlPlane& plane, mailbox::Requests& requests);
+  bool Turn(ControlPlane& plane) ABSL_EXCLUSIVE_LOCKS_REQUIRED(plane_mutex_);
 
   static inline ProgressThread* instance_ = nullptr;
+
+  // The thread holds it except while it sleeps.
+  Mutex plane_mutex_{LockRank::kControlPlane};
+  ControlPlane* running_plane_ ABSL_GUARDED_BY(plane_mutex_) = nullptr;
+  Relaxed<bool> may_offer_;
+  Relaxed<bool> may_answer_;
 
   Mutex mutex_{LockRank::kProgressThread};
   // It changes only under the lock, and is the futex that waiters sleep on.

@@ -42,12 +42,15 @@ void Reactor::Unwatch(int fd) {
   sys::Call(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }
 
-void Reactor::RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp) {
+void Reactor::RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp,
+                      Mutex* held) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   std::array<epoll_event, 64> events{};
   const timespec timeout = ToTimespec(std::max<Nanos>(deadline - Now(), 0));
+  if (held != nullptr) held->unlock();
   const int64_t count =
       sys::Call(SYS_epoll_pwait2, epoll_.get(), events.data(), events.size(),
                 deadline == kNever ? nullptr : &timeout, nullptr, 0);
+  if (held != nullptr) held->lock();
   for (int64_t i = 0; i < count; ++i) {
     const uint64_t key = events[i].data.u64;
     if ((key & mailbox::kTcpEventBit) != 0) {

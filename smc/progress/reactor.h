@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "base/private_fd.h"
 #include "smc/mailbox/mailbox.h"
 
@@ -38,8 +39,10 @@ class Reactor {
 
   int fd() const { return epoll_.get(); }
 
-  // Sleeps until `deadline` at the latest, and runs what is due.
-  void RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp);
+  // Sleeps until `deadline` at the latest, and runs what is due. `held`, if not
+  // null, is released during the sleep.
+  void RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp,
+               Mutex* held = nullptr);
 
  private:
   void Unwatch(int fd);

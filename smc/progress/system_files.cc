@@ -42,8 +42,9 @@ std::optional<std::string_view> After(std::string_view lines,
 
 }  // namespace
 
-std::optional<size_t> ReadNumber(const std::string& path) {
-  const std::string text = ReadStart(path);
+std::optional<size_t> ReadNumber(const std::string& path, int field) {
+  std::string text = ReadStart(path);
+  for (; field > 0; --field) text = After(text, " ").value_or("");
   if (text.empty()) return std::nullopt;
   size_t number = SIZE_MAX;
   std::from_chars(text.data(), text.data() + text.size(), number);
@@ -58,6 +59,8 @@ void ForEachCgroup(
   const std::string groups = "\n" + ReadStart(root + "/proc/self/cgroup");
   // A system with both versions has the controller in the first.
   std::optional<std::string_view> group = After(groups, ":" + controller + ":");
+  // It mounts these two together.
+  if (!group) group = After(groups, ":" + controller + ",cpuacct:");
   const int version = group ? 1 : 2;
   if (!group) group = After(groups, "\n0::");
   if (!group) return;

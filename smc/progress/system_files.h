@@ -11,8 +11,9 @@
 
 namespace smcsock::system_files {
 
-// Null if the file cannot be read, and SIZE_MAX if it says "max".
-std::optional<size_t> ReadNumber(const std::string& path);
+// Null if the file cannot be read, and SIZE_MAX if it says "max" or -1. Fields
+// are separated by spaces.
+std::optional<size_t> ReadNumber(const std::string& path, int field = 0);
 
 // Visits the folder of the process's cgroup for `controller`, and each one
 // above it. Tests put their own files under `root`.

@@ -81,7 +81,7 @@ FoundPeer TestChannelEnd::Find() {
   return {
       .channel = std::make_unique<Channel>(*this),
       .devices = {.list = {wr::OpenShmDevice()}, .links_share = true},
-      .traits = {.verify = [](const ConnectionEnd&) { return Reason::kNone; },
+      .traits = {.verify = [this](const ConnectionEnd&) { return proof; },
                  .mode = state::Mode::kShm,
                  .shares_memory = true,
                  .same_namespace = true}};

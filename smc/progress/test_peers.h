@@ -61,7 +61,7 @@ class TestMailbox {
 
 // One end of a control channel, as the test sees it.
 struct TestChannelEnd {
-  // Gives a peer with this end of the channel, whose every proof holds.
+  // Gives a peer with this end of the channel.
   FoundPeer Find();
 
   std::deque<linkgroup::ControlMessage> sent;
@@ -71,6 +71,7 @@ struct TestChannelEnd {
   bool peer_read_everything = false;
   bool can_fall_silent = false;
   bool silent = false;
+  Reason proof = Reason::kNone;  // What checking the peer gives.
   bool closed = false;  // By the Peer.
 };
 

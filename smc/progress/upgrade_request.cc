@@ -11,6 +11,7 @@
 #include "smc/progress/candidate.h"
 #include "smc/progress/kernel_queues.h"
 #include "smc/progress/progress_thread.h"
+#include "smc/progress/spare_request.h"
 #include "smc/rendezvous/strategies.h"
 #include "smc/socket/lease_slot.h"
 
@@ -30,6 +31,10 @@ Reason Submit(const Candidate& candidate) {
   Reason reason = Reason::kNone;
   for (StrategyCursor strategy(AllStrategies(), end); strategy;
        strategy.Advance(end)) {
+    // Only such peers keep spares.
+    if (candidate.is_early &&
+        !(strategy->probe_is_immediate && settings().map_rings))
+      return Reason::kNoAnswer;
     if (!strategy->probe_is_immediate) trigger.SetRemote();
     if (const Reason obstacle = strategy->obstacle(end);
         obstacle != Reason::kNone) {
@@ -85,10 +90,13 @@ Reason BeginAttempt(Candidate& candidate) {
 }  // namespace
 
 void RequestUpgrade(Socket& socket) {
+  if (socket.trigger().SpareIsDue()) RequestSpare(socket);
   if (!socket.UpgradeIsDue()) return;
   const SignalDeferral deferral;
   if (!socket.trigger().Begin()) return;
-  Candidate candidate{SocketRef(socket)};
+  Candidate candidate{.socket = SocketRef(socket),
+                      .service = socket.trigger().service(),
+                      .is_early = socket.trigger().is_early()};
   const Reason reason = BeginAttempt(candidate);
   if (reason != Reason::kNone) candidate.ReportFailure(reason);
 }

@@ -6,7 +6,7 @@ namespace smcsock {
 namespace {
 
 // All start with type (1) and id (8). Three more bytes follow, then zeros, an
-// Ending's four numbers, or a four-tuple and a CLC message.
+// Ending's four numbers, a four-tuple, or a four-tuple and a CLC message.
 constexpr size_t kBodyOffset = 12;
 constexpr size_t kPlainSize = kBodyOffset + 8;
 constexpr size_t kEndingSize = kBodyOffset + 32;
@@ -52,6 +52,9 @@ std::optional<Notice> Notice::Decode(Bytes bytes) {
     notice.link_number = GetField<1>(bytes, 10);
     notice.mapped = GetField<1>(bytes, 11) != 0;
     notice.tuple = FourTuple::Decode(bytes.subspan(kBodyOffset));
+  } else if (notice.type == Type::kBind) {
+    if (bytes.size() < kClcOffset) return std::nullopt;
+    notice.tuple = FourTuple::Decode(bytes.subspan(kBodyOffset));
   } else if (notice.type == Type::kEnding) {
     if (bytes.size() < kEndingSize) return std::nullopt;
     notice.ending = DecodeEnding(bytes);
@@ -73,6 +76,9 @@ linkgroup::ControlMessage Notice::Encode() const {
     PutField<1>(out, 11, mapped);
     tuple.Encode(out.subspan(kBodyOffset));
     message.size = kClcOffset + clc.Encode(out.subspan(kClcOffset));
+  } else if (type == Type::kBind) {
+    tuple.Encode(out.subspan(kBodyOffset));
+    message.size = kClcOffset;
   } else if (type == Type::kEnding) {
     EncodeEnding(ending, out);
     PutField<1>(out, 10, reason);

@@ -43,6 +43,7 @@ struct Notice {
     kSwitched,   // Writer: I have named the ring's start.
     kEnding,
     kRelease,  // I will not touch either ring again.
+    kBind,     // Server: this spare lease now serves that connection.
   };
 
   // Null if malformed. A later release may add types, and bytes at the end of
@@ -60,7 +61,7 @@ struct Notice {
 
   // kClc.
   Clc clc;
-  FourTuple tuple;
+  FourTuple tuple;         // Also for kBind. A spare lease's is all zeros.
   size_t wanted_size = 0;  // Of the ring that the sender will write to.
   uint8_t link_number = 0;
   bool mapped = false;

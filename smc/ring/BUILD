@@ -49,6 +49,7 @@ cc_library(
         ":transport",
         "//base:signal_deferral",
         "//base:sys",
+        "//base:woke_peer",
     ],
 )
 

@@ -8,6 +8,7 @@
 
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "base/woke_peer.h"
 
 namespace smcsock {
 namespace {
@@ -116,7 +117,10 @@ void MappedTransport::SendCdc(uint64_t produced, Coalescing coalescing,
   if ((wants & RingHeader::kWantsEvent) != 0 && !solicited) [[unlikely]] {
     link_->Send({}, cdc, true, without_credit);
   }
-  if ((wants & RingHeader::kWantsFutex) != 0) Wake(*tx_.header);
+  if ((wants & RingHeader::kWantsFutex) != 0) {
+    woke_peer = true;
+    Wake(*tx_.header);
+  }
 }
 
 uint64_t MappedTransport::ChooseResendStart(bool offer_resend) {
@@ -137,6 +141,11 @@ bool MappedTransport::Announce(const Ending& ending) {
   if (ending.request) tx_.header->reverse_request.Store(*ending.request);
   if (active()) SendCdc(acknowledged(), Coalescing::kAsBefore, true);
   return true;
+}
+
+void MappedTransport::LeaveNotices(uint32_t bits, bool silent) {
+  tx_.header->notices.fetch_or(bits);
+  if (!silent && active()) SendCdc(acknowledged(), Coalescing::kAsBefore, true);
 }
 
 uint32_t MappedTransport::AfterCdc(Coalescing coalescing) {

@@ -29,6 +29,7 @@ class MappedTransport final : public Transport {
   // The header says the same, and was written first.
   void OnAnnounced(const Ending& /*ending*/) override {}
 
+  void LeaveNotices(uint32_t bits, bool silent) override;
   void WantEvents(bool want) override;
   std::optional<int64_t> Sleep(absl::FunctionRef<bool()> ready,
                                Nanos timeout) override;

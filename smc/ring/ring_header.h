@@ -58,6 +58,11 @@ struct RingHeader {
   static constexpr uint32_t kWantsFutex = 2;  // A thread sleeps on this word.
   static constexpr uint32_t kWakeCount = 4;   // The rest counts wake-ups.
 
+  // In `notices`. The Reason of an Ending is above these.
+  static constexpr uint32_t kMaySwitch = 1;
+  static constexpr uint32_t kEndingWithRequest = 2;
+  static constexpr int kReasonShift = 8;
+
   // In `outcome`.
   static constexpr uint32_t kLost = 1;    // A reset must follow the ring.
   static constexpr uint32_t kReset = 2;   // The connection has been reset.
@@ -105,6 +110,8 @@ struct RingHeader {
   // The writer wants the opposite direction to end too, and needs no re-send
   // there before this position.
   OptionalWord reverse_request;
+  // An inline lease's notices, which then need no control channel.
+  std::atomic<uint32_t> notices;
   // Set by the writer when it is out of credit.
   std::atomic<uint64_t> reverse_consumed;  // Of the opposite ring.
   std::atomic<uint64_t> scan_produced;     // RDMA only.

@@ -85,6 +85,7 @@ class Transport : private linkgroup::Subscriber {
   }
   // Moves on whenever the peer sends anything, for any of its connections.
   uint64_t Arrivals() const { return link_->Arrivals(); }
+  uint16_t cdcs_sent() const { return sequence_; }  // It wraps.
   uint8_t link_number() const { return link_->number(); }
 
   // Writing.
@@ -231,6 +232,10 @@ class Transport : private linkgroup::Subscriber {
   [[nodiscard]] virtual bool Announce(const Ending& ending) = 0;
   // The same, as the peer has told it on the control channel.
   virtual void OnAnnounced(const Ending& ending) = 0;
+
+  // On mapped rings only: adds to RingHeader::notices in the peer's ring.
+  // Unless `silent`, a CDC has the peer look.
+  virtual void LeaveNotices(uint32_t /*bits*/, bool /*silent*/) {}
 
   // Sleeping.
 

@@ -11,6 +11,8 @@ cc_library(
     srcs = ["trigger.cc"],
     hdrs = ["trigger.h"],
     deps = [
+        ":service_history",
+        ":spare_trigger",
         "//base:clock",
         "//base:mutex",
         "//base:reason",
@@ -122,7 +124,6 @@ cc_library(
         "//base:sys",
         "//base:timing",
         "//smc/lease",
-        "//smc/mailbox",
         "//smc/tcp",
         "//smc/tcp:heirs",
         "//smc/tcp:ownership",
@@ -172,5 +173,33 @@ cc_library(
     deps = [
         ":fd_table",
         ":socket",
+    ],
+)
+
+cc_library(
+    name = "service_history",
+    srcs = ["service_history.cc"],
+    hdrs = ["service_history.h"],
+    deps = ["//base:mutex"],
+)
+
+cc_library(
+    name = "spare_trigger",
+    hdrs = ["spare_trigger.h"],
+    deps = [
+        ":service_history",
+        "//base:mutex",
+    ],
+)
+
+cc_test(
+    name = "service_history_test",
+    size = "small",
+    srcs = ["service_history_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":service_history",
+        ":trigger",
+        "@gtest",
     ],
 )

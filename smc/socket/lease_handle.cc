@@ -33,7 +33,9 @@ std::unique_ptr<LeaseHandle> LeaseHandle::Create(
 
 LeaseHandle::~LeaseHandle() { transport_->Unsubscribe(); }
 
-Reason LeaseHandle::Begin(ownership::OwnerId owner, size_t largest_size) {
+Reason LeaseHandle::Begin(SocketRef target, ownership::OwnerId owner,
+                          size_t largest_size) {
+  socket_ = target.socket;
   lease_ = std::make_shared<Lease>(socket().site(),
                                    Lease::Terms{terms_.id,
                                                 {terms_.outbox, terms_.wire_id},
@@ -43,8 +45,8 @@ Reason LeaseHandle::Begin(ownership::OwnerId owner, size_t largest_size) {
                                    transport_);
   timer_.emplace(*lease_, Now());
   const Socket::Locked locked(socket());
-  const Reason refusal = terms_.socket.valid() ? Attach(socket(), lease_, owner)
-                                               : Reason::kShutdown;
+  const Reason refusal =
+      target.valid() ? Attach(socket(), lease_, owner) : Reason::kShutdown;
   if (refusal == Reason::kNone) inode_ = socket().inode();
   lease_->Begin(refusal);
   DetachIfFinished(socket());

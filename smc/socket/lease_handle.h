@@ -34,7 +34,6 @@ class LeaseHandle {
     LeaseId id{};
     uint64_t wire_id = 0;  // Its name in notices.
     std::shared_ptr<linkgroup::Outbox> outbox;
-    SocketRef socket;
     state::Mode mode = state::Mode::kShm;
     uint32_t group_id = 0;
     // Null between hosts, and if the peer's word could not be mapped.
@@ -62,7 +61,8 @@ class LeaseHandle {
   }
   // Attaches to the socket, or ends at once and says why. `largest_size` bounds
   // the growth of the ring that we write to.
-  [[nodiscard]] Reason Begin(ownership::OwnerId owner, size_t largest_size);
+  [[nodiscard]] Reason Begin(SocketRef target, ownership::OwnerId owner,
+                             size_t largest_size);
 
   // The rest comes after Begin.
 
@@ -84,6 +84,10 @@ class LeaseHandle {
   bool EndIfIdle(Nanos since);
 
   bool finished() const { return lease_->finished(); }
+  // See Lease.
+  uint64_t Worth() const {
+    return lease_->Worth(ServiceHistory::kBytesPerCall);
+  }
   // Whether the way that it finished casts doubt on the link.
   bool SuspectsLink() const;
   // Whether no thread here has a view of the rings, and no write of ours can
@@ -103,7 +107,7 @@ class LeaseHandle {
         transport_(std::move(transport)),
         token_(token) {}
 
-  Socket& socket() const { return *terms_.socket.socket; }
+  Socket& socket() const { return *socket_; }
   // Tells the lease something, and lets it act.
   void Run(bool check_tcp, absl::FunctionRef<void()> action);
 
@@ -113,7 +117,9 @@ class LeaseHandle {
   const Terms terms_;
   const std::shared_ptr<Transport> transport_;
   const linkgroup::Token token_;
-  std::shared_ptr<Lease> lease_;  // From Begin on.
+  // These are set by Begin.
+  Socket* socket_ = nullptr;
+  std::shared_ptr<Lease> lease_;
   std::optional<LeaseTimer> timer_;
   uint64_t inode_ = 0;
   Nanos first_asked_ = 0;

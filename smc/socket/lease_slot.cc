@@ -9,7 +9,6 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "base/timing.h"
-#include "smc/mailbox/mailbox.h"
 #include "smc/socket/tcp_events.h"
 #include "smc/tcp/heirs.h"
 #include "smc/tcp/served.h"
@@ -94,7 +93,7 @@ Reason Attach(Socket& socket, std::shared_ptr<Lease> lease,
   }
   if (reason == Reason::kNone) {
     socket.sharing().has_lock = true;
-    if (!mailbox::WatchTcp(socket.fd(), lease->id())) {
+    if (!lease->tcp_watch().Start(socket.fd(), lease->id())) {
       ownership::Release(socket.fd());
       reason = Reason::kNoMemory;
     }
@@ -143,8 +142,9 @@ void DetachIfFinished(Socket& socket) {
   SMCSOCK_LOG(kInfo, "fd %d is on TCP: %s", socket.fd(), ReasonText(reason));
   SetLease(socket, nullptr);
   if (!lease->tail_only()) {
-    mailbox::UnwatchTcp(socket.fd());
+    lease->tcp_watch().Stop();
     ownership::Release(socket.fd());
+    socket.trigger().CountLease(lease->Worth(ServiceHistory::kBytesPerCall));
     socket.trigger().HandedBack(Now(), reason, lease->PaidForItself());
   }
   socket.SetReason(socket.pinned() ? socket.reason() : reason);

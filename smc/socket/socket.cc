@@ -42,6 +42,7 @@ void Socket::Open(int fd) {
   tcp_.Open(fd);
   blocked_calls_.keeper = -1;
   state::Set(unpublished_.cause, 0);
+  trigger_.SetService(nullptr);
   role_ = Role::kUnconnected;
   pinned_ = settings().upgrade == UpgradePolicy::kOff;
   reason_ = Reason::kDisabled;
@@ -67,6 +68,7 @@ void Socket::ResetAfterFork() {
 void Socket::Retire() {
   const Locked locked(*this);
   NextGeneration();
+  if (connected()) trigger_.OnClosed(/*usable=*/!pinned_);
   pinned_ = true;
   sharing_.inherited.reset();
   state::Connection* record = record_;
@@ -81,12 +83,10 @@ void Socket::Retire() {
 
 void Socket::MoveTo(int fd) {
   const Locked locked(*this);
-  const int old_fd = this->fd();
   tcp_.MoveTo(fd);
   state::Set(record().fd, fd);
   if (lease() == nullptr || lease()->tail_only()) return;
-  mailbox::UnwatchTcp(old_fd);
-  if (mailbox::WatchTcp(fd, lease()->id())) return;
+  if (lease()->tcp_watch().MoveTo(fd)) return;
   lease()->driver().Want(Need::kEndLazily, Reason::kNoMemory);
   mailbox::Schedule(lease()->id(), false);
 }
@@ -103,6 +103,7 @@ void Socket::OnConnected(Role role) {
   role_ = role;
   tcp_.set_opener(role == Role::kOpener);
   trigger_.Reset(role == Role::kOpener, Eager());
+  if (!pinned_ && trigger_.is_wary()) reason_ = Reason::kShortLived;
   Publish();
 }
 
@@ -171,12 +172,13 @@ void Socket::SetReasonUnlessLeased(Reason reason) {
 }
 
 void Socket::AttemptFailed(Reason reason) {
-  if (leased()) return;
+  if (leased() || trigger_.EndEarlyAttempt()) return;
   // An acceptor's first probes come before the offer, and tell nothing.
   const bool premature =
       role_ == Role::kAcceptor && reason == Reason::kNoAnswer &&
       (trigger_.failures() < kEarlyProbes ||
-       (reason_ != Reason::kLittleTraffic && reason_ != Reason::kNegotiating));
+       (reason_ != Reason::kLittleTraffic && reason_ != Reason::kShortLived &&
+        reason_ != Reason::kNegotiating));
   if (!premature) SetReasonUnlessLeased(reason);
   trigger_.Failed(Now());
 }

@@ -8,10 +8,11 @@
 namespace smcsock {
 namespace {
 
-// An upgrade costs about as much as this many calls through TCP.
-constexpr uint32_t kOpenerThreshold = 32;
-// The acceptor is ready first, so that the opener's proposal finds it.
-constexpr uint32_t kAcceptorThreshold = 16;
+// An opener makes its early offer once it is plain that no spare is coming. The
+// acceptor probes a little later, and twice more.
+constexpr uint32_t kEarlyOffer = 4;
+constexpr uint32_t kFirstEarlyProbe = 7;
+constexpr uint32_t kLastEarlyProbe = 4 * kFirstEarlyProbe;
 constexpr uint32_t kRetryThreshold = 4;
 constexpr uint32_t kFreeProbes = 3;
 constexpr uint32_t kMostRemoteProbes = 48;
@@ -31,7 +32,16 @@ void Trigger::Reset(bool is_opener, bool eager) {
   ever_upgraded_ = false;
   busy_ = false;
   score_ = 0;
-  threshold_ = eager ? 0 : is_opener ? kOpenerThreshold : kAcceptorThreshold;
+  threshold_ = eager ? 0 : FirstThreshold();
+  worth_ = 0;
+  points_on_tcp_ = 0;
+  is_early_ = false;
+  const bool learns = !eager && service() != nullptr;
+  const bool expected = learns && service()->spares_pay();
+  expects_spare_ = expected && is_opener;
+  in_vain_ = false;
+  early_at_ = !expected ? 0 : is_opener ? kEarlyOffer : kFirstEarlyProbe;
+  learns ? spare_.Start(is_opener, expected) : spare_.Stop();
   failures_ = 0;
   hand_backs_ = 0;
   since_ = 0;
@@ -42,11 +52,53 @@ void Trigger::Reset(bool is_opener, bool eager) {
   largest_write_ = eager ? kBulkRingSize : 0;
 }
 
+// The acceptor is ready first, so that the opener's proposal finds it.
+uint32_t Trigger::FirstThreshold() const {
+  static constinit const ServiceHistory kUnknown;
+  const uint32_t threshold =
+      (service() != nullptr ? *service() : kUnknown).Threshold();
+  return is_opener_ ? threshold : threshold / 2;
+}
+
+void Trigger::OnClosed(bool usable) {
+  if (service() == nullptr) return;
+  service()->OnClosed(usable ? worth() : 0, points_on_tcp_, in_vain_);
+}
+
+void Trigger::CountLease(uint64_t worth) {
+  worth_ += worth;
+  // A late offer may well come to nothing, and says little about an early one.
+  if (expects_spare_) in_vain_ = worth < ServiceHistory::kSpareCost;
+  expects_spare_ = false;
+}
+
 bool Trigger::Due(Nanos now) {
+  if (busy_.load(std::memory_order_relaxed)) return false;
   if (since_ == 0) since_ = now;
-  return now >= not_before_ && (score_ >= threshold_ ||
-                                (failures_ == 0 && score_ >= kRetryThreshold &&
-                                 now - since_ >= kSteady));
+  const bool due =
+      now >= not_before_ &&
+      (score_ >= threshold_ || (failures_ == 0 && score_ >= kRetryThreshold &&
+                                now - since_ >= kSteady));
+  if (due) early_at_ = 0;
+  is_early_ = !due && EarlyAttemptIsDue();
+  return due || is_early_;
+}
+
+bool Trigger::EarlyAttemptIsDue() {
+  const uint32_t at = early_at_;
+  if (at == 0 || score_ < at) return false;
+  const bool go = is_opener_
+                      ? service()->TakeEarlyOffer()
+                      : at != kFirstEarlyProbe || service()->TakeEarlyProbes();
+  early_at_ = go && !is_opener_ && at < kLastEarlyProbe ? 2 * at : 0;
+  return go;
+}
+
+bool Trigger::EndEarlyAttempt() {
+  if (!is_early_) return false;
+  is_early_ = false;
+  busy_ = false;
+  return true;
 }
 
 void Trigger::Postpone(Nanos now, Nanos delay) {
@@ -79,6 +131,9 @@ void Trigger::Failed(Nanos now) {
 
 void Trigger::Upgraded(Nanos now) {
   busy_ = true;
+  spare_.Stop();
+  early_at_ = 0;
+  is_early_ = false;
   ever_upgraded_ = true;
   failures_ = 0;
   since_ = now;
@@ -93,7 +148,7 @@ void Trigger::HandedBack(Nanos now, Reason reason, bool paid) {
   hand_backs_ += 1;
   // Traffic that comes in bursts must earn each upgrade as it earned the first.
   if (reason == Reason::kIdle && !eager_) {
-    threshold_ = is_opener_ ? kOpenerThreshold : kAcceptorThreshold;
+    threshold_ = FirstThreshold();
     since_ = 0;
   }
 }

@@ -12,6 +12,8 @@
 #include "base/clock.h"
 #include "base/mutex.h"
 #include "base/reason.h"
+#include "smc/socket/service_history.h"
+#include "smc/socket/spare_trigger.h"
 
 namespace smcsock {
 
@@ -20,15 +22,26 @@ class Trigger {
   // The most that rings grow to by themselves.
   static constexpr size_t kBulkRingSize = size_t{1} << 20;
 
+  // Before Reset. It may be null.
+  void SetService(ServiceHistory* service) { service_ = service; }
+  ServiceHistory* service() const { return service_; }
   void Reset(bool is_opener, bool eager);
+  // `usable` unless something has ruled a lease out.
+  void OnClosed(bool usable);
   void SetOpener(bool is_opener) { is_opener_ = is_opener; }
   void SetRemote() { remote_ = true; }
 
-  // Counts a call that moved `bytes` over TCP. Returns whether to ask Due.
+  // Counts a call that moved `bytes` over TCP. Returns whether to ask Due and
+  // SpareIsDue.
   bool Count(size_t bytes) {
-    score_ += 1 + bytes / kBytesPerPoint;
-    return !busy_.load(std::memory_order_relaxed);
+    const uint64_t points = 1 + bytes / kBytesPerPoint;
+    score_ += points;
+    points_on_tcp_ += points;
+    worth_ += 1 + bytes / ServiceHistory::kBytesPerCall;
+    return !busy_.load(std::memory_order_relaxed) || SpareIsDue();
   }
+  // See Lease::Worth.
+  void CountLease(uint64_t worth);
   void CountWrite(size_t bytes) {
     if (bytes > largest_write_) largest_write_ = bytes;
   }
@@ -37,6 +50,15 @@ class Trigger {
   bool Due(Nanos now);
   // Only one attempt runs at a time. It ends with one of the calls below.
   [[nodiscard]] bool Begin() { return !busy_.exchange(true); }
+
+  // Whether the attempt is for the sake of the service's later connections.
+  bool is_early() const { return is_early_; }
+  // Returns false if it was not. Its failure then counts.
+  bool EndEarlyAttempt();
+
+  bool SpareIsDue() const { return spare_.Due(worth_); }
+  SpareTrigger& spare() { return spare_; }
+  uint64_t worth() const { return worth_; }
 
   // An attempt came to nothing, or could not be made yet.
   void Failed(Nanos now);
@@ -48,6 +70,10 @@ class Trigger {
   // Whether an upgrade is still likely enough to go out of our way for.
   bool hopeful() const {
     return failures_ < (is_opener_ ? kHopefulOffers : kHopefulProbes);
+  }
+  // Whether it waits longer than usual, because earlier peers went too soon.
+  bool is_wary() const {
+    return !eager_ && service() != nullptr && service()->peers_are_brief();
   }
   bool expects_upgrade() const { return eager_ || ever_upgraded_; }
   bool is_first_attempt() const { return not_before_ == 0; }
@@ -65,7 +91,17 @@ class Trigger {
   static constexpr uint32_t kHopefulProbes = 16;
 
   Nanos LongestProbePause() const;
+  uint32_t FirstThreshold() const;
+  bool EarlyAttemptIsDue();
 
+  Relaxed<ServiceHistory*> service_;
+  SpareTrigger spare_;
+  Relaxed<uint64_t> worth_;
+  Relaxed<uint64_t> points_on_tcp_;
+  Relaxed<uint32_t> early_at_;  // The score for an early attempt, or 0.
+  Relaxed<bool> is_early_;
+  Relaxed<bool> expects_spare_;
+  Relaxed<bool> in_vain_;  // The lease that it expected did not pay.
   Relaxed<bool> is_opener_;
   Relaxed<bool> eager_;
   Relaxed<bool> remote_;

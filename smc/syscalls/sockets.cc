@@ -61,6 +61,10 @@ int64_t Connect(int fd, const sockaddr* address, socklen_t size,
   const int64_t result = real();
   if (result == 0 || result == -EINPROGRESS || result == -EINTR) {
     if (began != 0) syn::OnConnect(*socket, address, size, began);
+    if (!socket->connected()) {
+      socket->trigger().SetService(
+          &ServiceHistory::OfDestination(address, size));
+    }
     descriptors::OnConnected(*socket, Socket::Role::kOpener);
   }
   return result;

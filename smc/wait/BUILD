@@ -2,12 +2,17 @@ cc_library(
     name = "spinner",
     srcs = ["spinner.cc"],
     hdrs = ["spinner.h"],
+    visibility = ["//smc:above_wait"],
     deps = [
+        ":sleep_cost",
         ":spin_policy",
         "//base:clock",
         "//base:glibc",
+        "//base:settings",
         "//base:signal_deferral",
         "//base:sys",
+        "//base:woke_peer",
+        "//smc/state:publisher",
     ],
 )
 
@@ -25,6 +30,7 @@ cc_library(
     deps = [
         ":epoll_set",
         ":signal_mask",
+        ":sleep_cost",
         ":sleeper",
         ":spinner",
         "//base:clock",
@@ -81,6 +87,8 @@ cc_library(
         "//base:mutex",
         "//base:signal_deferral",
         "//smc/ring:event_source",
+        "//smc/socket",
+        "//smc/socket:lease_slot",
     ],
 )
 
@@ -123,6 +131,7 @@ cc_library(
     deps = [
         ":epoll_core",
         ":signal_mask",
+        ":sleep_cost",
         ":sleeper",
         ":sleeper_count",
         ":spinner",
@@ -247,11 +256,23 @@ cc_library(
     hdrs = ["sleeper.h"],
     visibility = ["//smc:above_wait"],
     deps = [
+        ":sleep_cost",
         "//base:clock",
         "//base:mutex",
         "//base:private_fd",
         "//base:signal_deferral",
         "//base:sys",
         "//smc/lease",
+    ],
+)
+
+cc_library(
+    name = "sleep_cost",
+    srcs = ["sleep_cost.cc"],
+    hdrs = ["sleep_cost.h"],
+    deps = [
+        "//base:clock",
+        "//base:glibc",
+        "//base:sys",
     ],
 )

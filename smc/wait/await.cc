@@ -7,6 +7,7 @@
 #include "base/timing.h"
 #include "smc/lease/lease_timer.h"
 #include "smc/state/publisher.h"
+#include "smc/wait/sleep_cost.h"
 
 namespace smcsock {
 namespace {
@@ -28,6 +29,7 @@ std::optional<int64_t> SleepOnTransport(Lease& lease,
   if (lease.tail_only()) return std::nullopt;
   const Nanos longest =
       LeaseTimer::rescues_disabled ? kNever : timing::kLongestRingSleep;
+  const SleepCost cost;
   const std::optional<int64_t> result =
       lease.transport().Sleep(ready, std::min(TimeLeft(deadline), longest));
   if (result == 0) state::Add(state::header().wakeups);
@@ -38,6 +40,7 @@ std::optional<int64_t> SleepOnTransport(Lease& lease,
 
 Waited SleepOnLease(Lease& lease, absl::FunctionRef<bool()> ready,
                     Nanos deadline) {
+  lease.ExpectTcpEvents();
   if (ready()) return Waited::kLookAgain;
   if (SignalDeferral::Signalled()) return Waited::kInterrupted;
   if (TimeLeft(deadline) <= 0) return Waited::kTimedOut;

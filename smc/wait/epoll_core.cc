@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/signal_deferral.h"
+#include "smc/socket/lease_slot.h"
 #include "smc/wait/epoll_tag.h"
 
 namespace smcsock {
@@ -30,6 +31,7 @@ void EpollCore::ResetAfterFork() {
   std::construct_at(&alarm_);
   std::construct_at(&refused_);
   has_refused_ = false;
+  alerts_ = 0;
   served_ = 0;
   sleepers_.ResetAfterFork();
 }
@@ -111,6 +113,17 @@ void EpollCore::CheckEachRefused() {
       Enqueue(member);
     }
   }
+}
+
+// A socket that has closed meanwhile is still there, with no lease or another.
+bool EpollCore::ServeEachAlert() {
+  mutex_.lock();
+  const auto sockets = alerted_;
+  const size_t count = alerts_;
+  alerts_ = 0;
+  mutex_.unlock();
+  for (Socket* socket : std::span(sockets).first(count)) Advance(*socket);
+  return count != 0;
 }
 
 int EpollCore::TakeOwnEvents(std::span<epoll_event> events) {

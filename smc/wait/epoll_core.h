@@ -6,6 +6,7 @@
 
 #include <sys/epoll.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -13,6 +14,7 @@
 
 #include "base/mutex.h"
 #include "smc/ring/event_source.h"
+#include "smc/socket/socket.h"
 #include "smc/wait/epoll_alarm.h"
 #include "smc/wait/epoll_sources.h"
 #include "smc/wait/kernel_edges.h"
@@ -81,8 +83,18 @@ class EpollCore {
     ready_.Remove(member);
   }
 
+  // The socket's lease has steps to take, and the progress thread is not woken
+  // for them.
+  void NoteAlert(Socket& socket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (alerts_ == alerted_.size()) return;  // It waits for its tick.
+    alerted_[alerts_] = &socket;
+    alerts_ += 1;
+  }
+
   // For waiters.
 
+  // Takes those steps. Returns whether there were any.
+  bool ServeAlerts() { return alerts_ != 0 && ServeEachAlert(); }
   // Returns whether a member may be ready. `thorough` also looks for deaths
   // behind the armed sources.
   bool PollSources(bool thorough);
@@ -112,6 +124,7 @@ class EpollCore {
 
  private:
   void CheckEachRefused();
+  bool ServeEachAlert();
   void StopServingOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Has the alarm say whether a member is ready.
   void UpdateAlarm() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -120,6 +133,7 @@ class EpollCore {
   Relaxed<int> fd_;
   Relaxed<bool> nested_;
   Relaxed<bool> has_refused_;
+  Relaxed<size_t> alerts_;
   std::atomic<int> served_{0};
   std::atomic<uint32_t> adoptions_{0};
   std::atomic<uint32_t> returns_{0};
@@ -132,6 +146,7 @@ class EpollCore {
   EpollSources sources_ ABSL_GUARDED_BY(mutex_);
   EpollAlarm alarm_ ABSL_GUARDED_BY(mutex_);  // Open while we serve a member.
   std::vector<Member*> refused_ ABSL_GUARDED_BY(mutex_);
+  std::array<Socket*, 64> alerted_ ABSL_GUARDED_BY(mutex_){};
 };
 
 }  // namespace smcsock

@@ -49,6 +49,7 @@ void EpollMember::OnNews(uint32_t news) {
       ((news & kNewData) != 0 && trigger_.wants_input())) {
     const Lock lock(core_.mutex());
     if (room) trigger_.ForgetWritable();
+    if (lease_->alerted() && IsInline(lease_->id())) core_.NoteAlert(socket_);
     core_.EnqueueNews(*this);
   }
 }

@@ -9,6 +9,7 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/wait/signal_mask.h"
+#include "smc/wait/sleep_cost.h"
 #include "smc/wait/sleeper.h"
 #include "smc/wait/sleeper_count.h"
 #include "smc/wait/spinner.h"
@@ -143,6 +144,7 @@ int EpollWaiter::Look(bool ask_kernel) {
 int EpollWaiter::Sleep(Nanos deadline) {
   core_.CheckRefused();
   core_.ArmSources();
+  core_.ServeAlerts();
   uint32_t adoptions = 0;
   std::optional<SleeperCount::Scope> asleep;
   {
@@ -155,6 +157,7 @@ int EpollWaiter::Sleep(Nanos deadline) {
   }
   const Nanos longest = core_.has_refused() ? kRefusedInterval : kNever;
   int count = core_.kernel_edges().Wait(events_.size(), [&] {
+    const SleepCost cost;
     return sys::CallCancellable(
         SYS_epoll_pwait2, KernelSet(), events_.data(), events_.size(),
         SignalDeferral::SleepTimeout(std::min(TimeLeft(deadline), longest)),
@@ -169,6 +172,8 @@ int EpollWaiter::Sleep(Nanos deadline) {
 }
 
 int EpollWaiter::AddMembers(int count, uint32_t adoptions_before) {
+  // A member may go back to the kernel with an event that is due.
+  if (core_.ServeAlerts()) pacing_.kernel_due = 0;
   const Lock lock(core_.mutex());
   // The kernel may have reported a socket that has become ours since. A second
   // event for it would send the caller into a read that blocks.

@@ -123,6 +123,9 @@ class Waitees {
     rings_ready_ = 0;
     for (const auto& [entry, socket, lease] : leased_) {
       lease->events().Poll();
+      if (lease->alerted()) [[unlikely]] {
+        Advance(*socket);
+      }
       entry->revents = static_cast<int16_t>(
           lease->Readiness() &
           (static_cast<uint16_t>(entry->events) | kAlwaysReported));
@@ -169,11 +172,11 @@ class Waitees {
     for (;;) {
       const uint32_t epoch = lease.epoch();
       if (LookAtRings() > 0 || Ended()) return Finish();
-      const Waited waited =
-          Await(lease, epoch, deadline, [this] { return LookAtRings() > 0; });
+      const Waited waited = Await(lease, epoch, deadline, [this] {
+        return LookAtRings() > 0 || Ended();
+      });
       if (waited == Waited::kInterrupted) return -EINTR;
       if (waited == Waited::kTimedOut) return Finish();
-      if (lease.alerted()) Advance(*leased_[0].socket);
     }
   }
 

@@ -10,6 +10,7 @@
 #include "base/mutex.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/wait/sleep_cost.h"
 
 namespace smcsock {
 namespace {
@@ -87,6 +88,7 @@ int64_t Sleeper::Sleep(PollFds& fds, Nanos deadline, const sigset_t* mask) {
     fds.push_back({link->fd(), POLLIN, 0});
   }
   fds.push_back({alarm_.get(), POLLIN, 0});
+  const SleepCost cost;
   const int64_t result = sys::CallCancellable(
       SYS_ppoll, fds.data(), fds.size(),
       SignalDeferral::SleepTimeout(TimeLeft(deadline)), mask, sizeof(uint64_t));

@@ -1,108 +1,117 @@
 #include "smc/wait/spin_policy.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace smcsock {
 namespace {
 
-// Waits that start further apart than this are not worth a core.
-constexpr Nanos kBusyGap = 250 * kMicrosecond;
-constexpr uint32_t kBusyStreak = 3;
-constexpr uint32_t kLongestStreak = 4 * kBusyStreak;
-// Long enough for a sleeping peer to wake, or neither would ever start
-// spinning.
-constexpr Nanos kSpinLimit = 100 * kMicrosecond;
-// A thread that sleeps in a virtual machine may take longer than that to wake.
-// Then its peer falls asleep too, and so on. So spins that have paid, and a
-// trickle of time, fill a reserve for sitting out a hiccup or ending that
-// cycle.
-constexpr Nanos kMostReserve = kMillisecond;
-constexpr Nanos kReservePerSuccess = kMicrosecond;
-constexpr Nanos kTrickleGap = 2 * kMillisecond;
-constexpr Nanos kTrickleShare = 256;
-// After this, find out whether we are in somebody's way.
-constexpr Nanos kPauseLimit = 30 * kMicrosecond;
-// A yield that takes longer than the first ran another thread. One that takes
-// longer than the second gave a time slice away, which a sleeper would not.
-constexpr Nanos kEmptyYield = 1200;
-constexpr Nanos kCostlyYield = kMillisecond;
-constexpr uint32_t kWaitsPerCheck = 64;
-constexpr Nanos kCheckLimit = 2 * kMicrosecond;
+// The account's ceiling, at which it also starts.
+constexpr Nanos kMostCredit = kMillisecond;
+// Long enough for a sleeping peer to wake, or neither end would ever start
+// spinning. A virtual machine can be slower, so failures double it.
+constexpr Nanos kLongSpin = 100 * kMicrosecond;
+constexpr uint32_t kMostDoublings = 3;
+// Each wait adds this part of a sleep's cost to the account.
+constexpr Nanos kAllowanceShare = 32;
 constexpr uint32_t kMostSkipped = 64;
+
+// How often a thread finds out whether it is in somebody's way: while its spins
+// are short, and once one has outlasted a sleep's cost.
+constexpr Nanos kYieldInterval = 250 * kMicrosecond;
+constexpr Nanos kLateYieldInterval = 25 * kMicrosecond;
+// A yield that takes longer than the first ran another task. One that takes
+// longer than the second gave a time slice away, which a sleeper would not.
+constexpr Nanos kEmptyYield = 2500;
+constexpr Nanos kCostlyYield = kMillisecond;
+constexpr Nanos kFirstCrowdedPause = 50 * kMicrosecond;
+constexpr uint32_t kMostCrowding = 10;
+constexpr Nanos kLongestCrowdedPause = kSecond;
 
 }  // namespace
 
-SpinPolicy::SpinPolicy(History& history, Nanos now, Nanos timeout)
-    : history_(history), start_(now) {
-  const Nanos gap = start_ - std::exchange(history_.last_start, start_);
-  ++history_.waits;
-  // One long gap, such as a preemption, does not end a busy spell.
-  history_.streak = gap < kBusyGap
-                        ? std::min(history_.streak + 1, kLongestStreak)
-                        : history_.streak / 2;
-  if (history_.streak < kBusyStreak || history_.skip > 0) [[unlikely]] {
-    if (history_.streak >= kBusyStreak) --history_.skip;
-    if (gap < 0 || gap > kTrickleGap) return;
-    history_.reserve += gap / kTrickleShare;
-    if (history_.reserve < kMostReserve) return;
-    history_.reserve = kMostReserve - kSpinLimit;
-    history_.streak = kLongestStreak;
-    history_.skip = 0;
+SpinPolicy::SpinPolicy(History& history, Nanos now, const Terms& terms)
+    : history_(history),
+      sleep_cost_(terms.sleep_cost),
+      fixed_(terms.fixed >= 0),
+      start_(now) {
+  limit_ = std::clamp<Nanos>(
+      terms.timeout, 0, fixed_ ? terms.fixed : ChooseLimit(terms.woke_peer));
+  // The peer waits for as long as we work. If that is briefly, our spin saves
+  // its sleep too.
+  const Nanos work = std::clamp<Nanos>(now - history_.last_end, 0, sleep_cost_);
+  saving_ = terms.has_quota ? sleep_cost_ / 2 : 2 * sleep_cost_ - work;
+}
+
+Nanos SpinPolicy::ChooseLimit(bool woke_peer) {
+  // The second test catches a counter that has jumped back.
+  const Nanos pause = history_.crowded_until - start_;
+  if (pause > 0 && pause <= kLongestCrowdedPause) return 0;
+  Pay(-sleep_cost_ / kAllowanceShare);
+  const Nanos long_spin = kLongSpin << history_.failures;
+  if (kMostCredit - history_.debt >= long_spin) return long_spin;
+  if (history_.skip > 0) {
+    --history_.skip;
+    return 0;
   }
-  timeout_ = timeout;
-  limit_ = std::min(timeout, kSpinLimit);
+  // A peer that needed no waking may be spinning, and would answer at once.
+  return woke_peer ? 0 : sleep_cost_ / 2;
 }
 
 SpinPolicy::~SpinPolicy() {
-  if (limit_ == 0) return;
+  if (limit_ == 0 || fixed_) return;
+  // Half of a gain is kept, so that later failures cannot use all of it up.
+  const Nanos gain = saving_ - spent_;
+  Pay(gain > 0 ? -gain / 2 : -gain);
+  history_.last_end = start_ + spent_;
+  if (gain <= 0) return;
+  history_.failures = 0;
   history_.penalty /= 2;
-  history_.reserve =
-      std::min(history_.reserve + kReservePerSuccess, kMostReserve);
-  if (!yielded_) history_.crowded = false;
+}
+
+void SpinPolicy::Pay(Nanos amount) {
+  history_.debt = std::clamp<Nanos>(history_.debt + amount, 0, kMostCredit);
 }
 
 SpinPolicy::Step SpinPolicy::Next(Nanos now) {
   if (limit_ == 0) return Step::kSleep;
-  const Nanos spent = now - start_;
   // The counter may jump back when the thread changes cores.
-  if (spent < 0 || (spent >= limit_ && !Extend(now))) {
+  spent_ = now < start_ ? limit_ : std::min(now - start_, limit_);
+  if (spent_ == limit_) {
+    if (limit_ >= kLongSpin) {
+      history_.failures = std::min(history_.failures + 1, kMostDoublings);
+    } else {
+      history_.skip = history_.penalty;
+      history_.penalty = std::min(2 * history_.penalty + 1, kMostSkipped);
+    }
+    Pay(spent_);
     limit_ = 0;
-    history_.skip = history_.penalty;
-    history_.penalty = std::min(2 * history_.penalty + 1, kMostSkipped);
     return Step::kSleep;
   }
-  // The last yield ran no other thread, so the core is ours after all.
-  if (std::exchange(yield_was_empty_, false)) history_.crowded = false;
-  // Now and then, see whether a quick peer has a core of its own by now.
-  const bool checking =
-      history_.waits % kWaitsPerCheck == 0 && spent < kCheckLimit;
-  if (now >= history_.no_yield_until &&
-      ((history_.crowded && !checking) || spent >= kPauseLimit)) {
-    return Step::kYield;
-  }
-  return Step::kPause;
-}
-
-// A spin is not extended while others want the core.
-bool SpinPolicy::Extend(Nanos now) {
-  const Nanos more = std::min(timeout_ - limit_, kSpinLimit);
-  if (more <= 0 || history_.reserve < more || now < history_.no_yield_until ||
-      (history_.crowded && !yield_was_empty_)) {
-    return false;
-  }
-  history_.reserve -= more;
-  limit_ += more;
-  return true;
+  const auto unchecked = static_cast<uint64_t>(now - history_.last_yield);
+  return !fixed_ && unchecked >= static_cast<uint64_t>(spent_ < sleep_cost_
+                                                           ? kYieldInterval
+                                                           : kLateYieldInterval)
+             ? Step::kYield
+             : Step::kPause;
 }
 
 void SpinPolicy::NoteYield(Nanos before, Nanos after) {
-  yielded_ = true;
-  yield_was_empty_ = after - before <= kEmptyYield;
-  history_.crowded = true;
-  if (after - before > kCostlyYield) {
-    history_.no_yield_until = after + std::min(20 * (after - before), kSecond);
+  const Nanos took = after - before;
+  if (took <= kEmptyYield) {
+    history_.last_yield = after;
+    history_.crowding -= std::min(history_.crowding, 1U);
+    return;
   }
+  // That time was another task's. Once may be chance, so the next step yields
+  // again.
+  start_ += took;
+  history_.crowding = std::min(history_.crowding + 1, kMostCrowding);
+  if (history_.crowding == 1 && took < kCostlyYield) return;
+  const Nanos pause = std::max(kFirstCrowdedPause << history_.crowding,
+                               took < kCostlyYield ? 0 : 20 * took);
+  history_.crowded_until = after + std::min(pause, kLongestCrowdedPause);
+  Pay(spent_);
+  limit_ = 0;
 }
 
 }  // namespace smcsock

@@ -1,5 +1,10 @@
-// Decides how one wait spends its busy part. A thread spins only while its
-// waits come often and spinning ends them. If others want its core, it yields.
+// Decides how one wait spends its busy part.
+//
+// Each thread keeps an account. A spin that ends its wait earns the sleep that
+// it has saved, and every spin pays for its own time. So spinning as a whole
+// costs no more CPU than sleeping would have, apart from a small allowance for
+// finding out that it has begun to pay. No thread spins while another task
+// wants its core.
 //
 // It reads no clock and makes no system call. Spinner does both for it.
 
@@ -16,19 +21,27 @@ class SpinPolicy {
  public:
   // What one thread has learnt from its earlier waits. It starts as zeros.
   struct History {
-    Nanos last_start;
-    Nanos no_yield_until;
-    Nanos reserve;
-    uint32_t waits;
-    uint32_t streak;
-    uint32_t skip;     // Waits to sleep through before spinning again.
-    uint32_t penalty;  // What the next failure sets `skip` to.
-    bool crowded;
+    Nanos debt;
+    Nanos last_end;    // Of a spin.
+    Nanos last_yield;  // The last time that the core was found to be free.
+    Nanos crowded_until;
+    uint32_t crowding;  // Rises with each yield that runs another task.
+    uint32_t failures;  // Long spins in a row.
+    uint32_t skip;      // Waits to sleep through before the next short spin.
+    uint32_t penalty;   // What the next failure sets `skip` to.
+  };
+  struct Terms {
+    Nanos timeout = kNever;  // What the caller has left.
+    Nanos sleep_cost = 0;    // The CPU that a sleep takes, at both ends.
+    Nanos fixed = -1;        // SMCSOCK_SPIN's time, unless it is negative.
+    // Whether our last message had to wake the peer. Its answer is then slow.
+    bool woke_peer = false;
+    // Whether a quota makes CPU scarcer than the idle cores suggest.
+    bool has_quota = false;
   };
   enum class Step : uint8_t { kPause, kYield, kSleep };
 
-  // `timeout` is what the caller has left.
-  SpinPolicy(History& history, Nanos now, Nanos timeout);
+  SpinPolicy(History& history, Nanos now, const Terms& terms);
   // Unless Next has said to sleep, the spin counts as a success.
   ~SpinPolicy();
   SpinPolicy(const SpinPolicy&) = delete;
@@ -39,16 +52,19 @@ class SpinPolicy {
   Step Next(Nanos now);
   // Call after each kYield.
   void NoteYield(Nanos before, Nanos after);
+  Nanos spent() const { return spent_; }
 
  private:
-  bool Extend(Nanos now);
+  Nanos ChooseLimit(bool woke_peer);
+  void Pay(Nanos amount);
 
   History& history_;
-  const Nanos start_;
-  Nanos timeout_ = 0;
+  const Nanos sleep_cost_;
+  const bool fixed_;
+  Nanos start_;
   Nanos limit_ = 0;
-  bool yielded_ = false;
-  bool yield_was_empty_ = false;
+  Nanos spent_ = 0;
+  Nanos saving_ = 0;  // If the spin ends the wait.
 };
 
 }  // namespace smcsock

@@ -2,8 +2,6 @@
 
 #include "smc/wait/spin_policy.h"
 
-#include <utility>
-
 #include "gtest/gtest.h"
 
 namespace smcsock {
@@ -11,101 +9,124 @@ namespace {
 
 using Step = SpinPolicy::Step;
 
+constexpr Nanos kSleepCost = 10 * kMicrosecond;
+constexpr Nanos kTurn = 100;
+
 class SpinPolicyTest : public testing::Test {
  protected:
   // A wait whose event comes after `delay`. Returns whether spinning caught it.
-  bool Wait(Nanos delay, Nanos timeout = kNever) {
-    const Nanos start = now_;
-    SpinPolicy policy(history_, now_, timeout);
-    yields_ = 0;
-    for (;;) {
-      spun_ = now_ - start;
+  bool Wait(Nanos delay) {
+    const Nanos event = now_ + delay;
+    SpinPolicy policy(history_, now_, terms_);
+    for (spun_ = 0; now_ < event;) {
       const Step step = policy.Next(now_);
-      if (step == Step::kSleep) return false;
+      if (step == Step::kSleep) {
+        now_ = event;
+        cpu_ += kSleepCost;
+        return false;
+      }
       const Nanos before = now_;
-      now_ += step == Step::kYield ? yield_cost_ : kMicrosecond;
+      now_ += step == Step::kYield ? yield_cost_ : kTurn;
+      spun_ += kTurn;
+      cpu_ += kTurn;
       if (step == Step::kYield) {
         ++yields_;
         policy.NoteYield(before, now_);
       }
-      if (now_ - start >= delay) return true;
     }
+    return true;
   }
-  void BeBusy(int waits = 20) {
-    for (int i = 0; i < waits; ++i) Wait(kMicrosecond);
+  int Caught(int waits, Nanos delay) {
+    int caught = 0;
+    for (int i = 0; i < waits; ++i) caught += Wait(delay) ? 1 : 0;
+    return caught;
   }
 
   SpinPolicy::History history_{};
+  SpinPolicy::Terms terms_{.sleep_cost = kSleepCost};
   Nanos now_ = kSecond;
-  Nanos yield_cost_ = kMicrosecond / 2;  // Nobody else wants the core.
+  Nanos yield_cost_ = kTurn;  // Nobody else wants the core.
   Nanos spun_ = 0;
+  Nanos cpu_ = 0;
   int yields_ = 0;
 };
 
-TEST_F(SpinPolicyTest, RareWaitsNeverSpin) {
-  for (int i = 0; i < 1000; ++i) {
-    now_ += 10 * kMillisecond;
-    ASSERT_FALSE(Wait(kMicrosecond));
-    ASSERT_EQ(spun_, 0);
+TEST_F(SpinPolicyTest, CatchesQuickAnswersAndSitsOutAHiccup) {
+  EXPECT_EQ(Caught(10'000, kMicrosecond), 10'000);
+  EXPECT_LT(yields_, 100);
+  EXPECT_TRUE(Wait(80 * kMicrosecond));
+  EXPECT_FALSE(Wait(kSecond));
+  EXPECT_TRUE(Wait(80 * kMicrosecond));
+}
+
+TEST_F(SpinPolicyTest, NoSteadyDelayCostsMuchMoreThanSleeping) {
+  constexpr int kWaits = 20'000;
+  for (Nanos delay = kMicrosecond; delay < 10 * kMillisecond; delay *= 2) {
+    cpu_ = 0;
+    for (int i = 0; i < kWaits; ++i) {
+      now_ += kSleepCost;  // Work, which leaves the peer no saving.
+      Wait(delay);
+    }
+    EXPECT_LT(cpu_, kWaits * kSleepCost * 21 / 20) << delay;
   }
 }
 
-TEST_F(SpinPolicyTest, FrequentWaitsSpinAlsoAfterOneLongGap) {
-  BeBusy();
-  EXPECT_TRUE(Wait(20 * kMicrosecond));
-  EXPECT_EQ(yields_, 0);
-  now_ += kSecond;
-  EXPECT_TRUE(Wait(20 * kMicrosecond));
+TEST_F(SpinPolicyTest, StartsAgainAsSoonAsThePeerSpins) {
+  terms_.woke_peer = true;
+  EXPECT_LT(Caught(10'000, 60 * kMicrosecond), 200);
+  terms_.woke_peer = false;
+  EXPECT_EQ(Caught(100, kMicrosecond), 100);
+}
+
+TEST_F(SpinPolicyTest, NowAndThenWaitsForASlowWakeUp) {
+  terms_.woke_peer = true;
+  Caught(1000, kSecond);
+  EXPECT_GT(Caught(5000, 500 * kMicrosecond), 0);
 }
 
 TEST_F(SpinPolicyTest, ASpinEndsWithItsTimeout) {
-  BeBusy(2000);
-  EXPECT_FALSE(Wait(kNever, 5 * kMicrosecond));
+  terms_.timeout = 5 * kMicrosecond;
+  EXPECT_FALSE(Wait(kSecond));
   EXPECT_EQ(spun_, 5 * kMicrosecond);
 }
 
-TEST_F(SpinPolicyTest, SuccessesEarnOneLongerSpin) {
-  BeBusy();
-  EXPECT_FALSE(Wait(500 * kMicrosecond));
-  BeBusy(2000);
-  EXPECT_FALSE(Wait(kNever));
-  EXPECT_GT(spun_, 500 * kMicrosecond);
-  EXPECT_LT(spun_, 2 * kMillisecond);
-  EXPECT_FALSE(Wait(500 * kMicrosecond));
-}
-
-TEST_F(SpinPolicyTest, SpinsThatFailBecomeRare) {
-  BeBusy();
-  int spins = 0;
-  for (int i = 0; i < 1000; ++i) {
-    Wait(kNever);
-    spins += spun_ != 0 ? 1 : 0;
-  }
-  EXPECT_GT(spins, 10);
-  EXPECT_LT(spins, 50);
-}
-
-TEST_F(SpinPolicyTest, YieldsAtOnceAndSpinsNoLongerOnACrowdedCore) {
-  BeBusy(2000);
+TEST_F(SpinPolicyTest, LeavesACrowdedCoreUntilItIsFree) {
   yield_cost_ = 5 * kMicrosecond;
-  EXPECT_TRUE(Wait(50 * kMicrosecond));
-  EXPECT_TRUE(Wait(5 * kMicrosecond));
-  EXPECT_EQ(yields_, 1);
-  EXPECT_FALSE(Wait(500 * kMicrosecond));
+  EXPECT_LT(Caught(100'000, 8 * kMicrosecond), 100);
+  EXPECT_LT(yields_, 50);
+  yield_cost_ = kTurn;
+  now_ += kSecond;
+  EXPECT_EQ(Caught(100, kMicrosecond), 100);
 }
 
-TEST_F(SpinPolicyTest, StopsYieldingAfterItHasLostATimeSlice) {
-  BeBusy();
+TEST_F(SpinPolicyTest, SeldomGivesATimeSliceAway) {
   yield_cost_ = 4 * kMillisecond;
-  Wait(50 * kMicrosecond);
+  Caught(1000, 50 * kMicrosecond);
   EXPECT_EQ(yields_, 1);
-  EXPECT_TRUE(Wait(50 * kMicrosecond));
+}
+
+TEST_F(SpinPolicyTest, AQuotaLeavesOnlyTheClearGains) {
+  EXPECT_EQ(Caught(5000, 8 * kMicrosecond), 5000);
+  terms_.has_quota = true;
+  EXPECT_LT(Caught(5000, 8 * kMicrosecond), 1000);
+  now_ += kSecond;
+  Caught(100, kMicrosecond);
+  EXPECT_EQ(Caught(5000, kMicrosecond), 5000);
+}
+
+TEST_F(SpinPolicyTest, AFixedTimeIsKeptWhateverItCosts) {
+  terms_.fixed = 50 * kMicrosecond;
+  yield_cost_ = kMillisecond;
+  EXPECT_EQ(Caught(1000, 60 * kMicrosecond), 0);
+  EXPECT_EQ(spun_, 50 * kMicrosecond);
   EXPECT_EQ(yields_, 0);
+  terms_.fixed = 0;
+  EXPECT_FALSE(Wait(kTurn));
+  EXPECT_EQ(spun_, 0);
 }
 
 TEST_F(SpinPolicyTest, SleepsIfTheClockJumpsBack) {
-  BeBusy();
-  SpinPolicy policy(history_, now_, kNever);
+  SpinPolicy policy(history_, now_, terms_);
   ASSERT_TRUE(policy.spinning());
   EXPECT_EQ(policy.Next(now_ - 1), Step::kSleep);
 }

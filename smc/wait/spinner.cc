@@ -3,19 +3,40 @@
 #include <utility>
 
 #include "base/glibc.h"
+#include "base/settings.h"
 #include "base/signal_deferral.h"
+#include "base/woke_peer.h"
+#include "smc/state/publisher.h"
+#include "smc/wait/sleep_cost.h"
 
 namespace smcsock {
 namespace {
 
 constexpr int kPausesPerClock = 8;
+// The process's count is shared, so each thread adds to it only now and then.
+constexpr Nanos kWorthCounting = 50 * kMicrosecond;
 
 SMCSOCK_THREAD_LOCAL SpinPolicy::History history = {};
+SMCSOCK_THREAD_LOCAL Nanos uncounted = 0;
 
 }  // namespace
 
 Spinner::Spinner(Nanos timeout)
-    : now_(RoughNow()), policy_(history, now_, timeout) {}
+    : now_(RoughNow()),
+      policy_(history, now_,
+              {.timeout = timeout,
+               .sleep_cost = SleepCost::Get(),
+               .fixed = settings().spin_nanos,
+               .woke_peer = std::exchange(woke_peer, false),
+               .has_quota = has_quota.load(std::memory_order_relaxed)}),
+      pauses_(policy_.spinning() ? kPausesPerClock : 0) {}
+
+Spinner::~Spinner() {
+  uncounted += policy_.spent();
+  if (uncounted >= kWorthCounting) {
+    state::CountSpin(std::exchange(uncounted, 0));
+  }
+}
 
 bool Spinner::Reconsider() {
   if (!policy_.spinning() || SignalDeferral::Signalled()) return false;

@@ -3,6 +3,8 @@
 #ifndef SMCSOCK_SMC_WAIT_SPINNER_H_
 #define SMCSOCK_SMC_WAIT_SPINNER_H_
 
+#include <atomic>
+
 #include "base/clock.h"
 #include "base/sys.h"
 #include "smc/wait/spin_policy.h"
@@ -11,9 +13,15 @@ namespace smcsock {
 
 class Spinner {
  public:
+  // See SpinPolicy::Terms.
+  static inline constinit std::atomic<bool> has_quota{false};
+
   // `timeout` is what the caller has left. Unless Continue says no before the
   // spinner is destroyed, the spin counts as a success.
   explicit Spinner(Nanos timeout);
+  ~Spinner();
+  Spinner(const Spinner&) = delete;
+  Spinner& operator=(const Spinner&) = delete;
 
   // Passes a moment. False when it is time to sleep instead.
   bool Continue() {

@@ -7,6 +7,7 @@ suite_test(
         "descriptor_limits",
         "leaks",
         "shortages",
+        "spares",
         "victims",
     ],
 )

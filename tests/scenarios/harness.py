@@ -34,6 +34,7 @@ PATIENCE = 5.0 * SLOWDOWN  # For things that must happen.
 CHECKING = bool(os.environ.get("SCENARIO_CHECK_ACCELERATION"))
 # False on the RDMA transport, where a killed process may end its streams with a reset.
 MAPPED = os.environ.get("SMCSOCK_MAP_RINGS") != "off"
+SPARES = bool(os.environ.get("SCENARIO_SPARES"))  # connect() gives a spare lease.
 LOOPBACK = "127.0.0.1"
 # With --two-namespaces, a process in the case's network namespace, and one in its programs'.
 NAMESPACES = os.environ.get("SCENARIO_NAMESPACES", "").split()
@@ -307,6 +308,11 @@ class End:
     def close(self) -> None:
         os.close(self.sock.detach())
 
+    def start_over(self) -> None:
+        """Closes, so that this can be the end of another connection."""
+        self.close()
+        self.sent.value = self.received.value = 0
+
     def abort(self) -> None:
         self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close()
@@ -566,11 +572,30 @@ def connect(
     """A connection to a new process, warmed up unless that process is plain."""
     end, peer = End(), Peer(plain)
     acceptor, opener = (peer, end) if client else (end, peer)
-    opener.dial(acceptor.listen(listen_on, buffers), dial_to, buffers)
-    acceptor.accept()
+    port = acceptor.listen(listen_on, buffers)
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        opener.dial(port, dial_to, buffers)
+        acceptor.accept()
+        if plain or not SPARES or leaves_tcp_at_once(end, peer):
+            break
+        if time.monotonic() > deadline:
+            raise Failure("no connection got a spare lease")
+        end.start_over()
+        peer.start_over()
     if not plain:
         warm_up(end, peer)
     return end, peer
+
+
+def leaves_tcp_at_once(end: End, peer: Peer) -> bool:
+    """Whether a new connection is accelerated sooner than any but a spare lease can be."""
+    with peer.doing(End.answer, 4, MESSAGE):
+        end.ask(4, MESSAGE)
+    before = loopback_bytes()
+    with peer.doing(End.answer, 8, MESSAGE):
+        end.ask(8, MESSAGE)
+    return loopback_bytes() - before < MESSAGE
 
 
 def connect_many(count: int) -> tuple[list[End], Peer]:

@@ -49,6 +49,7 @@ def make_parser(description: str | None, cases: Path) -> argparse.ArgumentParser
     add("-j", type=runner.positive, default=1, metavar="N", dest="jobs", help="cases to run at once")
     add("--one-core", action="store_true", help="confine everything to one core")
     add("--two-namespaces", action="store_true", help="put each peer in another network namespace")
+    add("--spares", action="store_true", help="begin with a spare lease where a case can")
     add("--slowdown", type=runner.positive, metavar="N", help="make time limits N times as long")
     add("-v", action="store_true", dest="verbose", help="print all output of a failed case")
     return parser
@@ -83,6 +84,7 @@ def case_environment(options: argparse.Namespace, helpers: Path) -> dict[str, st
         "SMCSOCK_LOG": "debug" if os.environ.get("SMCSOCK_LOG") == "debug" else "info",
         "SCENARIO_HELPERS": str(helpers),
         "SCENARIO_CHECK_ACCELERATION": "1" if checking else "",
+        "SCENARIO_SPARES": "1" if checking and options.spares else "",
         "SCENARIO_SLOWDOWN": str(options.slowdown or (SANITIZER_SLOWDOWN if sanitized else 1)),
     }
 

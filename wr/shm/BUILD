@@ -22,6 +22,7 @@ cc_library(
         "//base:clock",
         "//base:private_fd",
         "//base:sys",
+        "//base:woke_peer",
     ],
 )
 

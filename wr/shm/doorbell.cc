@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/sys.h"
+#include "base/woke_peer.h"
 
 namespace smcsock::wr::shm {
 namespace {
@@ -87,6 +88,7 @@ PrivateFd Doorbell::NewRinger() const {
 void Doorbell::RingSelf() const { SendEvent(fd(), port_); }
 
 void Doorbell::Ring(const PeerDoorbell& peer) const {
+  woke_peer = true;
   SendEvent(peer.ringer_ ? peer.ringer_.get() : fd(), peer.port_);
 }
 
