@@ -14,26 +14,17 @@
 namespace smcsock::api {
 namespace {
 
-constexpr int kLeafSize = 1024;
+using handle_table::kLeafSize;
+using handle_table::Leaf;
+using handle_table::leaves;
+using handle_table::Slot;
+using handle_table::SlotOf;
+
 constexpr int kSerialShift = 20;
 static_assert(FdTable::kSize == 1 << kSerialShift);
 
-// A lookup compares the handle before it touches the entry.
-struct Slot {
-  std::atomic<uintptr_t> handle;
-  Entry* entry;
-};
-using Leaf = std::array<Slot, kLeafSize>;
-
-// Changed under the descriptor table's lock. Leaves are never freed.
-constinit std::array<std::atomic<Leaf*>, FdTable::kSize / kLeafSize> leaves{};
+// Under the descriptor table's lock.
 constinit uintptr_t last_serial = 0;
-
-Slot* SlotOf(uintptr_t handle_or_fd) {
-  const size_t fd = handle_or_fd % FdTable::kSize;
-  Leaf* leaf = leaves[fd / kLeafSize].load(std::memory_order_acquire);
-  return leaf != nullptr ? &(*leaf)[fd % kLeafSize] : nullptr;
-}
 
 // Under the preload, the program may have closed the descriptor itself. In a
 // sandbox the table is empty, and the sockets live on as plain TCP.

@@ -4,6 +4,8 @@
 #ifndef SMCSOCK_SMC_API_HANDLES_H_
 #define SMCSOCK_SMC_API_HANDLES_H_
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <optional>
@@ -34,6 +36,46 @@ struct Entry {
   // Those that it has been added to. Under the descriptor table's lock.
   std::vector<smcsock_poller*> pollers;
 };
+
+namespace handle_table {
+
+inline constexpr int kLeafSize = 1024;
+
+// A lookup compares the handle before it touches the entry.
+struct Slot {
+  std::atomic<uintptr_t> handle;
+  Entry* entry;
+};
+using Leaf = std::array<Slot, kLeafSize>;
+
+// Changed under the descriptor table's lock. Leaves are never freed.
+inline constinit std::array<std::atomic<Leaf*>, FdTable::kSize / kLeafSize>
+    leaves{};
+
+[[gnu::always_inline]] inline Slot* SlotOf(uintptr_t handle_or_fd) {
+  const size_t fd = handle_or_fd % FdTable::kSize;
+  Leaf* leaf = leaves[fd / kLeafSize].load(std::memory_order_acquire);
+  return leaf != nullptr ? &(*leaf)[fd % kLeafSize] : nullptr;
+}
+
+}  // namespace handle_table
+
+// The common case of Find, for a connection. After null, ask Find.
+[[gnu::always_inline]] inline Entry::Streams* QuickFind(
+    smcsock_socket* handle) {
+  const auto number = reinterpret_cast<uintptr_t>(handle);
+  const handle_table::Slot* slot = handle_table::SlotOf(number);
+  if (number == 0 || slot == nullptr ||
+      slot->handle.load(std::memory_order_acquire) != number) {
+    return nullptr;
+  }
+  Entry& entry = *slot->entry;
+  const auto fd = static_cast<int>(number % FdTable::kSize);
+  return entry.streams && FdTable::Get(fd) == entry.tracked &&
+                 entry.tracked->generation() == entry.generation
+             ? &*entry.streams
+             : nullptr;
+}
 
 // `fd` is tracked. Returns the handle.
 void* AddEntry(int fd, bool is_connection);

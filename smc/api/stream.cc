@@ -184,7 +184,7 @@ int64_t Receiver::Receive(void* data, size_t size, Timeout timeout) {
 }
 
 // Sets viewed_, if it returns more than 0.
-int64_t Receiver::Look(Timeout& timeout) {
+[[gnu::always_inline]] inline int64_t Receiver::Look(Timeout& timeout) {
   EndLoan();
   uint32_t epoch = 0;
   viewed_ = smcsock::View(socket_, small_, loan_, epoch);

@@ -37,7 +37,7 @@ class alignas(kCacheLine) Sender {
     *data = small_.data();
     return static_cast<int64_t>(size);
   }
-  int64_t Commit(size_t size, Timeout timeout) {
+  [[gnu::always_inline]] int64_t Commit(size_t size, Timeout timeout) {
     size_t room = 0;
     // The difference wraps for a size of 0.
     if (reserved_.data() != small_.data() || size - 1 >= reserved_.size() ||
@@ -81,7 +81,7 @@ class alignas(kCacheLine) Receiver {
     *data = viewed_.data();
     return static_cast<int64_t>(viewed_.size());
   }
-  int Consume(size_t size) {
+  [[gnu::always_inline]] int Consume(size_t size) {
     if (size > viewed_.size()) return -EINVAL;
     if (size == 0 || !smcsock::Consume(socket_, loan_, size)) {
       return ConsumeLater(size);

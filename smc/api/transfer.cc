@@ -7,12 +7,23 @@
 namespace smcsock::api {
 namespace {
 
+// Null, with errno set, unless it is a connection.
+[[gnu::noinline]] Entry::Streams* FindStreams(smcsock_socket* handle) {
+  Entry* entry = Find(handle);
+  if (entry == nullptr) return nullptr;
+  if (entry->streams) return &*entry->streams;
+  errno = ENOTCONN;
+  return nullptr;
+}
+
 template <typename Use>
 ssize_t WithStreams(smcsock_socket* handle, bool valid_arguments, Use use) {
-  Entry* entry = Find(handle);
-  if (entry == nullptr) return -1;
-  if (!entry->streams) return Finish(-ENOTCONN);
-  return Finish<ssize_t>(valid_arguments ? use(*entry->streams) : -EINVAL);
+  Entry::Streams* streams = QuickFind(handle);
+  if (streams == nullptr) [[unlikely]] {
+    streams = FindStreams(handle);
+    if (streams == nullptr) return -1;
+  }
+  return Finish<ssize_t>(valid_arguments ? use(*streams) : -EINVAL);
 }
 
 bool Valid(const iovec* vector, int count) {
