@@ -68,8 +68,15 @@ RingLoan Reserve(Socket& socket, size_t size);
 // there, and otherwise it sets `loan`, which holds nothing yet. With no bytes,
 // `loan` has the lease if its ring is merely empty, and `epoch` is the lease's.
 Bytes View(Socket& socket, MutableBytes small, RingLoan& loan, uint32_t& epoch);
+// Always in place.
+inline RingLoan View(Socket& socket) {
+  RingLoan loan;
+  uint32_t epoch = 0;
+  View(socket, {}, loan, epoch);
+  return loan;
+}
 
-// The same for a loan that has its lease already, which takes no lock.
+// For a loan that has its lease already, which takes no lock.
 inline Bytes ViewAgain(RingLoan& loan) {
   if (!loan.lease->steady()) return {};
   const Transport& transport = loan.lease->transport();
