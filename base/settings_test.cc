@@ -41,6 +41,26 @@ Settings Bad(const std::string& entry) {
   return parsed.settings;
 }
 
+TEST(Settings, Times) {
+  EXPECT_EQ(Good("SMCSOCK_SPIN=Off").spin_nanos, 0);
+  EXPECT_EQ(Good("SMCSOCK_SPIN=0").spin_nanos, 0);
+  EXPECT_EQ(Good("SMCSOCK_SPIN=50 US\r").spin_nanos, 50'000);
+  EXPECT_EQ(Good("SMCSOCK_SPIN=50µs").spin_nanos, 50'000);
+  EXPECT_EQ(Good("SMCSOCK_SPIN=1s").spin_nanos, 1'000'000'000);
+  for (const std::string value : {"50", "1", "2s", "-1us", "0.5ms"}) {
+    EXPECT_LT(Bad("SMCSOCK_SPIN=" + value).spin_nanos, 0) << value;
+  }
+}
+
+TEST(Settings, TrafficClassesAndDevices) {
+  EXPECT_EQ(Good("SMCSOCK_RDMA_TOS=0x68").rdma_tos, 104);
+  EXPECT_EQ(Good("SMCSOCK_RDMA_TOS=0104").rdma_tos, 104);
+  EXPECT_LT(Bad("SMCSOCK_RDMA_TOS=256").rdma_tos, 0);
+  EXPECT_STREQ(Good("SMCSOCK_RDMA_DEVICES=mlx5_0 mlx5_1:1").rdma_devices.data(),
+               "mlx5_0,mlx5_1:1");
+  EXPECT_EQ(Bad("SMCSOCK_RDMA_DEVICES=mlx5_0:x").upgrade, UpgradePolicy::kOff);
+}
+
 TEST(Settings, WordsAsPeopleTypeThem) {
   for (const char* entry :
        {"SMCSOCK_UPGRADE=eager", "SMCSOCK_UPGRADE=EAGER",

@@ -110,14 +110,14 @@ struct RingHeader {
   // The writer wants the opposite direction to end too, and needs no re-send
   // there before this position.
   OptionalWord reverse_request;
-  // An inline lease's notices, which then need no control channel.
-  std::atomic<uint32_t> notices;
   // Set by the writer when it is out of credit.
   std::atomic<uint64_t> reverse_consumed;  // Of the opposite ring.
   std::atomic<uint64_t> scan_produced;     // RDMA only.
   OptionalWord cut;                        // See RingEnd.
   // Set by a mapped writer each time that the ring grows. See RingView.
   std::atomic<uint64_t> shape;
+  // An inline lease's notices, which then need no control channel.
+  std::atomic<uint32_t> notices;
 
   // The reader's place, which its fork relatives share.
   alignas(kApart) std::atomic<uint64_t> consumed;
