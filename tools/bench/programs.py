@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -127,10 +128,8 @@ def measure(
     }
     tcp = medians["tcp"]
     share = max(0.0, 1 - medians["smcsock"]["lo_bytes"] / tcp["lo_bytes"])
-    if program.suite != "stacks" and share < _ACCELERATED:
-        raise ChildProcessError(f"only {share:.0%} of the bytes left TCP")
     medians["smcsock"]["off_tcp"] = share
-    rows = [
+    rows: list[Json] = [
         {
             "contender": name,
             "median": median,
@@ -139,4 +138,8 @@ def measure(
         }
         for name, median in medians.items()
     ]
+    if program.suite != "stacks" and share < _ACCELERATED:
+        rows[1]["error"] = f"only {share:.0%} of the bytes left TCP"
+        print(f"{program.name}: {rows[1]['error']}", file=sys.stderr)
+        return {"rows": rows, "targets": []}
     return {"rows": rows, "targets": _targets(program, medians)}
