@@ -320,7 +320,7 @@ class Episode:
 
     def bits(self, usual):
         """Some of the usual flags, and now and then any other."""
-        flags = sum(flag for flag in usual if self.random.random() < 0.3)
+        flags = sum(int(flag) for flag in usual if self.random.random() < 0.3)
         return flags | (1 << self.random.randrange(31) if self.random.random() < 0.2 else 0)
 
     def alike(self, side, names, *call):
@@ -376,7 +376,7 @@ class Episode:
         flags = self.bits(usual)
         # With a flag that we do not know, the reader leaves the library and needs the writer.
         if self.stopped_side is not None:
-            flags &= sum(usual)
+            flags &= sum(map(int, usual))
         size = self.size(self.backlog) if self.random.random() < 0.95 else 0
         room = 256 if ample else self.random.choice((0, 8, 16, 18, 20, 24, 256))
         result = self.both(side, calls.receive_message, size, flags, room)
@@ -386,7 +386,7 @@ class Episode:
     def send_message(self, side):
         if (room := self.backlog - self.unread[1 - side]) <= 0:
             return
-        flags = self.bits((socket.MSG_EOR, socket.MSG_DONTROUTE)) & ~socket.MSG_OOB
+        flags = self.bits((socket.MSG_EOR, socket.MSG_DONTROUTE)) & ~int(socket.MSG_OOB)
         control = []
         if self.random.random() < 0.3:
             _, level, number = self.random.choice(surface.options())
