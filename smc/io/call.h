@@ -49,7 +49,10 @@ struct Call {
   bool bound() const { return waited || total > 0; }
   // Moves a call that is bound and Closed() to another descriptor of its
   // socket. Returns whether it did. Hold no lock.
-  bool Follow() { return bound() && Closed() && FindDescriptor(); }
+  bool Follow() {
+    return (total > 0 || (waited && !restarted)) && Closed() &&
+           FindDescriptor();
+  }
   // The result once it is Closed(), and cannot Follow.
   int64_t AfterClose(KernelCall kernel) const;
   // Hands back and runs `kernel`, for a call that rings cannot serve.
@@ -101,6 +104,7 @@ struct Call {
       return Fail(EAGAIN);
     if (deadline == 0) deadline = DeadlineAfter(timeout);
     waited = true;
+    restarted = false;
     const Waited outcome = Await(lease, epoch, deadline, ready);
     if (outcome == Waited::kTimedOut) return Fail(EAGAIN);
     if (outcome == Waited::kLookAgain && !SignalDeferral::Signalled())
@@ -110,10 +114,8 @@ struct Call {
                           SignalDeferral::Restarts() && timeout == kNever &&
                           total == 0;
     if (!restarts) return Fail(EINTR);
-    // The kernel, too, looks the number up again.
-    waited = false;
-    fd = number;
-    return std::nullopt;
+    restarted = true;
+    return fd == number ? std::nullopt : std::optional(Fail(EBADF));
   }
 
   // One sendmsg or recvmsg that reaches this call's connection or else gives
@@ -139,6 +141,9 @@ struct Call {
   static constexpr int kMostRetries = 8;
   int retries = 0;
   bool waited = false;
+  // By a signal, since its last wait. The kernel would have let go of the
+  // socket, so a close ends the call.
+  bool restarted = false;
   bool signalled = false;
 
  private:

@@ -136,10 +136,13 @@ bool OpenKeeper(int fd, Socket& socket) {
   return true;
 }
 
+bool IsInherited(Socket& socket) {
+  return socket.pinned() && socket.reason() == Reason::kExec;
+}
+
 // An heir's lock must be taken again wherever the kernel drops it.
 void AttendIfInherited(Socket& socket) {
-  if (socket.pinned() && socket.reason() == Reason::kExec &&
-      !heirs::Attend(socket.fd())) {
+  if (IsInherited(socket) && !heirs::Attend(socket.fd())) {
     ownership::Pin(socket.fd());
   }
 }
@@ -350,8 +353,9 @@ void BeforePassing(int fd) {
   if (socket == nullptr) return;
   // The receiver may lack the library, so we never upgrade it again. If it has
   // the library it may, once we have closed our copy.
+  // An heir, though, answers for its copy to the program that started it.
   MarkShared(*socket);
-  smcsock::Pin(*socket, Reason::kPassed, /*everywhere=*/false);
+  smcsock::Pin(*socket, Reason::kPassed, /*everywhere=*/IsInherited(*socket));
 }
 
 void Pin(int fd, Reason reason) {

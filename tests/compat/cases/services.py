@@ -7,11 +7,13 @@ from pathlib import Path
 
 from tests.compat.case import SOURCES, Case
 from tests.programs.stage import HOST, KB, Stage, check_equal, digest, new_port
-from tests.support.processes import Command
+from tests.support import netns
+from tests.support.processes import Command, wait_until
 
 PYTHON = [sys.executable, "-I"]
 ROUNDS = 3000
 SIZE = 16 * KB
+BOOT_SECONDS = 300  # RabbitMQ loads its code for minutes on a busy machine.
 
 
 def echo(stage: Stage, client: Command) -> int:
@@ -45,7 +47,9 @@ def rabbitmq(stage: Stage) -> int:
     epmd_port = 4369
     stage.serve(["epmd", "-address", HOST], epmd_port, **options)
     # The one in PATH insists on a user of its own.
-    stage.serve(["/usr/lib/rabbitmq/bin/rabbitmq-server"], port, **options)
+    broker = stage.start(["/usr/lib/rabbitmq/bin/rabbitmq-server"], env=stage.server_env, **options)
+    wait_until(lambda: netns.listening(port) or not broker.running(), "the broker", BOOT_SECONDS)
+    broker.wait_for_port(port)
     return echo(stage, [*PYTHON, SOURCES / "amqp_echo.py", port])
 
 

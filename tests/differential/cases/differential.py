@@ -21,12 +21,12 @@ from contextlib import contextmanager, nullcontext, suppress
 import calls
 import surface
 from harness import (
-    BURST, CHECKING, KB, MAPPED, MB, MESSAGE, PATIENCE, End, Failure, Peer, Program,
-    accelerated_between, case, join_peers, leaves_bytes_unread, libc, loopback_bytes, note,
-    parameter,
+    BURST, CHECKING, KB, LOOPBACK, MAPPED, MB, MESSAGE, PATIENCE, End, Failure, Peer, Program,
+    accelerated_between, case, leaves_bytes_unread, libc, loopback_bytes, note, parameter,
 )  # fmt: skip
 
 STRAY_BYTES = 700  # Late ACKs and keep-alive probes can put this much on lo during a send.
+HAS_IPV6 = os.path.exists("/proc/net/if_inet6")
 READ_OPTIONS = "SO_RCVLOWAT", "SO_PEEK_OFF", "TCP_INQ"  # They change most, and so come up most.
 NOT_IDLE = 0.5  # After a longer silence, in seconds, the library may give its rings back.
 
@@ -52,8 +52,10 @@ class Episode:
 
     def run(self):
         server = self.random.randrange(2)
+        host = "::1" if HAS_IPV6 and self.explores and self.random.random() < 0.3 else LOOPBACK
         for world in self.worlds:
-            join_peers(world[server], world[1 - server])
+            world[1 - server].dial(world[server].listen(host), host)
+            world[server].accept()
         for side in range(2):
             self.both(side, calls.start)
             self.both(side, calls.join_sets, ("level", "readable", "edge"))

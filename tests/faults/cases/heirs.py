@@ -1,11 +1,12 @@
 """A socket that another program inherits stays on TCP for as long as that program may use it."""
 
 import os
+import socket
 import subprocess
 
 from harness import (
-    PYTHON, accelerated, burst, case, connect, environment, equal, libc, stays_on_tcp, variant,
-    BURST, MESSAGE, PATIENCE,
+    BURST, MESSAGE, PATIENCE, PYTHON, accelerated, burst, case, connect, environment, equal, libc,
+    stays_on_tcp, variant,
 )  # fmt: skip
 
 
@@ -90,3 +91,15 @@ def an_heir_without_the_library():
     start_heir("", plain=True).communicate()
     start_heir("").communicate()
     stays_on_tcp(end, peer)
+
+
+@case
+def an_heir_that_passes_it_on():
+    """The socket may then be anywhere, though the heir has ended."""
+    end, peer = inheritable_connection()
+    ours, theirs = socket.socketpair()
+    os.set_inheritable(theirs.fileno(), True)
+    channel = f"socket.socket(fileno={theirs.fileno()})"
+    start_heir(f"import socket; socket.send_fds({channel}, [b'.'], [{end.fileno()}])").communicate()
+    stays_on_tcp(end, peer)
+    ours.close()

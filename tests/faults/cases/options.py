@@ -7,11 +7,11 @@ import select
 import socket
 import struct
 import time
-from errno import EACCES, EAGAIN
+from errno import EACCES, EAGAIN, ENOSYS
 
 from harness import (
-    KB, MESSAGE, PATIENCE, Child, End, Peer, case, connect, equal, fails, libc, poll, run_alone,
-    skip, stays_on_tcp, still_accelerated, variant, warm_up,
+    CHECKING, KB, MESSAGE, PATIENCE, Child, End, Peer, case, connect, equal, fails, libc,
+    loopback_bytes, poll, run_alone, skip, stays_on_tcp, still_accelerated, variant, warm_up,
 )  # fmt: skip
 from rings import resume, set_sysctl, stalling_case, stop
 
@@ -121,6 +121,19 @@ def an_option_that_fails_changes_nothing():
         warm_up(end, peer)
     else:
         raise AssertionError("the kernel took an option that does not exist")
+
+
+@case
+def a_system_call_that_is_not_known():
+    """It finds every byte in the kernel. One that the kernel lacks too changes nothing."""
+    end, peer = connect()
+    peer.send(MESSAGE)
+    before = loopback_bytes()
+    equal(libc.syscall(9999, end.fileno(), *[ctypes.c_long(-1)] * 5), -1)
+    equal(ctypes.get_errno(), ENOSYS)
+    assert not CHECKING or loopback_bytes() - before >= MESSAGE, "the bytes stayed in the ring"
+    end.expect(MESSAGE)
+    still_accelerated(end, peer)
 
 
 def send_under_lock(end):
