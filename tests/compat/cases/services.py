@@ -12,6 +12,7 @@ from tests.support.processes import Command, wait_until
 
 PYTHON = [sys.executable, "-I"]
 ROUNDS = 3000
+ROWS = 100
 SIZE = 16 * KB
 BOOT_SECONDS = 300  # RabbitMQ loads its code for minutes on a busy machine.
 
@@ -61,33 +62,44 @@ def openmpi(stage: Stage) -> int:
     return echo(stage, [*mpirun, *PYTHON, SOURCES / "mpi_echo.py"])
 
 
-def mariadb(stage: Stage) -> int:
+def mariadb(stage: Stage, *settings: str) -> int:
     port, options = new_port(), stage.unprivileged()
     home: Path = options["cwd"]
     common = ["--no-defaults", f"--datadir={home}/data", "--innodb-log-file-size=8M"]
     stage.prepare(["mariadb-install-db", *common, "--skip-test-db"], **options)
     address = [f"--bind-address={HOST}", f"--port={port}", f"--socket={home}/socket"]
-    server = stage.serve(
-        ["/usr/sbin/mariadbd", *common, *address, "--skip-grant-tables"], port, **options
-    )
+    settings += ("--skip-grant-tables", "--innodb-flush-log-at-trx-commit=0")
+    server = stage.serve(["/usr/sbin/mariadbd", *common, *address, *settings], port, **options)
     server.wait_for(lambda: "ready for connections" in server.stderr, "the server to be ready")
     text = stage.random_file("message", SIZE // 2).read_bytes().hex()
     script = "create database d; use d; create table t (n int primary key, body text);\n"
-    script += "".join(
-        f"replace into t values ({n % 10}, '{n} {text}'); select body from t where n = {n % 10};\n"
-        for n in range(ROUNDS)
-    )
+    script += "".join(f"insert into t values ({n}, '{n} {text}');\n" for n in range(ROWS))
+    script += "".join(f"select body from t where n = {n % ROWS};\n" for n in range(ROUNDS))
     with stage.write("script", script).open() as statements:
         stage.measure_from_here()
         client = ["mariadb", "--no-defaults", "--batch", "-N", f"--host={HOST}", f"--port={port}"]
         rows = stage.run(client, stdin=statements).splitlines()
-    check_equal(rows, [f"{n} {text}" for n in range(ROUNDS)], "rows")
-    return 2 * ROUNDS * SIZE
+    check_equal(rows, [f"{n % ROWS} {text}" for n in range(ROUNDS)], "rows")
+    return (ROWS + ROUNDS) * SIZE
 
 
 CASES = [
-    Case("grpc", "gRPC", "Unary calls of 16 kB, with the C core under Python", grpc, True, rated=True),
-    Case("mariadb", "MariaDB", "Rows of 16 kB, written and read back", mariadb, True, rated=True),
+    Case("grpc", "gRPC", "Unary calls of 16 kB, with the C core", grpc, True, rated=True),
+    Case(
+        "mariadb",
+        "MariaDB",
+        "Rows of 16 kB, with `innodb_use_native_aio=0`",
+        lambda stage: mariadb(stage, "--innodb-use-native-aio=0"),
+        must_accelerate=True,
+        rated=True,
+    ),
+    Case(
+        "mariadb-uring",
+        "MariaDB",
+        "The same without that setting",
+        mariadb,
+        cause="InnoDB sets up io_uring",
+    ),
     Case("rabbitmq", "RabbitMQ", "Messages of 16 kB through a queue", rabbitmq, True, rated=True),
-    Case("openmpi", "Open MPI", "Two ranks echo 16 kB over its TCP transport", openmpi, True, rated=True),
+    Case("openmpi", "Open MPI", "Two ranks echo 16 kB over `btl/tcp`", openmpi, True, rated=True),
 ]
