@@ -164,7 +164,9 @@ def _qemu_command(name: str, number: int) -> Command:
     for tag, path in ("root", "/"), ("kernel", image.KERNEL), ("lab", "share"):
         options = f"security_model=none,multidevs=remap,readonly={'off' if tag == 'lab' else 'on'}"
         command += ["-virtfs", f"local,mount_tag={tag},path={path},{options}"]
-    arguments = f"console=ttyS0 quiet panic=-1 lab_name={name} lab_prefix=192.0.2.{number}"
+    # On a busy host the kernel's check of its timer can miss every tick, and panic.
+    arguments = "console=ttyS0 quiet panic=-1 no_timer_check"
+    arguments += f" lab_name={name} lab_prefix=192.0.2.{number}"
     return [*command, "-kernel", image.kernel(), "-append", arguments]
 
 
