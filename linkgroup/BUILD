@@ -42,6 +42,7 @@ cc_library(
         ":control_channel",
         ":link",
         ":llc",
+        ":loss_detector",
         ":outbox",
         ":ring_pool",
         "//base:check",
@@ -49,6 +50,7 @@ cc_library(
         "//base:private_fd",
         "//base:reason",
         "//base:settings",
+        "//wr:link_failure",
         "//wr:provider",
     ],
 )
@@ -62,6 +64,23 @@ cc_library(
         "//base:bytes",
         "//wr:messenger",
         "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "loss_detector",
+    srcs = ["loss_detector.cc"],
+    hdrs = ["loss_detector.h"],
+    deps = ["//base:clock"],
+)
+
+cc_test(
+    name = "loss_detector_test",
+    size = "small",
+    srcs = ["loss_detector_test.cc"],
+    deps = [
+        ":loss_detector",
+        "@gtest",
     ],
 )
 

@@ -52,7 +52,8 @@ bool Link::PollLocked() {
 
 void Link::Dispatch(Bytes message) {
   if (GetField<1>(message, 0) != kCdcType) [[unlikely]] {
-    if (llc_inbox_.size() == kMaxLlcBacklog) return messenger_->Fail();
+    if (llc_inbox_.size() == kMaxLlcBacklog)
+      return messenger_->Fail(wr::LinkFailure::kProtocol);
     std::ranges::copy(message, llc_inbox_.emplace_back().begin());
     return;
   }
@@ -83,9 +84,11 @@ void Link::Tidy() {
   // CDC, or the scan sees what it wrote to the header.
   if (messenger_->OwesCredits() && can_send_ && CanSend(Priority::kCredit))
       [[unlikely]] {
-    SendBareCdc(false, 0);
+    // Without mapped rings, a writer may be asleep for lack of them.
+    SendBareCdc(false, mapped_ ? 0 : wr::kSolicited);
   }
-  const bool has_room = messenger_->HasRoom(Priority::kData);
+  const bool has_room =
+      mapped_ ? messenger_->HasRoom(Priority::kData) : CanSend(Priority::kData);
   if (has_room != has_room_ || messenger_->failed() != failed_) [[unlikely]] {
     has_room_ = has_room;
     failed_ = messenger_->failed();
@@ -98,6 +101,11 @@ void Link::Tidy() {
       if (slot.subscriber != nullptr) slot.subscriber->OnScan();
     }
   }
+  if (AwaitsSends() && !armed_for_sends_ && sleepers_ > 0 && !failed_)
+      [[unlikely]] {
+    ArmLocked();
+    PollLocked();
+  }
 }
 
 void Link::SendBareCdc(bool scan, uint8_t flags) {
@@ -106,6 +114,23 @@ void Link::SendBareCdc(bool scan, uint8_t flags) {
   PutField<1>(cdc, 1, wr::kMessageSize);
   PutField<1>(cdc, kScanOffset, scan);
   messenger_->Post({}, &cdc, flags);
+}
+
+std::optional<uint64_t> Link::Send(std::span<const wr::RdmaWrite> writes,
+                                   wr::Message& cdc) {
+  const Lock lock(mutex_);
+  if (!CanSend(Priority::kData)) [[unlikely]] {
+    PollLocked();
+    if (!CanSend(Priority::kData)) {
+      Tidy();
+      return std::nullopt;
+    }
+  }
+  messenger_->Post(writes, &cdc, wr::kSolicited);
+  if (messenger_->failed()) [[unlikely]] {
+    Tidy();
+  }
+  return Posted();
 }
 
 std::optional<uint64_t> Link::Send(
@@ -146,20 +171,41 @@ bool Link::Completed(uint64_t count) {
   const Lock lock(mutex_);
   PollLocked();
   if (messenger_->completed() >= count) return true;
-  if (messenger_->signalled() < count && can_send_ &&
-      messenger_->HasRoom(Priority::kControl)) {
-    // An empty write needs no credit, and its key is not checked.
-    const wr::RdmaWrite marker{};
-    messenger_->Post({&marker, 1}, nullptr, wr::kSignaled);
-    PollLocked();
+  if (messenger_->signalled() < count) PostMarker();
+  if (!messenger_->failed()) awaited_ = std::max(awaited_, count);
+  Tidy();
+  PollLocked();
+  return messenger_->completed() >= count;
+}
+
+// An empty write needs no credit, and its key is not checked.
+std::optional<uint64_t> Link::PostMarker() {
+  if (!can_send_ || !messenger_->HasRoom(Priority::kControl)) {
+    return std::nullopt;
   }
+  const wr::RdmaWrite marker{};
+  messenger_->Post({&marker, 1}, nullptr, wr::kSignaled);
+  return Posted();
+}
+
+std::optional<uint64_t> Link::RequestCompletion() {
+  const Lock lock(mutex_);
+  if (messenger_->signalled() < messenger_->posted()) PostMarker();
+  Tidy();
+  const uint64_t count = messenger_->signalled();
+  return messenger_->completed() < count ? std::optional(count) : std::nullopt;
+}
+
+bool Link::HasCompleted(uint64_t count) {
+  const Lock lock(mutex_);
+  PollLocked();
   return messenger_->completed() >= count;
 }
 
 void Link::ArmLocked() {
-  // Without mapped rings a writer also waits for its own send completions.
-  if (cq_->Arm(mapped_) != 0) {
-    messenger_->Fail();
+  armed_for_sends_ = AwaitsSends();
+  if (cq_->Arm(/*solicited_only=*/!armed_for_sends_) != 0) {
+    messenger_->Fail(wr::LinkFailure::kRefused);
     Tidy();
   }
 }
@@ -173,6 +219,7 @@ void Link::Arm() {
 void Link::TakeEvents() {
   const Lock lock(mutex_);
   if (cq_->TakeEvents()) ++wakeups_;
+  armed_for_sends_ = false;
   if (sleepers_ > 0) ArmLocked();
   PollLocked();
 }
@@ -217,10 +264,15 @@ bool Link::ReadyToSend() {
   return can_send_;
 }
 
-void Link::Fail() {
+void Link::Fail(wr::LinkFailure cause) {
   const Lock lock(mutex_);
-  messenger_->Fail();
+  messenger_->Fail(cause);
   Tidy();
+}
+
+wr::LinkFailure Link::failure() {
+  const Lock lock(mutex_);
+  return messenger_->failure();
 }
 
 bool Link::SendLlc(wr::Message message) {
@@ -234,12 +286,9 @@ bool Link::SendLlc(wr::Message message) {
 
 std::optional<uint64_t> Link::Ping() {
   const Lock lock(mutex_);
-  if (!can_send_ || !messenger_->HasRoom(Priority::kControl))
-    return std::nullopt;
-  const wr::RdmaWrite empty{};
-  messenger_->Post({&empty, 1}, nullptr, wr::kSignaled);
+  const std::optional<uint64_t> count = PostMarker();
   Tidy();
-  return Posted();
+  return count;
 }
 
 std::optional<wr::Message> Link::TakeLlc() {

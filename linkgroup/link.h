@@ -73,9 +73,13 @@ class Link {
 
   // Whether a write would be taken. OnScan tells when that changes to true.
   bool HasRoom() const { return has_room_; }
-  // Posts `writes` and then `cdc`. Out of credit, it posts the writes that
-  // `instead` returns and has the peer scan its rings. Returns the count that
-  // Completed must reach, or null if the send queue is full and nothing went.
+  // Posts `writes` and then `cdc`. Returns the count that Completed must reach,
+  // or null if room or credit is lacking and nothing went.
+  std::optional<uint64_t> Send(std::span<const wr::RdmaWrite> writes,
+                               wr::Message& cdc);
+  // The same, but out of credit it posts the writes that `instead` returns and
+  // has the peer scan its rings. Writes land in any order, so none of those may
+  // vouch for another.
   std::optional<uint64_t> Send(
       std::span<const wr::RdmaWrite> writes, wr::Message& cdc, bool solicited,
       absl::FunctionRef<std::span<const wr::RdmaWrite>()> instead);
@@ -101,13 +105,18 @@ class Link {
   [[nodiscard]] bool ReadyToReceive(const wr::QpIdentity& peer);
   [[nodiscard]] bool ReadyToSend();
   void Confirm() { confirmed_ = true; }
-  void Fail();
+  void Fail(wr::LinkFailure cause = wr::LinkFailure::kClosed);
+  wr::LinkFailure failure();
   // False if it must wait for credit or room.
   [[nodiscard]] bool SendLlc(wr::Message message);
   std::optional<wr::Message> TakeLlc();
   // Posts an empty write, which needs nothing of the peer's process. Returns
   // the count that Completed must reach, or null if there is no room.
   std::optional<uint64_t> Ping();
+  // Makes sure that a completion will cover all that is posted, and returns its
+  // count. Null if all is complete. Neither of these two wakes a sleeper.
+  std::optional<uint64_t> RequestCompletion();
+  bool HasCompleted(uint64_t count);
   // Whether the peer is owed a scan, which only polling will bring about.
   bool OwesScan() const { return owes_scan_; }
 
@@ -141,6 +150,12 @@ class Link {
   }
   void SendBareCdc(bool scan, uint8_t flags)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<uint64_t> PostMarker() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether somebody waits for a completion of our own sends.
+  bool AwaitsSends() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !mapped_ && (!messenger_->HasRoom(Priority::kData) ||
+                        messenger_->completed() < awaited_);
+  }
   void ArmLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // After a failure, a count that is never reached: the post may not have gone.
   uint64_t Posted() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -163,6 +178,8 @@ class Link {
   bool scan_sent_ ABSL_GUARDED_BY(mutex_) = false;  // Since credit ran out.
   bool scan_due_ ABSL_GUARDED_BY(mutex_) = false;
   bool withheld_ ABSL_GUARDED_BY(mutex_) = false;
+  bool armed_for_sends_ ABSL_GUARDED_BY(mutex_) = false;
+  uint64_t awaited_ ABSL_GUARDED_BY(mutex_) = 0;  // By Completed.
   uint64_t wakeups_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<Slot> slots_ ABSL_GUARDED_BY(mutex_);
   std::deque<uint16_t> free_slots_ ABSL_GUARDED_BY(mutex_);

@@ -8,9 +8,12 @@
 #include "base/check.h"
 #include "base/log.h"
 #include "base/private_fd.h"
+#include "wr/link_failure.h"
 
 namespace smcsock::linkgroup {
 namespace {
+
+using wr::LinkFailure;
 
 constexpr Nanos kLinkTimeout = 5 * kSecond;
 constexpr size_t kMaxPeerRings = 70000;
@@ -20,6 +23,9 @@ constexpr size_t kMaxLlcQueued = 1 << 17;
 constexpr uint32_t kDeletesInFlight = 128;
 // After these, a missing link is tried again only while there is traffic.
 constexpr uint32_t kTimedAddAttempts = 4;
+// A device on which no link has ever worked then waits for a port to come up.
+constexpr uint32_t kMostVainTries = 3;
+constexpr Nanos kLossWatchPause = 50 * kMillisecond;
 
 constexpr std::byte Byte(ControlType type) {
   return static_cast<std::byte>(type);
@@ -33,6 +39,7 @@ LinkGroup::LinkGroup(Role role, std::shared_ptr<Outbox> outbox, Devices devices,
       outbox_(std::move(outbox)),
       devices_(std::move(devices.list)),
       links_share_device_(devices.links_share),
+      on_bad_path_(std::move(devices.on_bad_path)),
       budget_(budget) {
   SMCSOCK_DCHECK(!devices_.empty());
 }
@@ -40,6 +47,12 @@ LinkGroup::LinkGroup(Role role, std::shared_ptr<Outbox> outbox, Devices devices,
 LinkGroup::LinkEntry* LinkGroup::CreateLink(
     uint8_t number, const std::shared_ptr<wr::Device>& device, Nanos now,
     Reason& reason) {
+  const size_t pinned =
+      device->info().pins_memory ? wr::Messenger::kPinnedBytes : 0;
+  if (pinned != 0 && budget_.pinned + pinned > budget_.pinned_limit) {
+    reason = Reason::kLockedMemory;
+    return nullptr;
+  }
   auto domain = std::ranges::find(domains_, device,
                                   [](const auto& d) { return d->device; });
   if (domain == domains_.end()) {
@@ -54,10 +67,15 @@ LinkGroup::LinkEntry* LinkGroup::CreateLink(
   reason = ReasonForError(messenger.error);
   if (!messenger.object) return nullptr;
   reason = Reason::kNone;
-  LinkEntry& entry =
-      links_.emplace_back(std::make_shared<Link>(number, mapped_, *domain,
-                                                 std::move(messenger.object)),
-                          budget_);
+  budget_.pinned += pinned;
+  // Leases may keep the link for longer than its group.
+  std::shared_ptr<Link> link(
+      new Link(number, mapped_, *domain, std::move(messenger.object)),
+      [budget = &budget_, pinned](const Link* ended) {
+        delete ended;
+        if (pinned != 0) budget->pinned -= pinned;
+      });
+  LinkEntry& entry = links_.emplace_back(std::move(link), budget_);
   entry.deadline = now + kLinkTimeout;
   return &entry;
 }
@@ -74,7 +92,7 @@ bool LinkGroup::Connect(LinkEntry& entry, const wr::QpIdentity& peer) {
   Link& link = *entry.link;
   if (std::exchange(entry.connected, true) || !link.ReadyToReceive(peer) ||
       (role_ == Role::kServer && !link.ReadyToSend())) {
-    link.Fail();
+    link.Fail(LinkFailure::kRefused);
     return false;
   }
   // The client stays in RTR until this arrives.
@@ -121,6 +139,13 @@ bool LinkGroup::OnControl(ControlMessage& message, Nanos now) {
       }
       return true;
     case ControlType::kShutdown:
+      if (message.size > 1) {
+        const auto reason =
+            static_cast<Reason>(GetField<1>(message.bytes(), 1));
+        if (reason == Reason::kPacketLoss || reason == Reason::kLinkFailed) {
+          GiveUpPath(reason);
+        }
+      }
       Shutdown();
       return true;
     default:
@@ -133,6 +158,7 @@ void LinkGroup::OnDeviceEvent(const wr::Device& device,
   using enum wr::AsyncEvent::Kind;
   if (event.kind == kPortUp) {
     add_attempts_ = 0;
+    vain_tries_.clear();
     next_add_ = 0;
     LinkEntry* carrier = Pick();
     // Only the server adds links; from the client this is a hint.
@@ -148,7 +174,9 @@ void LinkGroup::OnDeviceEvent(const wr::Device& device,
     if (event.kind == kQpFatal && event.qpn != link.Inspect().local.qpn)
       continue;
     if (event.kind == kCqOverrun && !link.Owns(event.cq)) continue;
-    link.Fail();
+    link.Fail(event.kind == kPortDown        ? LinkFailure::kPortDown
+              : event.kind == kDeviceRemoved ? LinkFailure::kDeviceRemoved
+                                             : LinkFailure::kAdapterError);
   }
 }
 
@@ -161,17 +189,22 @@ Nanos LinkGroup::Maintain(Nanos now) {
     ServeLlc(entry, now);
   }
   for (LinkEntry& entry : links_) {
+    if (entry.path_query != nullptr) ConnectIfPathIsFound(entry);
+    next = std::min(next, WatchForLoss(entry, now));
+  }
+  for (LinkEntry& entry : links_) {
     FlushLlc(entry);
     // The peer's process may be stopped, so its silence proves nothing. A nudge
     // without its message does.
     if (now >= entry.deadline ||
         (entry.llc_expected > 0 && entry.waiting_since != 0 &&
          now - entry.waiting_since > kLinkTimeout)) {
-      entry.link->Fail();
+      entry.link->Fail(LinkFailure::kUnconfirmed);
     }
     next = std::min(next, entry.deadline);
     if (entry.llc_expected > 0 || !entry.llc_outbox.empty() ||
-        entry.link->OwesScan() || entry.testing || !entry.unconfirmed.empty()) {
+        entry.link->OwesScan() || entry.testing || !entry.unconfirmed.empty() ||
+        entry.path_query != nullptr) {
       if (entry.waiting_since == 0) entry.waiting_since = now;
       const Nanos waited = now - entry.waiting_since;
       next = std::min(next, now + std::max(200 * kMicrosecond, waited / 2));
@@ -179,6 +212,7 @@ Nanos LinkGroup::Maintain(Nanos now) {
       entry.waiting_since = 0;
     }
   }
+  if (loss_.lossy()) GiveUpPath(Reason::kPacketLoss);
   if (leaving_) Shutdown();
   DropFailedLinks();
   if (WantsLink()) {
@@ -186,6 +220,39 @@ Nanos LinkGroup::Maintain(Nanos now) {
     if (add_attempts_ < kTimedAddAttempts) next = std::min(next, next_add_);
   }
   return next;
+}
+
+// This runs only while leases tick, or until the timed request completes.
+Nanos LinkGroup::WatchForLoss(LinkEntry& entry, Nanos now) {
+  Link& link = *entry.link;
+  // Only an adapter's packets can be lost.
+  if (!link.active() || !link.domain()->device->info().pins_memory)
+    return kNever;
+  if (!entry.timed) {
+    if (now < entry.timed_since + kLossWatchPause) return kNever;
+    entry.timed = link.RequestCompletion();
+    entry.timed_since = Now();
+    entry.timed_delay = 0;
+  } else if (now < entry.timed_since + entry.timed_delay + kLossWatchPause) {
+    return entry.timed_since + entry.timed_delay + kLossWatchPause;
+  } else if (link.HasCompleted(*entry.timed)) {
+    // Time for which this thread did not look does not count.
+    loss_.OnCompleted(now, entry.timed_delay, link.Inspect().attr.timeout);
+    entry.timed.reset();
+    return WatchForLoss(entry, now);
+  } else {
+    entry.timed_delay = now - entry.timed_since;
+  }
+  return entry.timed ? now + kLossWatchPause : kNever;
+}
+
+void LinkGroup::GiveUpPath(Reason reason) {
+  if (shut_down_ || on_bad_path_ == nullptr) return;
+  SMCSOCK_LOG(kError, "RDMA is given up for now: %s", ReasonText(reason));
+  on_bad_path_(reason);
+  outbox_->Send(
+      std::array{Byte(ControlType::kShutdown), static_cast<std::byte>(reason)});
+  Shutdown();
 }
 
 void LinkGroup::DropFailedLinks() {
@@ -196,7 +263,19 @@ void LinkGroup::DropFailedLinks() {
     }
     const uint8_t number = it->link->number();
     // After the channel has closed, that is how the peer normally leaves.
-    if (!channel_closed_) SMCSOCK_LOG(kError, "link %d failed", number);
+    const LinkFailure cause = it->link->failure();
+    if (!channel_closed_) {
+      SMCSOCK_LOG(kError, "link %d failed: %s", number,
+                  wr::Describe(cause).text);
+    }
+    failed_links_.push_back({number, it->link->domain()->device.get(), cause});
+    if (failed_links_.size() > kFailuresKept) failed_links_.pop_front();
+    // A link that was never connected may only have had a slow peer.
+    if (proven_.empty() && it->connected && !channel_closed_ &&
+        cause != LinkFailure::kClosed) {
+      GiveUpPath(Reason::kLinkFailed);
+      return Shutdown();
+    }
     it = links_.erase(it);
     if (LinkEntry* survivor = Pick()) {
       SendLlc(*survivor, {.type = Llc::Type::kDeleteLink,
@@ -233,25 +312,78 @@ bool LinkGroup::WantsLink() const {
                               : devices_.size() > 1);
 }
 
-std::shared_ptr<wr::Device> LinkGroup::SpareDevice(size_t rotation) {
-  if (links_share_device_) {
-    // A second link only spreads the load. Another peer needs its descriptor.
-    return PrivateFd::Plentiful() ? devices_.front() : nullptr;
-  }
+// A second link only spreads the load. Another peer needs its descriptor.
+std::shared_ptr<wr::Device> LinkGroup::SharedDevice() const {
+  return PrivateFd::Plentiful() ? devices_.front() : nullptr;
+}
+
+bool LinkGroup::IsSpare(wr::Device& device) const {
+  return std::ranges::none_of(links_,
+                              [&](const LinkEntry& entry) {
+                                return entry.link->domain()->device.get() ==
+                                           &device &&
+                                       !entry.link->failed();
+                              }) &&
+         device.PortActive();
+}
+
+std::shared_ptr<wr::Device> LinkGroup::DeviceToOffer() {
+  if (links_share_device_) return SharedDevice();
   for (size_t i = 0; i < devices_.size(); ++i) {
-    const auto& device = devices_[(i + rotation) % devices_.size()];
-    const bool used = std::ranges::any_of(links_, [&](const LinkEntry& entry) {
-      return entry.link->domain()->device == device && !entry.link->failed();
-    });
-    if (!used && device->PortActive()) return device;
+    const auto& device = devices_[(i + next_number_) % devices_.size()];
+    if (vain_tries_[device.get()] < kMostVainTries && IsSpare(*device))
+      return device;
   }
   return nullptr;
 }
 
+std::shared_ptr<wr::Device> LinkGroup::DeviceNearest(const wr::Gid& peer) {
+  if (links_share_device_) return SharedDevice();
+  // A device that has been tried in vain makes way for the others.
+  const auto rank = [&](const wr::Device& device) {
+    return std::pair(-int64_t{vain_tries_[&device]},
+                     wr::CommonBits(device.info().address.gid, peer));
+  };
+  std::shared_ptr<wr::Device> best;
+  for (const std::shared_ptr<wr::Device>& device : devices_) {
+    if (IsSpare(*device) && (best == nullptr || rank(*device) > rank(*best))) {
+      best = device;
+    }
+  }
+  if (best != nullptr && !proven_.contains(best.get()))
+    ++vain_tries_[best.get()];
+  return best;
+}
+
+void LinkGroup::FindPath(LinkEntry& entry, const wr::QpIdentity& peer) {
+  entry.peer = peer;
+  entry.path_query = entry.link->domain()->device->FindPath(peer.address);
+  ConnectIfPathIsFound(entry);
+}
+
+void LinkGroup::ConnectIfPathIsFound(LinkEntry& entry) {
+  using State = wr::PathQuery::State;
+  const State state =
+      entry.path_query != nullptr ? entry.path_query->Poll() : State::kFound;
+  if (state == State::kPending) return;
+  entry.path_query.reset();
+  // Dropping the link tells the peer.
+  if (state == State::kUnreachable)
+    return entry.link->Fail(LinkFailure::kNoPath);
+  if (!Connect(entry, entry.peer) || role_ == Role::kServer) return;
+  if (LinkEntry* carrier = Pick()) {
+    SendLlc(*carrier, {.type = Llc::Type::kAddLink,
+                       .reply = true,
+                       .link_number = entry.link->number(),
+                       .qp = entry.link->Inspect().local});
+  }
+}
+
 void LinkGroup::AddLink(Nanos now) {
   next_add_ = now + (kSecond << std::min(add_attempts_++, 4U));
-  const std::shared_ptr<wr::Device> device = SpareDevice(next_number_);
+  const std::shared_ptr<wr::Device> device = DeviceToOffer();
   if (device == nullptr) return;
+  if (!proven_.contains(device.get())) ++vain_tries_[device.get()];
   LinkEntry& carrier = links_.front();
   uint8_t number = 0;
   while (number == 0 || number == carrier.link->number()) {
@@ -385,7 +517,8 @@ void LinkGroup::OnLlc(LinkEntry& entry, Llc llc, Nanos now) {
     case Llc::Type::kDeleteLink:
       // Dropping our end sends the same message back, which serves as the
       // reply.
-      if (LinkEntry* lost = Find(llc.link_number)) lost->link->Fail();
+      if (LinkEntry* lost = Find(llc.link_number))
+        lost->link->Fail(LinkFailure::kPeerDeleted);
       leaving_ |= llc.all_links;
       return;
     case Llc::Type::kTestLink:
@@ -406,7 +539,7 @@ void LinkGroup::OnConfirmLink(LinkEntry& entry, const Llc& llc) {
       llc.reply != (role_ == Role::kServer) ||
       llc.link_number != link.number() || llc.qp.qpn != snapshot.peer.qpn ||
       (role_ == Role::kClient && !link.ReadyToSend())) {
-    return link.Fail();
+    return link.Fail(LinkFailure::kProtocol);
   }
   if (role_ == Role::kClient) {
     SendLlc(entry, {.type = Llc::Type::kConfirmLink,
@@ -415,6 +548,8 @@ void LinkGroup::OnConfirmLink(LinkEntry& entry, const Llc& llc) {
                     .qp = snapshot.local});
   }
   link.Confirm();
+  proven_.insert(link.domain()->device.get());
+  vain_tries_.erase(link.domain()->device.get());
   entry.deadline = kNever;
   if (links_.size() == kMaxLinks) add_attempts_ = 0;
   SMCSOCK_LOG(kDebug, "link %d is up", link.number());
@@ -425,26 +560,28 @@ void LinkGroup::OnAddLink(LinkEntry& entry, Llc llc, Nanos now) {
     LinkEntry* added = Find(llc.link_number);
     if (!llc.reply) {
       next_add_ = std::min(next_add_, now);
-    } else if (added != nullptr && !added->connected) {
+      vain_tries_.clear();
+    } else if (added != nullptr && !added->connected &&
+               added->path_query == nullptr) {
       if (llc.refused) {
         links_.remove_if([added](const LinkEntry& m) { return &m == added; });
       } else {
-        static_cast<void>(Connect(*added, llc.qp));  // Or it is dropped.
+        FindPath(*added, llc.qp);
       }
     }
     return;
   }
   if (llc.reply) return;
-  const std::shared_ptr<wr::Device> device = SpareDevice(llc.link_number);
-  LinkEntry* added = nullptr;
+  const std::shared_ptr<wr::Device> device = DeviceNearest(llc.qp.address.gid);
   Reason reason{};
   if (device != nullptr && links_.size() < kMaxLinks && llc.link_number != 0 &&
       Find(llc.link_number) == nullptr) {
-    added = CreateLink(llc.link_number, device, now, reason);
+    if (LinkEntry* added = CreateLink(llc.link_number, device, now, reason)) {
+      return FindPath(*added, llc.qp);
+    }
   }
   llc.reply = true;
-  llc.refused = added == nullptr || !Connect(*added, llc.qp);
-  if (!llc.refused) llc.qp = added->link->Inspect().local;
+  llc.refused = true;
   SendLlc(entry, llc);
 }
 

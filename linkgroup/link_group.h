@@ -9,9 +9,11 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -20,6 +22,7 @@
 #include "linkgroup/control_channel.h"
 #include "linkgroup/link.h"
 #include "linkgroup/llc.h"
+#include "linkgroup/loss_detector.h"
 #include "linkgroup/outbox.h"
 #include "linkgroup/ring_pool.h"
 #include "wr/provider.h"
@@ -35,6 +38,9 @@ struct Devices {
   // threads apart. Otherwise it is there to survive a failure, and needs
   // another.
   bool links_share = false;
+  // May be null. Hears that a new group would fare no better: kPacketLoss, or
+  // kLinkFailed if the first link never worked.
+  std::function<void(Reason)> on_bad_path;
 };
 
 class LinkGroup {
@@ -56,7 +62,21 @@ class LinkGroup {
     Nanos deadline = kNever;    // For being confirmed.
     bool connected = false;     // Past INIT.
     bool testing = false;       // TEST LINK awaits its reply.
+    // A second link is connected once the path to `peer` is found.
+    std::unique_ptr<wr::PathQuery> path_query;
+    wr::QpIdentity peer;
+    // The request whose completion is being timed.
+    std::optional<uint64_t> timed;
+    Nanos timed_since = 0;
+    Nanos timed_delay = 0;
   };
+
+  struct FailedLink {
+    uint8_t number;
+    const wr::Device* device;
+    wr::LinkFailure cause;
+  };
+  static constexpr size_t kFailuresKept = 3;
 
   LinkGroup(Role role, std::shared_ptr<Outbox> outbox, Devices devices,
             RingBudget& budget);
@@ -103,6 +123,8 @@ class LinkGroup {
   const std::vector<std::shared_ptr<wr::Device>>& devices() const {
     return devices_;
   }
+  // The latest come last.
+  const std::deque<FailedLink>& failed_links() const { return failed_links_; }
   bool had_first_contact() const { return next_number_ > 1; }
   // Whether it has lost every link, for good.
   bool defunct() const { return shut_down_; }
@@ -111,7 +133,15 @@ class LinkGroup {
   LinkEntry* CreateLink(uint8_t number,
                         const std::shared_ptr<wr::Device>& device, Nanos now,
                         Reason& reason);
-  std::shared_ptr<wr::Device> SpareDevice(size_t rotation);
+  std::shared_ptr<wr::Device> SharedDevice() const;
+  bool IsSpare(wr::Device& device) const;
+  std::shared_ptr<wr::Device> DeviceToOffer();
+  std::shared_ptr<wr::Device> DeviceNearest(const wr::Gid& peer);
+  void FindPath(LinkEntry& entry, const wr::QpIdentity& peer);
+  void ConnectIfPathIsFound(LinkEntry& entry);
+  // Returns when to be called again.
+  Nanos WatchForLoss(LinkEntry& entry, Nanos now);
+  void GiveUpPath(Reason reason);
   bool WantsLink() const;
   void AddLink(Nanos now);
   void DropFailedLinks();
@@ -128,9 +158,15 @@ class LinkGroup {
   const std::shared_ptr<Outbox> outbox_;
   const std::vector<std::shared_ptr<wr::Device>> devices_;
   const bool links_share_device_;
+  std::function<void(Reason)> on_bad_path_;
   RingBudget& budget_;
   std::vector<std::shared_ptr<Domain>> domains_;
   std::list<LinkEntry> links_;
+  std::deque<FailedLink> failed_links_;
+  // Tries of each device on which no link has worked yet.
+  std::map<const wr::Device*, uint32_t> vain_tries_;
+  std::set<const wr::Device*> proven_;
+  LossDetector loss_;
   bool mapped_ = false;
   bool channel_closed_ = false;
   bool leaving_ = false;

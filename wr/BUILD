@@ -28,6 +28,14 @@ cc_library(
 )
 
 cc_library(
+    name = "link_failure",
+    srcs = ["link_failure.cc"],
+    hdrs = ["link_failure.h"],
+    visibility = [":users"],
+    deps = [":provider"],
+)
+
+cc_library(
     name = "drain",
     srcs = ["drain.cc"],
     hdrs = ["drain.h"],
@@ -76,6 +84,7 @@ cc_library(
     hdrs = ["messenger.h"],
     visibility = [":users"],
     deps = [
+        ":drain",
         ":provider",
         "//base:bytes",
         "//base:mapping",

@@ -1,6 +1,6 @@
 // What every provider must do. Where they disagree, the real device is right.
 //
-// The verbs half joins two contexts on the first active RDMA port. Without one
+// The verbs half joins two queue pairs on the first active RDMA port. Without one
 // it is skipped, or fails if WR_REQUIRE_VERBS is set.
 
 #include <fcntl.h>
@@ -68,6 +68,16 @@ class Provider : public testing::TestWithParam<std::string> {
     b_.emplace(Open());
   }
 
+  // erdma and bnxt_re refuse requests in ERR.
+  template <typename Wr>
+  static void ExpectFlushedOrRefused(const TestEnd& end, const Wr& wr) {
+    if (end.Post(wr) != 0) {
+      EXPECT_EQ(GetParam(), "verbs");
+      return;
+    }
+    EXPECT_TRUE(InOrder(end.Await(1), wr.wr_id, Status::kFlushed));
+  }
+
   // Posts on a connected `a_`, and expects the QP to end with that status.
   void ExpectFatal(const SendWr& wr, Status status) {
     ASSERT_EQ(a_->Post(wr), 0);
@@ -80,8 +90,7 @@ class Provider : public testing::TestWithParam<std::string> {
     EXPECT_EQ(completion.wr_id, wr.wr_id);
     EXPECT_EQ(completion.qpn, a_->qp->qpn());
     // Whatever follows is flushed, by when the state has surely changed.
-    ASSERT_EQ(a_->Post(a_->Message(99)), 0);
-    EXPECT_TRUE(InOrder(a_->Await(1), 99, Status::kFlushed));
+    ExpectFlushedOrRefused(*a_, a_->Message(99));
     EXPECT_EQ(a_->qp->Query().state, QpState::kErr);
   }
 
@@ -557,10 +566,8 @@ TEST_P(Link, ErrFlushesWhatHasNotArrivedAndWhatIsPostedLater) {
   EXPECT_TRUE(InOrder(b_->Await(2), 0, Status::kSuccess));
   EXPECT_EQ(Contents(b_->ReceiveBuffer(1)), Pattern(1));
   EXPECT_TRUE(InOrder(b_->Await(3), 2, Status::kFlushed));
-  b_->PostReceives(1, 5);
-  EXPECT_TRUE(InOrder(b_->Await(1), 5, Status::kFlushed));
-  ASSERT_EQ(b_->Post(b_->Message(6)), 0);
-  EXPECT_TRUE(InOrder(b_->Await(1), 6, Status::kFlushed));
+  ExpectFlushedOrRefused(*b_, RecvWr{.wr_id = 5, .sge = b_->ReceiveBuffer(5)});
+  ExpectFlushedOrRefused(*b_, b_->Message(6));
 }
 
 TEST_P(Link, AFailedSendFlushesTheReceives) {

@@ -24,16 +24,20 @@ int Drain(QueuePair& qp, CompletionQueue& cq, Nanos timeout,
   int send_error = ENOMEM;
   int receive_error = ENOMEM;
   const Nanos start = Now();
-  for (int markers = 2; markers > 0;) {
+  size_t count = 0;
+  for (int markers = 2; markers > 0 || count != 0;) {
     if (send_error == ENOMEM) send_error = qp.PostSend(&send, &bad_send);
     if (receive_error == ENOMEM) {
       receive_error = qp.PostRecv(&receive, &bad_receive);
     }
-    for (const int error : {send_error, receive_error}) {
-      if (error != 0 && error != ENOMEM) return error;
+    // Some drivers take no request in ERR, and then there is none to wait for.
+    for (int* error : {&send_error, &receive_error}) {
+      if (*error == 0 || *error == ENOMEM) continue;
+      *error = 0;
+      --markers;
     }
     std::array<Completion, 16> batch{};
-    const size_t count = cq.Poll(batch);
+    count = cq.Poll(batch);
     for (const Completion& completion : std::span(batch).first(count)) {
       if (completion.qpn == qp.qpn() && completion.wr_id >= kDrainWrId) {
         --markers;
@@ -41,8 +45,9 @@ int Drain(QueuePair& qp, CompletionQueue& cq, Nanos timeout,
         handle(completion);
       }
     }
-    if (markers > 0 && Now() - start > timeout) return ETIMEDOUT;
-    if (count == 0) sys::SleepFor(100 * kMicrosecond);
+    if (markers == 0 || count != 0) continue;
+    if (Now() - start > timeout) return ETIMEDOUT;
+    sys::SleepFor(100 * kMicrosecond);
   }
   return 0;
 }

@@ -7,17 +7,23 @@
 
 #include "base/mapping.h"
 #include "base/sys.h"
+#include "wr/drain.h"
 
 namespace smcsock::wr {
 namespace {
 
 constexpr uint64_t kReceiveTag = uint64_t{1} << 63;
 constexpr uint32_t kWantedInline = 128;
+// More would double the size of mlx5's send queue, which is pinned.
+constexpr uint32_t kWantedInlineWhenPinned = 60;
+constexpr int kLeastTimeout = 14;  // 67 ms.
+constexpr int kMostTimeout = 31;
+constexpr Nanos kDrainTime = 20 * kMillisecond;
 
 }  // namespace
 
 Created<Messenger> Messenger::Create(Device& device, ProtectionDomain& pd) {
-  std::unique_ptr<Messenger> self(new Messenger);
+  std::unique_ptr<Messenger> self(new Messenger(device.info()));
   constexpr size_t kBufferSize = (kReceiveDepth + kSendDepth) * kSlotSize;
   static_assert(kBufferSize % kPageSize == 0);
   auto buffers = pd.AllocateRegion(kBufferSize, kLocalWrite);
@@ -27,16 +33,19 @@ Created<Messenger> Messenger::Create(Device& device, ProtectionDomain& pd) {
   auto cq = device.CreateCq(kReceiveDepth + kSendDepth);
   if (!cq.object) return {nullptr, cq.error};
   self->cq_ = std::move(cq.object);
-  auto qp = pd.CreateQp(*self->cq_, {kSendDepth, kReceiveDepth, kWantedInline});
+  const DeviceInfo& info = device.info();
+  auto qp = pd.CreateQp(
+      *self->cq_, {kSendDepth, kReceiveDepth,
+                   info.pins_memory ? kWantedInlineWhenPinned : kWantedInline});
   if (!qp.object) return {nullptr, qp.error};
   self->qp_ = std::move(qp.object);
 
   self->send_depth_ = std::min(kSendDepth, self->qp_->capacity().max_send_wr);
-  const DeviceInfo& info = device.info();
   self->local_ = {info.address, self->qp_->qpn(), Psn(sys::Random64()),
-                  info.active_mtu};
+                  std::min(info.active_mtu, info.path.mtu)};
   const QpAttr init{.state = QpState::kInit,
                     .access = kLocalWrite | kRemoteWrite,
+                    .pkey_index = info.pkey_index,
                     .port = info.port};
   if (self->send_depth_ < 2 * kSignalEvery ||
       self->qp_->Modify(init, kInitMask) != 0 ||
@@ -44,6 +53,12 @@ Created<Messenger> Messenger::Create(Device& device, ProtectionDomain& pd) {
     return {nullptr, EINVAL};
   }
   return {std::move(self)};
+}
+
+Messenger::~Messenger() {
+  if (qp_ == nullptr || !device_.pins_memory) return;
+  // If this fails, destroying the queue pair still stops the adapter.
+  static_cast<void>(Drain(*qp_, *cq_, kDrainTime, [](const Completion&) {}));
 }
 
 bool Messenger::ReadyToReceive(const QpIdentity& peer) {
@@ -56,30 +71,34 @@ bool Messenger::ReadyToReceive(const QpIdentity& peer) {
                     .rq_psn = peer.psn,
                     .max_dest_rd_atomic = 1,
                     .min_rnr_timer = 5};
-  return !failed_ && qp_->Modify(attr, kRtrMask) == 0;
+  return !failed() && qp_->Modify(attr, kRtrMask) == 0;
 }
 
 bool Messenger::ReadyToSend() {
-  // A dead peer shows in about half a second. Soft-RoCE takes a retry count of
-  // 7 to mean for ever. Credits make RNR a bug, so it is not retried.
+  // An acknowledgement may take two packet lifetimes.
+  const auto timeout = static_cast<uint8_t>(std::clamp(
+      device_.path.packet_lifetime + 1, kLeastTimeout, kMostTimeout));
+  // Soft-RoCE takes a retry count of 7 to mean for ever. Credits make RNR a
+  // bug, so it is not retried.
   const QpAttr attr{.state = QpState::kRts,
                     .sq_psn = local_.psn,
                     .max_rd_atomic = 1,
-                    .timeout = 14,
+                    .timeout = timeout,
                     .retry_cnt = 6,
                     .rnr_retry = 0};
-  return !failed_ && qp_->Modify(attr, kRtsMask) == 0;
+  return !failed() && qp_->Modify(attr, kRtsMask) == 0;
 }
 
-void Messenger::Fail() {
-  if (std::exchange(failed_, true)) return;
+void Messenger::Fail(LinkFailure cause) {
+  if (failed()) return;
+  failure_ = cause;
   // Fails only if the device is gone, and the queue pair with it.
   static_cast<void>(qp_->Modify({.state = QpState::kErr}, kQpState));
 }
 
 void Messenger::Post(std::span<const RdmaWrite> writes, Message* message,
                      uint8_t flags) {
-  if (failed_) [[unlikely]] {
+  if (failed()) [[unlikely]] {
     return;
   }
   const uint32_t max_inline = qp_->capacity().max_inline_data;
@@ -107,7 +126,7 @@ void Messenger::Post(std::span<const RdmaWrite> writes, Message* message,
     if ((last.flags & kSignaled) != 0) signalled_ = posted();
     ++counters_.posts;
     const SendWr* bad = nullptr;
-    if (qp_->PostSend(&first, &bad) != 0) Fail();
+    if (qp_->PostSend(&first, &bad) != 0) Fail(LinkFailure::kRefused);
   };
 
   if (writes.empty()) {
@@ -130,7 +149,9 @@ void Messenger::Post(std::span<const RdmaWrite> writes, Message* message,
 
 const std::byte* Messenger::Complete(const Completion& completion) {
   if (completion.status != Status::kSuccess) [[unlikely]] {
-    Fail();
+    Fail(completion.status == Status::kRetryExceeded
+             ? LinkFailure::kRetryExceeded
+             : LinkFailure::kAdapterError);
     return nullptr;
   }
   if ((completion.wr_id & kReceiveTag) == 0) {
@@ -146,7 +167,7 @@ const std::byte* Messenger::Complete(const Completion& completion) {
       static_cast<uint16_t>(stamp - std::exchange(peer_reposted_, stamp));
   if (completion.byte_length != kMessageSize || credits_ > kReceiveDepth)
       [[unlikely]] {
-    Fail();
+    Fail(LinkFailure::kProtocol);
     return nullptr;
   }
   return message;
@@ -154,7 +175,7 @@ const std::byte* Messenger::Complete(const Completion& completion) {
 
 void Messenger::Repost() {
   const auto count = static_cast<uint16_t>(received_ - reposted_);
-  if (!failed_ && !PostReceives(reposted_, count)) Fail();
+  if (!failed() && !PostReceives(reposted_, count)) Fail(LinkFailure::kRefused);
   reposted_ = received_;
 }
 

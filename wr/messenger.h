@@ -44,6 +44,9 @@ class Messenger {
   // Both ends post this many receives: it is part of the protocol.
   static constexpr uint32_t kReceiveDepth = 512;
   static constexpr size_t kMaxWrites = 4;
+  // What one pins on mlx5: 64 KiB each for the send queue and the CQ, 36 for
+  // messages, and 12 for the receive queue and the doorbells.
+  static constexpr size_t kPinnedBytes = 176 << 10;
 
   // The credits that a message must leave for more urgent kinds. Messages that
   // only return credits can therefore always be sent.
@@ -63,14 +66,17 @@ class Messenger {
 
   // Leaves the queue pair in INIT, with its receives posted.
   static Created<Messenger> Create(Device& device, ProtectionDomain& pd);
+  // Drains an adapter's queue pair first.
+  ~Messenger();
 
   // INIT to RTR, with the smaller MTU; then RTR to RTS.
   [[nodiscard]] bool ReadyToReceive(const QpIdentity& peer);
   [[nodiscard]] bool ReadyToSend();
   // To ERR. The peer can write nothing more through this queue pair.
-  void Fail();
+  void Fail(LinkFailure cause = LinkFailure::kClosed);
 
-  bool failed() const { return failed_; }
+  bool failed() const { return failure_ != LinkFailure::kNone; }
+  LinkFailure failure() const { return failure_; }  // The first cause.
   const QpIdentity& local() const { return local_; }
   const QpIdentity& peer() const { return peer_; }
   const QueuePair& qp() const { return *qp_; }
@@ -126,7 +132,7 @@ class Messenger {
   static constexpr size_t kSlotSize = 48;
   static constexpr size_t kCreditOffset = kMessageSize - 2;
 
-  Messenger() = default;
+  explicit Messenger(const DeviceInfo& device) : device_(device) {}
 
   // Returns the message, if the completion brought one.
   const std::byte* Complete(const Completion& completion);
@@ -136,6 +142,7 @@ class Messenger {
     return buffers_->bytes().data() + index * kSlotSize;
   }
 
+  const DeviceInfo& device_;
   // Destroyed in reverse: the queue pair first, its memory last.
   std::unique_ptr<MemoryRegion> buffers_;  // Receive slots, then send slots.
   std::unique_ptr<CompletionQueue> cq_;
@@ -147,7 +154,7 @@ class Messenger {
   uint16_t reposted_ = 0;
   uint16_t reported_ = 0;
   uint16_t peer_reposted_ = 0;
-  bool failed_ = false;
+  LinkFailure failure_ = LinkFailure::kNone;
   uint64_t completed_ = 0;
   uint64_t signalled_ = 0;
   Counters counters_;

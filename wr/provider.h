@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -60,7 +61,7 @@ class CompletionQueue {
 
   // Asks for one event on the channel: for the next completion, or only for
   // the next solicited or failed one. Poll again afterwards. Soft-RoCE leaves
-  // out the failed ones, so on verbs ask for every completion.
+  // out the failed ones, so only polling is sure to find those.
   [[nodiscard]] virtual int Arm(bool solicited_only) = 0;
   // Non-blocking, and readable while an event waits.
   virtual int channel_fd() const = 0;
@@ -137,8 +138,15 @@ struct DeviceInfo {
   Mtu active_mtu = Mtu::k4096;
   uint32_t max_qp_wr = 0;
   uint32_t max_cqe = 0;
-  // Whether regions count against RLIMIT_MEMLOCK.
+  // Whether regions and queues count against RLIMIT_MEMLOCK.
   bool pins_memory = false;
+
+  // The way to the peer. Only verbs has one.
+  Path path;
+  bool global_route = false;  // Whether packets carry a GRH.
+  uint8_t gid_index = 0;
+  uint16_t pkey_index = 0;
+  std::string interface;  // That of the GID. Empty on InfiniBand.
 };
 
 struct AsyncEvent {
@@ -154,7 +162,16 @@ struct AsyncEvent {
   const CompletionQueue* cq = nullptr;  // For kCqOverrun.
 };
 
-// One port of a device, with the source GID chosen.
+// A search for the path to a peer's port. It never blocks.
+class PathQuery {
+ public:
+  enum class State : uint8_t { kPending, kFound, kUnreachable };
+
+  virtual ~PathQuery() = default;
+  virtual State Poll() = 0;
+};
+
+// One port of a device, with the source GID and the path to one peer chosen.
 class Device {
  public:
   virtual ~Device() = default;
@@ -165,8 +182,20 @@ class Device {
   virtual Created<ProtectionDomain> AllocatePd() = 0;
   virtual Created<CompletionQueue> CreateCq(uint32_t entries) = 0;
 
-  // Non-blocking, and readable while an event waits; -1 if there are never any.
+  // Brings the path in info() up to date for that port of the peer. Until then,
+  // the step to RTR may block. Null if there is nothing to find.
+  virtual std::unique_ptr<PathQuery> FindPath(const Address& /*peer*/) {
+    return nullptr;
+  }
+
+  // -1 if there are never any events. Several Devices may share it. While it is
+  // readable, call the collector of any one, which gives each Device its events
+  // and may outlive them.
   virtual int event_fd() const { return -1; }
+  virtual std::function<void()> EventCollector() { return nullptr; }
+  // Whether a collected event waits. Makes no system call.
+  virtual bool HasEvent() const { return false; }
+  // Collects too.
   virtual std::optional<AsyncEvent> TakeEvent() { return std::nullopt; }
 };
 

@@ -40,21 +40,23 @@ std::unique_ptr<QueuePair> TestEnd::NewQp() const {
 }
 
 QpAttr TestEnd::AttrFor(QpState state, const TestEnd& peer) const {
-  return {.state = state,
-          .access = kLocalWrite | kRemoteWrite,
-          .port = device->info().port,
-          .dest = peer.device->info().address,
-          .path_mtu = std::min(device->info().active_mtu,
-                               peer.device->info().active_mtu),
-          .dest_qpn = peer.qp->qpn(),
-          .rq_psn = peer.psn,
-          .sq_psn = psn,
-          .max_dest_rd_atomic = 1,
-          .max_rd_atomic = 1,
-          .min_rnr_timer = 5,
-          .timeout = 16,
-          .retry_cnt = 6,
-          .rnr_retry = 1};
+  return {
+      .state = state,
+      .access = kLocalWrite | kRemoteWrite,
+      .pkey_index = device->info().pkey_index,
+      .port = device->info().port,
+      .dest = peer.device->info().address,
+      .path_mtu = std::min({device->info().active_mtu, device->info().path.mtu,
+                            peer.device->info().active_mtu}),
+      .dest_qpn = peer.qp->qpn(),
+      .rq_psn = peer.psn,
+      .sq_psn = psn,
+      .max_dest_rd_atomic = 1,
+      .max_rd_atomic = 1,
+      .min_rnr_timer = 5,
+      .timeout = 16,
+      .retry_cnt = 6,
+      .rnr_retry = 1};
 }
 
 void TestEnd::Raise(QpState state, const TestEnd& peer) const {

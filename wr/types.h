@@ -4,6 +4,7 @@
 #define SMCSOCK_WR_TYPES_H_
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -14,6 +15,16 @@ enum class Rkey : uint32_t {};
 enum class Qpn : uint32_t {};  // 24 bits.
 using Gid = std::array<uint8_t, 16>;
 using Mac = std::array<uint8_t, 6>;
+
+// The length of the prefix that two GIDs share.
+constexpr int CommonBits(const Gid& a, const Gid& b) {
+  int bits = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    bits += std::countl_zero(static_cast<uint8_t>(a[i] ^ b[i]));
+    if (a[i] != b[i]) break;
+  }
+  return bits;
+}
 
 // A packet sequence number: 24 bits, and it wraps.
 class Psn {
@@ -71,6 +82,35 @@ struct Address {
   Gid gid{};
   Mac mac{};
   bool operator==(const Address&) const = default;
+};
+
+// How packets reach a peer, as the kernel or the subnet manager has resolved
+// it.
+struct Path {
+  uint32_t flow_label = 0;
+  uint16_t pkey = 0xffff;
+  uint16_t dlid = 0;  // On InfiniBand: the peer's LID, or a router's.
+  uint8_t traffic_class = 0;
+  uint8_t service_level = 0;
+  uint8_t hop_limit = 0;
+  uint8_t packet_lifetime = 0;  // 4.096 us times 2 to this power.
+  Mtu mtu = Mtu::k4096;
+};
+
+// Why a link ended. The numbers are published for smcctl: only append.
+enum class LinkFailure : uint8_t {
+  kNone,
+  kClosed,
+  kNoPath,
+  kRefused,
+  kUnconfirmed,
+  kRetryExceeded,
+  kPortDown,
+  kDeviceRemoved,
+  kAdapterError,
+  kPeerDeleted,
+  kProtocol,
+  kPacketLoss,
 };
 
 struct QpAttr {

@@ -272,7 +272,6 @@ void Vacate(int fd) {
   Suspend(Reason::kNoDescriptors);
   if (Active()) {
     EndProgressThread(/*must=*/true);
-    remote::ReleaseDescriptors();
     // The number may be that of a lease which only reads a tail.
     if (PrivateFd::IsPrivate(fd)) all_leases::EndNow(Reason::kNoDescriptors);
   }

@@ -42,6 +42,7 @@ cc_library(
     hdrs = ["group_record.h"],
     deps = [
         "//linkgroup:link_group",
+        "//smc/protocol:four_tuple",
         "//smc/state:layout",
         "//smc/state:publisher",
     ],
@@ -430,6 +431,7 @@ cc_test(
     deps = [
         ":ring_budget",
         "//base:settings",
+        "//base:sys",
         "@gtest",
     ],
 )

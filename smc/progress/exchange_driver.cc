@@ -332,6 +332,9 @@ void ExchangeDriver::SendClc(Clc::Type type) const {
   if (type == Clc::Type::kProposal) {
     notice.clc.qp.address = context_.group.devices().front()->info().address;
     notice.mapped = context_.MayMap();
+    if (context_.peer.timestamp != nullptr) {
+      notice.clc.timestamp = context_.peer.timestamp(candidate_.end);
+    }
   } else {
     notice.clc.qp = link_->Inspect().local;
     notice.clc.first_contact = exchange_.first_contact();

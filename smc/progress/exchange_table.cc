@@ -41,6 +41,11 @@ Reason ExchangeTable::Propose(const Candidate& candidate, Nanos now) {
 Reason ExchangeTable::Add(uint64_t wire_id, const Candidate& candidate,
                           const Notice& proposal, Nanos now) {
   if (released_.size() >= kMostUnreleased) return Reason::kNegotiating;
+  if (!context_.is_client() && context_.peer.check_timestamp != nullptr) {
+    const Reason reason =
+        context_.peer.check_timestamp(candidate.end, proposal.clc.timestamp);
+    if (reason != Reason::kNone) return reason;
+  }
   const auto [refusal, sizes] = candidate.Examine(context_.peer);
   if (refusal != Reason::kNone) return refusal;
   drivers_.try_emplace(wire_id, context_, wire_id, candidate, sizes, proposal,

@@ -1,8 +1,10 @@
 #include "smc/progress/group_record.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
+#include "smc/protocol/four_tuple.h"
 #include "smc/state/publisher.h"
 
 namespace smcsock {
@@ -41,12 +43,21 @@ state::Link Describe(const LinkGroup::LinkEntry& entry, uint32_t group_id) {
       .rings_in_use = static_cast<uint32_t>(entry.pool.in_use()),
       .rings_free = static_cast<uint32_t>(entry.pool.free()),
       .ring_bytes = entry.pool.bytes(),
+      .flow_label = device.path.flow_label,
+      .pkey = device.path.pkey,
+      .traffic_class = device.path.traffic_class,
+      .service_level = device.path.service_level,
+      .hop_limit = device.path.hop_limit,
+      .packet_lifetime = device.path.packet_lifetime,
+      .global_route = device.global_route,
+      .gid_index = device.gid_index,
       .posts = link.counters.posts,
       .work_requests = link.counters.work_requests,
       .send_completions = link.counters.send_completions,
       .receive_completions = link.counters.receive_completions,
       .wakeups = link.wakeups};
   device.name.copy(record.device.data(), record.device.size() - 1);
+  device.interface.copy(record.interface.data(), record.interface.size() - 1);
   return record;
 }
 
@@ -68,9 +79,34 @@ void GroupRecord::Retire(state::Link*& record) {
   state::FreeBlock(std::exchange(record, nullptr));
 }
 
+void GroupRecord::NoteChannel(const linkgroup::ControlChannel* channel,
+                              bool silent) {
+  description_.control = channel == nullptr ? state::Control::kClosed
+                         : silent           ? state::Control::kSilent
+                                            : state::Control::kOpen;
+  if (channel == nullptr || !channel->CanFallSilent() ||
+      description_.control_port != 0) {
+    return;
+  }
+  if (const auto ends = FourTuple::Of(channel->fd(), /*is_opener=*/true)) {
+    description_.control_address = ends->opener.address;
+    description_.control_port = ends->opener.port;
+    description_.peer_control_port = ends->acceptor.port;
+  }
+}
+
 void GroupRecord::Update(LinkGroup& group) {
   for (state::Link*& link : links_) {
     if (link != nullptr && group.Find(link->number) == nullptr) Retire(link);
+  }
+  static_assert(LinkGroup::kFailuresKept ==
+                std::tuple_size_v<decltype(state::Group::failed_links)>);
+  state::FailedLink* failure = description_.failed_links.data();
+  for (const auto& [number, device, cause] : group.failed_links()) {
+    *failure = {number, device->info().port, static_cast<uint8_t>(cause)};
+    device->info().name.copy(failure->device.data(),
+                             failure->device.size() - 1);
+    ++failure;
   }
   description_.connections = 0;
   for (const LinkGroup::LinkEntry& entry : group.links()) {

@@ -17,6 +17,8 @@ class GroupRecord {
   GroupRecord(const GroupRecord&) = delete;
   GroupRecord& operator=(const GroupRecord&) = delete;
 
+  // `channel` is null once it has closed. Shows at the next Update.
+  void NoteChannel(const linkgroup::ControlChannel* channel, bool silent);
   // A group shows only while it has a link.
   void Update(linkgroup::LinkGroup& group);
 

@@ -8,21 +8,28 @@ GroupWatches::GroupWatches(Reactor& reactor, linkgroup::LinkGroup& group)
     : reactor_(reactor), group_(group) {
   for (const std::shared_ptr<wr::Device>& device : group.devices()) {
     if (device->event_fd() < 0) continue;
-    devices_.try_emplace(device.get(), reactor, device->event_fd(),
-                         [this, raw = device.get()] { ServeDevice(*raw); });
+    devices_[device.get()] =
+        reactor.Share(device->event_fd(), device->EventCollector());
   }
 }
 
-void GroupWatches::ServeDevice(wr::Device& device) {
-  has_news_ = true;
-  while (const auto event = device.TakeEvent()) {
-    group_.OnDeviceEvent(device, *event);
-    if (event->kind == wr::AsyncEvent::Kind::kDeviceRemoved) {
+bool GroupWatches::has_news() const {
+  return std::ranges::any_of(
+      devices_, [](const auto& entry) { return entry.first->HasEvent(); });
+}
+
+void GroupWatches::ClearNews() {
+  std::erase_if(devices_, [this](const auto& entry) {
+    wr::Device& device = *entry.first;
+    while (device.HasEvent()) {
+      const std::optional<wr::AsyncEvent> event = device.TakeEvent();
+      if (!event) break;
+      group_.OnDeviceEvent(device, *event);
       // Its descriptor stays readable for ever.
-      devices_.erase(&device);
-      return;
+      if (event->kind == wr::AsyncEvent::Kind::kDeviceRemoved) return true;
     }
-  }
+    return false;
+  });
 }
 
 void GroupWatches::WatchLink(const std::shared_ptr<linkgroup::Link>& link) {

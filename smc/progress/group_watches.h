@@ -23,8 +23,9 @@ class GroupWatches {
   void ForgetDroppedLinks();
 
   // Whether the group has had a device's event, and so needs maintaining.
-  bool has_news() const { return has_news_; }
-  void ClearNews() { has_news_ = false; }
+  bool has_news() const;
+  // Gives the group those events.
+  void ClearNews();
 
  private:
   struct LinkWatch {
@@ -32,13 +33,10 @@ class GroupWatches {
     std::optional<Reactor::Watch> watch;
   };
 
-  void ServeDevice(wr::Device& device);
-
   Reactor& reactor_;
   linkgroup::LinkGroup& group_;
-  std::map<const wr::Device*, Reactor::Watch> devices_;
+  std::map<wr::Device*, std::shared_ptr<Reactor::Watch>> devices_;
   std::list<LinkWatch> links_;
-  bool has_news_ = false;
 };
 
 }  // namespace smcsock

@@ -294,6 +294,7 @@ Nanos Peer::Maintain(Nanos now) {
   if (channel_ != nullptr) next_ = std::min(next_, WatchForSilence(now));
   if (state_ == State::kDraining) next_ = std::min(next_, Drain(now));
   watches_.ForgetDroppedLinks();
+  record_.NoteChannel(channel_.get(), silence_.silent());
   record_.Update(group_);
   return next_;
 }

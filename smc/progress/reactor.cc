@@ -38,6 +38,16 @@ Reactor::Reactor()
   }
 }
 
+std::shared_ptr<Reactor::Watch> Reactor::Share(int fd,
+                                               std::function<void()> callback) {
+  std::shared_ptr<Watch> watch = shared_[fd].lock();
+  if (watch == nullptr) {
+    shared_[fd] = watch =
+        std::make_shared<Watch>(*this, fd, std::move(callback));
+  }
+  return watch;
+}
+
 void Reactor::Unwatch(int fd) {
   sys::Call(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
@@ -39,6 +40,9 @@ class Reactor {
 
   int fd() const { return epoll_.get(); }
 
+  // One Watch for all who ask about `fd`, with the first one's callback.
+  std::shared_ptr<Watch> Share(int fd, std::function<void()> callback);
+
   // Sleeps until `deadline` at the latest, and runs what is due. `held`, if not
   // null, is released during the sleep.
   void RunOnce(Nanos deadline, absl::FunctionRef<void(LeaseId)> on_tcp,
@@ -50,6 +54,7 @@ class Reactor {
   PrivateFd epoll_;
   uint64_t next_key_ = 0;
   std::map<uint64_t, Watch*> watches_;
+  std::map<int, std::weak_ptr<Watch>> shared_;
 };
 
 }  // namespace smcsock

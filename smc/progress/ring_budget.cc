@@ -1,8 +1,10 @@
 #include "smc/progress/ring_budget.h"
 
+#include <linux/capability.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -45,12 +47,23 @@ size_t Limit(Nanos now, const std::string& root) {
   return std::min(settings().ring_budget, cgroup_limit / kCgroupParts);
 }
 
+// The capability counts only in the first user namespace, which has this inode.
+bool MayLockWithoutLimit() {
+  constexpr ino_t kFirstUserNamespace = 0xeffffffd;
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  sys::Call(SYS_capget, &header, sets.data());
+  struct stat status{};
+  return (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0 &&
+         (sys::Stat("/proc/self/ns/user", &status) < 0 ||
+          status.st_ino == kFirstUserNamespace);
+}
+
 size_t PinnedLimit() {
-  // Root may ignore the limit, and learns of a shortage when registering fails.
-  if (sys::Call(SYS_geteuid) == 0) return SIZE_MAX / 2;
+  if (MayLockWithoutLimit()) return SIZE_MAX / 2;
   rlimit locked{};
   sys::Call(SYS_prlimit64, 0, RLIMIT_MEMLOCK, nullptr, &locked);
-  // The rest is for the queues.
+  // The rest is for the application, and for adapters with larger queues.
   return locked.rlim_cur / 16 * 15;
 }
 

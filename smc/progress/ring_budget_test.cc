@@ -1,6 +1,8 @@
 #include "smc/progress/ring_budget.h"
 
 #include <gtest/gtest.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <filesystem>
@@ -8,6 +10,7 @@
 #include <string>
 
 #include "base/settings.h"
+#include "base/sys.h"
 
 namespace smcsock {
 namespace {
@@ -55,6 +58,17 @@ TEST_F(RingBudgetTest, IsNeverAboveTheDefault) {
   EXPECT_EQ(Limit(), 2 * kMebibyte);
   Write("/sys/fs/cgroup/memory.max", "max");
   EXPECT_EQ(Limit(), Settings().ring_budget);
+}
+
+TEST_F(RingBudgetTest, NoUserMayPinWithoutTheCapability) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> sets{};
+  ASSERT_EQ(sys::Call(SYS_capget, &header, sets.data()), 0);
+  sets[0].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
+  ASSERT_EQ(sys::Call(SYS_capset, &header, sets.data()), 0);
+  const rlimit locked{16 << 10, 16 << 10};
+  ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &locked), 0);
+  EXPECT_EQ(CurrentRingBudget(0, root_).pinned_limit, 15U << 10);
 }
 
 TEST_F(RingBudgetTest, SettingOverridesTheCgroup) {

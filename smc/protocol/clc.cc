@@ -53,7 +53,10 @@ std::optional<Clc> Clc::Decode(Bytes bytes) {
     return clc;
   }
   clc.qp.address = {GetArray<16>(bytes, 16), GetArray<6>(bytes, 32)};
-  if (clc.type == Type::kProposal) return clc;
+  if (clc.type == Type::kProposal) {
+    clc.timestamp = GetField<4>(bytes, 40);
+    return clc;
+  }
 
   const uint64_t sizes = GetField<1>(bytes, 50);
   const std::optional<size_t> ring_size = DecodeRingSize(sizes >> 4);
@@ -88,7 +91,10 @@ size_t Clc::Encode(MutableBytes out) const {
   }
   PutArray(out, 16, qp.address.gid);
   PutArray(out, 32, qp.address.mac);
-  if (type == Type::kProposal) return size;
+  if (type == Type::kProposal) {
+    PutField<4>(out, 40, timestamp);
+    return size;
+  }
   PutField<3>(out, 38, qp.qpn);
   PutField<4>(out, 41, rkey);
   PutField<1>(out, 45, 1);  // One element to a buffer.

@@ -26,7 +26,8 @@ struct Clc {
 
   Type type = Type::kProposal;
   uint64_t peer_id = 0;
-  wr::QpIdentity qp;  // A Proposal has only the address.
+  wr::QpIdentity qp;       // A Proposal has only the address.
+  uint32_t timestamp = 0;  // Proposal. See PeerTraits.
   // Accept and Confirm: the sender's receive ring.
   bool first_contact = false;
   wr::Rkey rkey{};

@@ -61,6 +61,7 @@ cc_library(
     name = "routes",
     srcs = ["routes.cc"],
     hdrs = ["routes.h"],
+    visibility = ["//smc:above_rendezvous"],
     deps = [
         "//base:bytes",
         "//base:private_fd",

@@ -117,7 +117,12 @@ Reason CheckProtection(const SocketPath& path) {
   if (path.mtu < std::min(interface->mtu, kLargestPacket))
     return Reason::kIpsec;
   // RDMA uses the port that has the socket's address, wherever its route goes.
-  return path.is_local || routes.HasAddress(*outgoing, path.key.source)
+  if (path.is_local) return Reason::kNone;
+  // It knows nothing of the socket's mark or interface, such as a VRF.
+  const RouteKey plain{path.key.source, path.key.destination};
+  const bool steered = path.key.mark != 0 || path.key.bound_interface != 0;
+  return routes.HasAddress(*outgoing, path.key.source) &&
+                 (!steered || routes.OutgoingInterface(plain) == outgoing)
              ? Reason::kNone
              : Reason::kOtherRoute;
 }

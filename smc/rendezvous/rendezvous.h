@@ -52,6 +52,10 @@ struct PeerTraits {
   std::function<Reason(const ConnectionEnd&)> verify;
   // Set if NAT may lie between. Gives the tuple as the acceptor sees it.
   std::function<FourTuple(const ConnectionEnd&)> translate;
+  // Set if a proxy could hide behind the tuple. A Proposal carries the result
+  // of the first, for the acceptor to give to the second.
+  uint32_t (*timestamp)(const ConnectionEnd&) = nullptr;
+  Reason (*check_timestamp)(const ConnectionEnd&, uint32_t) = nullptr;
   state::Mode mode = state::Mode::kTcp;
   // Whether the channel can pass memory. Rings can then be mapped, and stay
   // valid for the peer after we have freed them.

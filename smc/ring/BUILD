@@ -112,6 +112,7 @@ cc_test(
         ":rdma_transport",
         ":transport",
         "//base:settings",
+        "//base:sys",
         "//base:test_preemption",
         "//linkgroup:test_groups",
         "@gtest",

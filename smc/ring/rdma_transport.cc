@@ -37,13 +37,10 @@ bool RdmaTransport::SendStart(uint64_t tcp_offset) {
   return Post({&write, 1}, 0, true);
 }
 
-// Only a post that writes may move the cursor when the link is out of credit,
-// so this repeats the last byte.
 bool RdmaTransport::Push() {
-  if (produced() == acknowledged()) return true;
   const uint64_t end = produced_;
-  const wr::RdmaWrite write = DataWrite(tx_.Span(end - 1, 1));
-  if (!Post({&write, 1}, end, false)) return false;
+  if (end == shown_) return true;
+  if (!PostWithCdc({}, end, false)) return false;
   shown_ = end;
   return true;
 }
@@ -59,7 +56,7 @@ bool RdmaTransport::Write(size_t size, bool announce) {
     done += piece.size();
   }
   const uint64_t shown = announce ? from + size : shown_;
-  if (!Post({writes.data(), count}, shown, false)) {
+  if (!PostWithCdc({writes.data(), count}, shown, false)) {
     produced_ = from;
     return false;
   }
@@ -67,19 +64,26 @@ bool RdmaTransport::Write(size_t size, bool announce) {
   return true;
 }
 
+bool RdmaTransport::PostWithCdc(std::span<const wr::RdmaWrite> writes,
+                                uint64_t produced, bool changed) {
+  const uint64_t consumed = consumed_;
+  wr::Message cdc = MakeCdc(produced, consumed, Coalescing::kAsBefore, changed);
+  return NotePosted(link_->Send(writes, cdc), consumed);
+}
+
 bool RdmaTransport::Post(std::span<const wr::RdmaWrite> writes,
                          uint64_t produced, bool changed) {
   uint64_t consumed = consumed_;
   wr::Message cdc = MakeCdc(produced, consumed, Coalescing::kAsBefore, changed);
-  std::array<wr::RdmaWrite, 2> cursors;
-  const std::optional<uint64_t> posted = link_->Send(writes, cdc, true, [&] {
-    cursors = {
-        HeaderWrite(offsetof(RingHeader, reverse_consumed), {&consumed, 1}),
-        HeaderWrite(offsetof(RingHeader, scan_produced), {&produced, 1})};
-    // Only the writer may move the producer cursor, or it could go back.
-    return std::span<const wr::RdmaWrite>(cursors).first(writes.empty() ? 1
-                                                                        : 2);
-  });
+  const wr::RdmaWrite report =
+      HeaderWrite(offsetof(RingHeader, reverse_consumed), {&consumed, 1});
+  return NotePosted(
+      link_->Send(writes, cdc, true, [&] { return std::span(&report, 1); }),
+      consumed);
+}
+
+bool RdmaTransport::NotePosted(std::optional<uint64_t> posted,
+                               uint64_t consumed) {
   if (!posted) return false;
   RaiseTo(last_post_, *posted);
   reported_ = consumed;
@@ -122,7 +126,10 @@ bool RdmaTransport::Announce(const Ending& ending) {
     writes[count++] = HeaderWrite(offsetof(RingHeader, reverse_request),
                                   std::span(words).last(1));
   }
-  const bool posted = Post({writes.data(), count}, produced(), true);
+  const bool posted =
+      shown_ == produced()
+          ? Post({writes.data(), count}, produced(), true)
+          : PostWithCdc({writes.data(), count}, produced(), true);
   refused_ = posted ? std::nullopt : std::optional(ending);
   return posted;
 }
@@ -153,12 +160,6 @@ uint32_t RdmaTransport::AfterCdc(Coalescing /*coalescing*/) {
 }
 
 uint32_t RdmaTransport::ScanHeader() {
-  const uint64_t produced =
-      rx_.header->scan_produced.load(std::memory_order_acquire);
-  if (produced > announced_.load(std::memory_order_relaxed)) {
-    rx_.header->produced.store(produced, std::memory_order_release);
-    LoadProduced();
-  }
   // The scan may be for room in the link.
   return kNewRoom;
 }

@@ -41,9 +41,13 @@ class RdmaTransport final : public Transport {
   uint32_t ScanHeader() override;
 
   bool Write(size_t size, bool announce);
-  // False if the send queue is full and nothing went.
+  // Both give false if the link has no room and nothing went. Writes land in
+  // any order, so only a CDC may tell of new bytes. Post may leave its CDC out.
+  bool PostWithCdc(std::span<const wr::RdmaWrite> writes, uint64_t produced,
+                   bool changed);
   bool Post(std::span<const wr::RdmaWrite> writes, uint64_t produced,
             bool changed);
+  bool NotePosted(std::optional<uint64_t> posted, uint64_t consumed);
   wr::RdmaWrite DataWrite(MutableBytes piece) const;
   wr::RdmaWrite HeaderWrite(size_t offset, std::span<uint64_t> words) const;
 

@@ -112,7 +112,6 @@ struct RingHeader {
   OptionalWord reverse_request;
   // Set by the writer when it is out of credit.
   std::atomic<uint64_t> reverse_consumed;  // Of the opposite ring.
-  std::atomic<uint64_t> scan_produced;     // RDMA only.
   OptionalWord cut;                        // See RingEnd.
   // Set by a mapped writer each time that the ring grows. See RingView.
   std::atomic<uint64_t> shape;

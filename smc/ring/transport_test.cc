@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/settings.h"
+#include "base/sys.h"
 #include "base/test_preemption.h"
 #include "linkgroup/test_groups.h"
 #include "smc/ring/mapped_transport.h"
@@ -205,7 +206,38 @@ TEST_P(TransportTest, FirstWindowHoldsUntilTheReaderArrives) {
   EXPECT_EQ(writer->Room(), kSize - 4095);
 }
 
-TEST_P(TransportTest, OutOfCreditTheReaderScansEveryRing) {
+using MappedTransportTest = TransportTest;
+using RdmaTransportTest = TransportTest;
+INSTANTIATE_TEST_SUITE_P(, MappedTransportTest, testing::Values(true));
+INSTANTIATE_TEST_SUITE_P(, RdmaTransportTest, testing::Values(false));
+
+TEST_P(RdmaTransportTest, OutOfCreditNoByteGoesWithoutAMessage) {
+  const auto [writer, reader] = Open();
+  const uint64_t before = reader->Arrivals();
+  uint64_t writes = 0;
+  for (; writer.Write(1) != 0; ++writes) writer.Poll();
+  EXPECT_TRUE(writer->congested());
+  reader.Poll();
+  EXPECT_EQ(reader->Arrivals() - before, writes);
+  EXPECT_EQ(reader.Read(kSize), writes);
+
+  writer.TakeNews();
+  writer.Poll();
+  EXPECT_NE(writer.TakeNews() & kNewRoom, 0U);
+  EXPECT_EQ(writer.Write(1), 1U);
+}
+
+TEST_P(RdmaTransportTest, OwnSendsWakeNoSleeper) {
+  const auto [writer, reader] = Open();
+  linkgroup::Link& link = writer.link();
+  link.AddSleeper();
+  link.Arm();
+  for (int i = 0; i < 100; ++i) ASSERT_EQ(writer.Write(1), 1U);
+  EXPECT_EQ(sys::PollNow(link.channel_fd(), POLLIN), 0U);
+  link.RemoveSleeper();
+}
+
+TEST_P(MappedTransportTest, OutOfCreditTheReaderScansEveryRing) {
   constexpr size_t kConnections = 200;
   constexpr size_t kWrites = 4;
   static_assert(kConnections * kWrites > wr::Messenger::kReceiveDepth);

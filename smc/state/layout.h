@@ -127,6 +127,15 @@ struct Connection {
   Earlier earlier;
 };
 
+enum class Control : uint8_t { kOpen, kSilent, kClosed };
+
+struct FailedLink {
+  uint8_t number;  // 0 if the entry is unused.
+  uint8_t port;
+  uint8_t cause;                // A wr::LinkFailure.
+  std::array<char, 45> device;  // Padded with zeros.
+};
+
 struct Group {
   Kind kind;
   Mode mode;  // kShm or kRdma: the provider is "shm" or "verbs".
@@ -136,6 +145,12 @@ struct Group {
   uint32_t connections;
   int32_t peer_pid;                      // 0 if remote or hidden.
   std::array<uint8_t, 16> peer_address;  // IPv6 or v4-mapped.
+  // The control connection. Its address and ports are 0 on one host.
+  std::array<uint8_t, 16> control_address;
+  uint16_t control_port;
+  uint16_t peer_control_port;
+  Control control;
+  std::array<FailedLink, 3> failed_links;  // The latest come last.
 };
 
 struct Link {
@@ -169,12 +184,22 @@ struct Link {
   uint32_t rings_in_use;
   uint32_t rings_free;
   uint64_t ring_bytes;
+  // The resolved path.
+  uint32_t flow_label;
+  uint16_t pkey;
+  uint8_t traffic_class;
+  uint8_t service_level;
+  uint8_t hop_limit;
+  uint8_t packet_lifetime;
+  uint8_t global_route;
+  uint8_t gid_index;
   // Written on the data path.
   alignas(64) uint64_t posts;
   uint64_t work_requests;
   uint64_t send_completions;
   uint64_t receive_completions;
-  uint64_t wakeups;  // Events taken from the completion channel.
+  uint64_t wakeups;                // Events taken from the completion channel.
+  std::array<char, 16> interface;  // The GID's. Padded with zeros.
 };
 
 static_assert(sizeof(Header) <= kHeaderSize);

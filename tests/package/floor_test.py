@@ -56,7 +56,7 @@ class FloorTest(unittest.TestCase):
                     self.assertIn(" WEAK ", line, name)
 
     def test_only_rdma_and_unwinding_load_a_library_later(self):
-        later = {"libibverbs.so.1", "librdmacm.so.1", "libgcc_s.so.1", "libsmcsock.so.0"}
+        later = {"libibverbs.so.1", "libgcc_s.so.1", "libsmcsock.so.0"}
         for name, path in self.binaries.items():
             named = re.findall(rb"\0(lib[\w+]+\.so\.\d+)(?=\0)", path.read_bytes())
             self.assertEqual({each.decode() for each in named} - GLIBC - later, set(), name)

@@ -73,6 +73,7 @@ cc_library(
         "//base:clock",
         "//base:reason",
         "//smc/key:key_file",
+        "//wr:link_failure",
         "//wr:provider",
         "//wr/verbs:inventory",
         "@absl",
@@ -122,6 +123,7 @@ cc_library(
         ":rates",
         ":snapshot",
         "//base:reason",
+        "//wr:link_failure",
         "//wr/verbs:inventory",
     ],
 )

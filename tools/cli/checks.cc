@@ -92,6 +92,12 @@ Finding CheckSendBuffer() {
 }
 
 Finding CheckDevices(const std::vector<wr::PortEntry>& ports) {
+  if (const auto iwarp = wr::ListIwarpDevices();
+      ports.empty() && !iwarp.empty()) {
+    return {"rdma_devices", kNote,
+            "only iWARP, which is not supported: " + absl::StrJoin(iwarp, ", "),
+            "Switch the adapter to RoCE, if it has both modes."};
+  }
   if (ports.empty()) {
     return {"rdma_devices", kNote,
             "none, so connections to other hosts stay on TCP",
@@ -124,16 +130,11 @@ Finding CheckDevices(const std::vector<wr::PortEntry>& ports) {
 }
 
 Finding CheckRdmaLibraries(bool has_rdma) {
-  std::vector<std::string> missing;
-  for (const char* name : {"libibverbs.so.1", "librdmacm.so.1"}) {
-    if (dlopen(name, RTLD_LAZY) == nullptr) missing.emplace_back(name);
+  if (dlopen("libibverbs.so.1", RTLD_LAZY) != nullptr) {
+    return {"rdma_libraries", kOk, "libibverbs loads"};
   }
-  if (missing.empty()) {
-    return {"rdma_libraries", kOk, "libibverbs and librdmacm load"};
-  }
-  return {"rdma_libraries", ForRdma(has_rdma),
-          "cannot load " + absl::StrJoin(missing, ", "),
-          "sudo apt install libibverbs1 librdmacm1 ibverbs-providers"};
+  return {"rdma_libraries", ForRdma(has_rdma), "cannot load libibverbs.so.1",
+          "sudo apt install libibverbs1 ibverbs-providers"};
 }
 
 Finding CheckLockedMemory(bool has_rdma) {

@@ -50,7 +50,12 @@ int Devices(const Options& options) {
   AddPort(ShmPort(), table);
   for (const wr::PortEntry& port : ports) AddPort(port, table);
   table.Print();
-  if (ports.empty()) {
+  const std::vector<std::string> iwarp = wr::ListIwarpDevices();
+  for (const std::string& device : iwarp) {
+    std::printf("\n%s is an iWARP device, which is not supported.\n",
+                Printable(device).c_str());
+  }
+  if (ports.empty() && iwarp.empty()) {
     std::puts("\nNo RDMA devices. Connections within this host need none.");
   }
   return 0;

@@ -7,6 +7,7 @@
 #include "tools/cli/cause.h"
 #include "tools/cli/counters.h"
 #include "tools/cli/names.h"
+#include "wr/link_failure.h"
 
 namespace smcsock::cli {
 namespace {
@@ -78,6 +79,15 @@ Json ToJson(const state::Link& link) {
   json["peer_gid"] = GidText(link.peer_gid);
   json["access"] = AccessText(link.access);
   json["pkey_index"] = link.pkey_index;
+  json["pkey"] = link.pkey;
+  json["traffic_class"] = link.traffic_class;
+  json["service_level"] = link.service_level;
+  json["flow_label"] = link.flow_label;
+  json["hop_limit"] = link.hop_limit;
+  json["packet_lifetime"] = link.packet_lifetime;
+  json["grh"] = link.global_route != 0;
+  json["gid_index"] = link.gid_index;
+  json["netdev"] = PaddedText(link.interface);
   json["max_send_wr"] = link.max_send_wr;
   json["max_recv_wr"] = link.max_recv_wr;
   json["max_inline_data"] = link.max_inline_data;
@@ -109,6 +119,23 @@ Json ToJson(const Process& process, const LinkGroup& entry) {
   json["connections"] = group.connections;
   Json& links = json["links"] = Json::array();
   for (const state::Link& link : entry.links) links.push_back(ToJson(link));
+  Json& failures = json["failed_links"] = Json::array();
+  for (const state::FailedLink& link : group.failed_links) {
+    if (link.number == 0) continue;
+    const auto [name, text] = wr::Describe(wr::LinkFailure{link.cause});
+    failures.push_back({{"number", link.number},
+                        {"device", PaddedText(link.device)},
+                        {"port", link.port},
+                        {"reason", text},
+                        {"reason_code", name}});
+  }
+  Json& control = json["control"] = {{"state", ControlName(group.control)}};
+  if (group.control_port != 0) {
+    control["local"] =
+        EndpointText({group.control_address, group.control_port});
+    control["peer"] =
+        EndpointText({group.peer_address, group.peer_control_port});
+  }
   return json;
 }
 

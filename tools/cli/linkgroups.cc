@@ -8,6 +8,7 @@
 #include "tools/cli/json.h"
 #include "tools/cli/listing.h"
 #include "tools/cli/names.h"
+#include "wr/link_failure.h"
 #include "wr/types.h"
 
 namespace smcsock::cli {
@@ -55,7 +56,33 @@ void PrintLinks(const LinkGroup& group) {
   }
 }
 
-void PrintAttributes(const state::Link& link) {
+void PrintHealth(const state::Group& group) {
+  if (group.control_port != 0) {
+    std::printf(
+        "Control connection: %s to %s, %s\n",
+        EndpointText({group.control_address, group.control_port}).c_str(),
+        EndpointText({group.peer_address, group.peer_control_port}).c_str(),
+        ControlName(group.control));
+  }
+  for (const state::FailedLink& link : group.failed_links) {
+    if (link.number == 0) continue;
+    std::printf("Link %d on %s/%d failed: %s\n", link.number,
+                Printable(PaddedText(link.device)).c_str(), link.port,
+                wr::Describe(wr::LinkFailure{link.cause}).text);
+  }
+}
+
+std::string PathText(const state::Link& link) {
+  const std::string netdev = PaddedText(link.interface);
+  return absl::StrFormat(
+      "traffic_class=%d service_level=%d flow_label=0x%05x pkey=0x%04x grh=%s "
+      "hop_limit=%d packet_lifetime=%d gid_index=%d netdev=%s",
+      link.traffic_class, link.service_level, link.flow_label, link.pkey,
+      link.global_route != 0 ? "yes" : "no", link.hop_limit,
+      link.packet_lifetime, link.gid_index, netdev.empty() ? "-" : netdev);
+}
+
+void PrintAttributes(const state::Link& link, state::Mode mode) {
   std::printf("\nLink %d\n", link.number);
   Table table({{}, {}, {}});
   const auto add = [&table](const char* title, const std::string& text) {
@@ -63,6 +90,7 @@ void PrintAttributes(const state::Link& link) {
   };
   add("gid", GidText(link.gid));
   add("peer gid", GidText(link.peer_gid));
+  if (mode == state::Mode::kRdma) add("path", PathText(link));
   add("queue pair",
       absl::StrFormat("access=%s pkey_index=%d max_send_wr=%d max_recv_wr=%d "
                       "max_inline_data=%d max_rd_atomic=%d "
@@ -91,8 +119,10 @@ void PrintGroups(const Snapshot& snapshot, const Options& options) {
                   Heading(process, group.group).c_str());
       first = false;
       PrintLinks(group);
+      PrintHealth(group.group);
       if (!options.verbose) continue;
-      for (const state::Link& link : group.links) PrintAttributes(link);
+      for (const state::Link& link : group.links)
+        PrintAttributes(link, group.group.mode);
     }
   }
   if (first) {

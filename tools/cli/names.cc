@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -55,6 +56,15 @@ wr::PortEntry ShmPort() {
 
 std::string DeviceName(const state::Link& link) {
   return {link.device.data(), strnlen(link.device.data(), link.device.size())};
+}
+
+const char* ControlName(state::Control control) {
+  if (control == state::Control::kOpen) return "open";
+  return control == state::Control::kSilent ? "silent" : "closed";
+}
+
+std::string PaddedText(std::span<const char> text) {
+  return {text.begin(), std::ranges::find(text, '\0')};
 }
 
 std::string AccessText(uint32_t access) {

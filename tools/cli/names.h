@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "smc/state/layout.h"
@@ -21,6 +22,9 @@ const char* GidTypeName(wr::GidType type);
 // How the shm device is listed beside real ones.
 wr::PortEntry ShmPort();
 std::string DeviceName(const state::Link& link);
+const char* ControlName(state::Control control);
+// Text that another process has padded with zeros, or has not.
+std::string PaddedText(std::span<const char> text);
 // Such as "local_write,remote_write".
 std::string AccessText(uint32_t access);
 

@@ -4,13 +4,54 @@ cc_library(
     hdrs = ["device.h"],
     visibility = ["//wr:users"],
     deps = [
+        ":cm_id",
+        ":context",
         ":inventory",
         ":library",
+        ":network",
         ":port",
         ":port_choice",
         ":queues",
         "//base:mapping",
         "//base:mutex",
+        "//base:private_fd",
+        "//base:settings",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "cm_id",
+    srcs = ["cm_id.cc"],
+    hdrs = ["cm_id.h"],
+    visibility = ["//wr:users"],
+    deps = [
+        ":library",
+        ":port_choice",
+        "//base:private_fd",
+        "//base:settings",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "context",
+    srcs = ["context.cc"],
+    hdrs = ["context.h"],
+    deps = [
+        ":library",
+        "//base:mutex",
+        "//base:private_fd",
+        "//base:sys",
+        "//wr:provider",
+    ],
+)
+
+cc_library(
+    name = "network",
+    srcs = ["network.cc"],
+    hdrs = ["network.h"],
+    deps = [
         "//base:private_fd",
         "//wr:provider",
     ],
@@ -41,6 +82,8 @@ cc_library(
     hdrs = ["library.h"],
     deps = [
         "//base:mutex",
+        "//base:private_fd",
+        "//base:settings",
         "//base:sys",
     ],
 )
@@ -50,11 +93,10 @@ cc_library(
     srcs = ["port.cc"],
     hdrs = ["port.h"],
     deps = [
+        ":context",
         ":library",
         ":port_choice",
-        "//base:mutex",
         "//base:private_fd",
-        "//base:sys",
         "//wr:provider",
     ],
 )
@@ -63,6 +105,7 @@ cc_library(
     name = "port_choice",
     srcs = ["port_choice.cc"],
     hdrs = ["port_choice.h"],
+    visibility = ["//wr:users"],
     deps = [
         ":inventory",
         "//wr:provider",

@@ -1,15 +1,22 @@
 #include "wr/verbs/device.h"
 
-#include <algorithm>
+#include <netinet/in.h>
+
+#include <bit>
 #include <cerrno>
+#include <functional>
 #include <optional>
 #include <utility>
 
 #include "base/mapping.h"
 #include "base/mutex.h"
 #include "base/private_fd.h"
+#include "base/settings.h"
+#include "wr/verbs/cm_id.h"
+#include "wr/verbs/context.h"
 #include "wr/verbs/inventory.h"
 #include "wr/verbs/library.h"
+#include "wr/verbs/network.h"
 #include "wr/verbs/port.h"
 #include "wr/verbs/port_choice.h"
 #include "wr/verbs/queues.h"
@@ -29,7 +36,7 @@ class VerbsRegion final : public MemoryRegion {
   }
   ~VerbsRegion() override {
     const ForeignCall call;
-    lib().ibv_dereg_mr(mr_);
+    NoteDestroyed(lib().ibv_dereg_mr(mr_), "memory region");
   }
 
  private:
@@ -42,7 +49,7 @@ class VerbsDomain final : public ProtectionDomain {
   VerbsDomain(const Port& port, ibv_pd* pd) : port_(port), pd_(pd) {}
   ~VerbsDomain() override {
     const ForeignCall call;
-    lib().ibv_dealloc_pd(pd_);
+    NoteDestroyed(lib().ibv_dealloc_pd(pd_), "protection domain");
   }
 
   Created<MemoryRegion> AllocateRegion(size_t size, uint32_t access) override {
@@ -53,8 +60,11 @@ class VerbsDomain final : public ProtectionDomain {
                           ? Mapping::SharedAnonymous(size)
                           : Mapping::Anonymous(size);
     if (!mapping) return {.error = ENOMEM};
-    ibv_mr* mr =
-        lib().ibv_reg_mr(pd_, mapping.data(), size, static_cast<int>(access));
+    // Only a message tells a reader that bytes have landed, so writes need no
+    // order. A driver that lacks the flag ignores it.
+    ibv_mr* mr = lib().ibv_reg_mr_iova2(
+        pd_, mapping.data(), size, reinterpret_cast<uintptr_t>(mapping.data()),
+        access | IBV_ACCESS_RELAXED_ORDERING);
     if (mr == nullptr) return {.error = CreationError()};
     return {.object = std::make_unique<VerbsRegion>(std::move(mapping), mr)};
   }
@@ -69,94 +79,79 @@ class VerbsDomain final : public ProtectionDomain {
   ibv_pd* pd_;
 };
 
-// Empty for events that we do not care for, and for those of other ports.
-std::optional<AsyncEvent> Interpret(const ibv_async_event& event, int port) {
-  using Kind = AsyncEvent::Kind;
-  switch (event.event_type) {
-    case IBV_EVENT_PORT_ERR:
-    case IBV_EVENT_PORT_ACTIVE:
-      if (event.element.port_num != port) return std::nullopt;
-      return AsyncEvent{.kind = event.event_type == IBV_EVENT_PORT_ERR
-                                    ? Kind::kPortDown
-                                    : Kind::kPortUp};
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-      return AsyncEvent{.kind = Kind::kQpFatal,
-                        .qpn = Qpn{event.element.qp->qp_num}};
-    case IBV_EVENT_CQ_ERR:
-      return AsyncEvent{
-          .kind = Kind::kCqOverrun,
-          .cq = static_cast<CompletionQueue*>(event.element.cq->cq_context)};
-    case IBV_EVENT_DEVICE_FATAL:
-      return AsyncEvent{.kind = Kind::kDeviceRemoved};
-    default:
-      return std::nullopt;
-  }
-}
-
-class VerbsDevice final : public Device {
+// On RoCE this also has the kernel find the neighbour, which the step to RTR
+// would otherwise wait a second for.
+class RocePathQuery final : public PathQuery {
  public:
-  VerbsDevice(const std::string& name, std::unique_ptr<Port> port)
-      : port_(std::move(port)),
-        info_{.provider = "verbs",
-              .name = name,
-              .port = port_->number(),
-              .address = port_->AddressWith(/*lid=*/0),
-              .active_mtu = Mtu::k256,
-              .max_qp_wr = static_cast<uint32_t>(port_->limits().max_qp_wr),
-              .max_cqe = static_cast<uint32_t>(port_->limits().max_cqe),
-              .pins_memory = true} {
-    Refresh();
-  }
-
-  const DeviceInfo& info() const override { return info_; }
-  bool PortActive() override { return Refresh(); }
-
-  Created<ProtectionDomain> AllocatePd() override {
-    const ForeignCall call;
-    ibv_pd* pd = lib().ibv_alloc_pd(port_->context());
-    if (pd == nullptr) return {.error = errno == 0 ? EIO : errno};
-    return {.object = std::make_unique<VerbsDomain>(*port_, pd)};
-  }
-
-  Created<CompletionQueue> CreateCq(uint32_t entries) override {
-    return VerbsCq::Create(*port_, entries);
-  }
-
-  int event_fd() const override { return port_->context()->async_fd; }
-
-  std::optional<AsyncEvent> TakeEvent() override {
-    const ForeignCall call;
-    ibv_async_event native{};
-    errno = 0;
-    while (lib().ibv_get_async_event(port_->context(), &native) == 0) {
-      // The object that it names cannot be destroyed until it is acknowledged.
-      const std::optional<AsyncEvent> event = Interpret(native, info_.port);
-      lib().ibv_ack_async_event(&native);
-      if (!event) continue;
-      if (event->kind == AsyncEvent::Kind::kPortUp) Refresh();
-      return event;
+  RocePathQuery(Port& port, const Gid& peer) : port_(port) {
+    if (id_.Bind(port.info().address.gid, 0) != 0 ||
+        id_.Resolve(peer, 0) != 0) {
+      state_ = State::kUnreachable;
     }
-    if (errno == EIO)
-      return AsyncEvent{.kind = AsyncEvent::Kind::kDeviceRemoved};
-    return std::nullopt;
+  }
+
+  State Poll() override {
+    while (state_ == State::kPending) {
+      const std::optional<CmId::Event> event = id_.TakeEvent();
+      if (!event) break;
+      if (event->kind == CmId::Event::Kind::kOther) continue;
+      state_ = State::kUnreachable;
+      if (event->kind == CmId::Event::Kind::kPathFound) {
+        port_.SetPath(id_.route().path);
+        state_ = State::kFound;
+      }
+    }
+    return state_;
   }
 
  private:
-  // A port learns its LID and MTU as it comes up. Returns whether it is up.
-  bool Refresh() {
+  Port& port_;
+  CmId id_;
+  State state_ = State::kPending;
+};
+
+class VerbsDevice final : public Device {
+ public:
+  VerbsDevice(std::shared_ptr<Context> context, const PortChoice& choice,
+              const Path& path)
+      : port_(std::move(context), choice, path),
+        inbox_(*port_.shared_context(), choice.port) {}
+
+  const DeviceInfo& info() const override { return port_.info(); }
+  bool PortActive() override { return port_.Refresh(); }
+
+  Created<ProtectionDomain> AllocatePd() override {
     const ForeignCall call;
-    const std::optional<ibv_port_attr> attr = port_->Query();
-    if (!attr || attr->state != IBV_PORT_ACTIVE) return false;
-    info_.address.mac = port_->AddressWith(attr->lid).mac;
-    info_.active_mtu =
-        std::clamp(static_cast<Mtu>(attr->active_mtu), Mtu::k256, Mtu::k4096);
-    return true;
+    ibv_pd* pd = lib().ibv_alloc_pd(port_.context());
+    if (pd == nullptr) return {.error = errno == 0 ? EIO : errno};
+    return {.object = std::make_unique<VerbsDomain>(port_, pd)};
   }
 
-  std::unique_ptr<Port> port_;
-  DeviceInfo info_;
+  Created<CompletionQueue> CreateCq(uint32_t entries) override {
+    return VerbsCq::Create(port_, entries);
+  }
+
+  std::unique_ptr<PathQuery> FindPath(const Address& peer) override {
+    // A LID needs no neighbour, and the subnet's path holds for all its ports.
+    if (port_.is_infiniband()) return nullptr;
+    return std::make_unique<RocePathQuery>(port_, peer.gid);
+  }
+
+  int event_fd() const override { return port_.context()->async_fd; }
+  std::function<void()> EventCollector() override {
+    return [context = port_.shared_context()] { context->CollectEvents(); };
+  }
+  bool HasEvent() const override { return !inbox_.empty(); }
+  std::optional<AsyncEvent> TakeEvent() override {
+    if (inbox_.empty()) port_.shared_context()->CollectEvents();
+    const std::optional<AsyncEvent> event = inbox_.Take();
+    if (event && event->kind == AsyncEvent::Kind::kPortUp) port_.Refresh();
+    return event;
+  }
+
+ private:
+  Port port_;
+  Context::Inbox inbox_;
 };
 
 }  // namespace
@@ -175,27 +170,34 @@ bool VerbsSurviveFork() {
   return known;
 }
 
-std::vector<std::shared_ptr<Device>> OpenVerbsDevices(
-    const std::string& device_name, uint8_t port, const Gid& source_gid) {
+std::vector<std::shared_ptr<Device>> OpenVerbsDevices(const Route& route) {
   std::vector<std::shared_ptr<Device>> devices;
   if (!LoadVerbs()) return devices;
   const verbs::ForeignCall call;
   std::vector<verbs::PortChoice> choices;
   for (const uint32_t max_gap : {kQuickGidGap, UINT32_MAX}) {
-    choices = verbs::ChoosePorts(ListRdmaPorts(kRdmaSysfs, max_gap),
-                                 device_name, port, source_gid);
+    const std::vector<PortEntry> ports = ListRdmaPorts(kRdmaSysfs, max_gap);
+    const int network_bits =
+        ports.size() > 1 ? verbs::NetworkBits(route.gid) : 0;
+    choices = verbs::ChoosePorts(ports, route, network_bits,
+                                 settings().rdma_devices.data());
     if (!choices.empty()) break;
   }
   for (const verbs::PortChoice& choice : choices) {
-    if (std::unique_ptr<verbs::Port> opened = verbs::Port::Open(choice)) {
-      devices.push_back(std::make_shared<verbs::VerbsDevice>(
-          choice.device, std::move(opened)));
+    if (auto context = verbs::Context::Open(choice.device)) {
+      auto device = std::make_shared<verbs::VerbsDevice>(std::move(context),
+                                                         choice, route.path);
+      if (device->PortActive() || !devices.empty())
+        devices.push_back(std::move(device));
     }
     if (devices.empty()) break;
   }
   return devices;
 }
 
-void ForgetVerbsAfterFork() { verbs::ResetLibraryAfterFork(); }
+void ForgetVerbsAfterFork() {
+  verbs::ResetLibraryAfterFork();
+  verbs::Context::ForgetAllAfterFork();
+}
 
 }  // namespace smcsock::wr

@@ -3,12 +3,11 @@
 #ifndef SMCSOCK_WR_VERBS_DEVICE_H_
 #define SMCSOCK_WR_VERBS_DEVICE_H_
 
-#include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "wr/provider.h"
+#include "wr/verbs/port_choice.h"
 
 namespace smcsock::wr {
 
@@ -21,12 +20,10 @@ namespace smcsock::wr {
 // would take whole pages of the application's heap away from its children.
 [[nodiscard]] bool VerbsSurviveFork();
 
-// First that port, with that source GID. Then the host's other ports of the
-// same link layer, even those that are down now, each with a GID of the same
-// kind. Empty if the first cannot be opened. Each device has a context, and so
-// asynchronous events, of its own, at the price of two private descriptors.
-std::vector<std::shared_ptr<Device>> OpenVerbsDevices(
-    const std::string& device_name, uint8_t port, const Gid& source_gid);
+// First the route's port. Then the others that port_choice.h allows, even those
+// that are down now. Empty if the first cannot be used. For one thread at a
+// time.
+std::vector<std::shared_ptr<Device>> OpenVerbsDevices(const Route& route);
 
 // In a fork child, which must abandon the parent's devices, not destroy them.
 void ForgetVerbsAfterFork();

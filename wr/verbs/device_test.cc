@@ -44,7 +44,8 @@ TEST(VerbsLibrary, StaysLoadedAfterAQuietFork) {
   EXPECT_TRUE(LoadVerbs());
   ForgetVerbsAfterFork();
   EXPECT_TRUE(LoadVerbs());
-  EXPECT_TRUE(OpenVerbsDevices("no-such-device", 1, Gid{}).empty());
+  EXPECT_TRUE(
+      OpenVerbsDevices({.device = "no-such-device", .port = 1}).empty());
 }
 
 // Drivers pass this function each range that they pin, and some take their
@@ -84,7 +85,7 @@ TEST_F(Verbs, TheLimitOnLockedMemoryIsEperm) {
   EXPECT_EQ(pd->AllocateRegion(2 * kTestRegionSize, kLocalWrite).error, EPERM);
 }
 
-TEST_F(Verbs, AnOverrunIsReportedToItsOwnDeviceOnly) {
+TEST_F(Verbs, AnOverrunNamesItsCq) {
   TestEnd a(device_);
   const TestEnd b(OpenVerbsDeviceForTest());
   a.qp.reset();
@@ -101,7 +102,13 @@ TEST_F(Verbs, AnOverrunIsReportedToItsOwnDeviceOnly) {
   ASSERT_TRUE(event);
   EXPECT_EQ(event->kind, AsyncEvent::Kind::kCqOverrun);
   EXPECT_EQ(event->cq, a.cq.get());
-  EXPECT_FALSE(b.device->TakeEvent());
+}
+
+TEST_F(Verbs, DevicesShareOneContext) {
+  const int spare = PrivateFd::Spare();
+  const std::shared_ptr<Device> other = OpenVerbsDeviceForTest();
+  EXPECT_EQ(other->event_fd(), device_->event_fd());
+  EXPECT_EQ(PrivateFd::Spare(), spare);
 }
 
 TEST_F(Verbs, NothingIsMappedOrGranted) {

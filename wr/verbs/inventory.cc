@@ -68,11 +68,14 @@ uint32_t LeadingNumber(std::string_view text) {
   return number;
 }
 
-Mac ReadMac(const std::string& root, const std::string& netdev) {
+void ReadNetdev(const std::string& root, GidEntry& entry) {
+  if (entry.netdev.empty()) return;
+  const std::string path = root + "/../net/" + entry.netdev;
   ether_addr address{};
-  ether_aton_r(FirstLine(root + "/../net/" + netdev + "/address").c_str(),
-               &address);
-  return std::bit_cast<Mac>(address);
+  ether_aton_r(FirstLine(path + "/address").c_str(), &address);
+  entry.mac = std::bit_cast<Mac>(address);
+  entry.ifindex = static_cast<int>(LeadingNumber(FirstLine(path + "/ifindex")));
+  entry.mtu = LeadingNumber(FirstLine(path + "/mtu"));
 }
 
 std::vector<GidEntry> ReadGids(const std::string& port, bool ethernet,
@@ -117,7 +120,7 @@ PortEntry ReadPort(const std::string& root, const std::string& device,
                  .link_layer = FirstLine(path + "/link_layer")};
   port.state.erase(0, port.state.find(' ') + 1);  // From "4: ACTIVE".
   port.gids = ReadGids(path, port.link_layer == "Ethernet", max_gap);
-  for (GidEntry& gid : port.gids) gid.mac = ReadMac(root, gid.netdev);
+  for (GidEntry& gid : port.gids) ReadNetdev(root, gid);
   return port;
 }
 
@@ -142,6 +145,14 @@ std::vector<PortEntry> ListRdmaPorts(const std::string& root,
     }
   }
   return ports;
+}
+
+std::vector<std::string> ListIwarpDevices(const std::string& root) {
+  std::vector<std::string> devices = Children(root);
+  std::erase_if(devices, [&root](const std::string& device) {
+    return FirstLine(root + "/" + device + "/node_type") != "4: RNIC";
+  });
+  return devices;
 }
 
 }  // namespace smcsock::wr

@@ -22,7 +22,10 @@ struct GidEntry {
   Gid gid{};
   GidType type = GidType::kInfiniBand;
   std::string netdev;  // Empty on InfiniBand.
-  Mac mac{};           // The netdev's.
+  // These three are the netdev's.
+  Mac mac{};
+  int ifindex = 0;
+  uint32_t mtu = 0;
 };
 
 struct PortEntry {
@@ -39,6 +42,8 @@ struct PortEntry {
 // in a row.
 std::vector<PortEntry> ListRdmaPorts(const std::string& root = kRdmaSysfs,
                                      uint32_t max_gap = UINT32_MAX);
+// The names of those that are left out.
+std::vector<std::string> ListIwarpDevices(const std::string& root = kRdmaSysfs);
 
 }  // namespace smcsock::wr
 

@@ -5,7 +5,9 @@
 
 #include <cstdint>
 
+#include "base/log.h"
 #include "base/mutex.h"
+#include "base/private_fd.h"
 #include "base/sys.h"
 
 namespace smcsock::wr::verbs {
@@ -34,7 +36,12 @@ bool Load() {
   SMCSOCK_VERBS_FUNCTIONS(SMCSOCK_FIND)
 #undef SMCSOCK_FIND
   if (!found) return false;
-  // Listing loads the drivers, which may be out of reach after a chroot.
+  functions.open =
+      reinterpret_cast<decltype(functions.open)>(dlsym(handle, "open"));
+  functions.write =
+      reinterpret_cast<decltype(functions.write)>(dlsym(handle, "write"));
+  // The first listing loads the drivers. Later ones hold the lock on
+  // descriptors, where waiting for the loader's own lock could deadlock.
   if (ibv_device** list = functions.ibv_get_device_list(nullptr)) {
     functions.ibv_free_device_list(list);
   }
@@ -61,15 +68,22 @@ void ResetLibraryAfterFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   mutex.ResetAfterFork();
 }
 
-void WithDevice(const std::string& name,
-                absl::FunctionRef<void(ibv_device*)> use) {
+void ForEachDevice(absl::FunctionRef<void(ibv_device*)> use) {
   const Lock lock(mutex);
+  // Listing opens netlink and sysfs under low numbers.
+  const PrivateFd::SlowOpening opening;
   ibv_device** list = functions.ibv_get_device_list(nullptr);
   if (list == nullptr) return;
-  for (ibv_device** device = list; *device != nullptr; ++device) {
-    if (name == (*device)->name) use(*device);
-  }
+  for (ibv_device** device = list; *device != nullptr; ++device) use(*device);
   functions.ibv_free_device_list(list);
+}
+
+void NoteDestroyed(int result, const char* what) {
+  if (result == 0) return;
+  SMCSOCK_LOG(kError,
+              "cannot destroy a %s (errno %d); if its device was removed, set "
+              "RDMAV_ALLOW_DISASSOC_DESTROY=1",
+              what, ErrorFrom(result));
 }
 
 int CreationError() {

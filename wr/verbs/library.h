@@ -6,9 +6,9 @@
 
 #include <infiniband/verbs.h>
 #include <pthread.h>
+#include <sys/types.h>
 
 #include <cerrno>
-#include <string>
 
 #include "absl/functional/function_ref.h"
 
@@ -32,24 +32,29 @@ namespace smcsock::wr::verbs {
   X(ibv_free_device_list, "IBVERBS_1.1")     \
   X(ibv_get_async_event, "IBVERBS_1.1")      \
   X(ibv_get_cq_event, "IBVERBS_1.1")         \
+  X(ibv_get_device_index, "IBVERBS_1.9")     \
   X(ibv_get_device_list, "IBVERBS_1.1")      \
+  X(ibv_get_pkey_index, "IBVERBS_1.5")       \
   X(ibv_is_fork_initialized, "IBVERBS_1.13") \
   X(ibv_modify_qp, "IBVERBS_1.1")            \
   X(ibv_open_device, "IBVERBS_1.1")          \
   X(ibv_query_device, "IBVERBS_1.1")         \
   X(ibv_query_port, "IBVERBS_1.1")           \
   X(ibv_query_qp, "IBVERBS_1.1")             \
-  X(ibv_reg_mr, "IBVERBS_1.1")
+  X(ibv_reg_mr_iova2, "IBVERBS_1.8")
 
-// The header hides these functions behind macros of the same names.
+// The header hides this function behind a macro of the same name.
 #undef ibv_query_port
-#undef ibv_reg_mr
 
 struct Functions {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name.
 #define SMCSOCK_DECLARE(name, version) decltype(&::name) name;
   SMCSOCK_VERBS_FUNCTIONS(SMCSOCK_DECLARE)
 #undef SMCSOCK_DECLARE
+  // For the kernel's rdma_cm device. They are those that libibverbs itself
+  // would call, so a stand-in for the library stands in for that device too.
+  int (*open)(const char*, int, ...);
+  ssize_t (*write)(int, const void*, size_t);
 };
 
 [[nodiscard]] bool LoadLibrary();
@@ -57,9 +62,11 @@ struct Functions {
 const Functions& lib();
 void ResetLibraryAfterFork();
 
-// Calls `use` if there is such a device.
-void WithDevice(const std::string& name,
-                absl::FunctionRef<void(ibv_device*)> use);
+// Calls `use` with each device, under PrivateFd's opening mutex.
+void ForEachDevice(absl::FunctionRef<void(ibv_device*)> use);
+
+// Logs a failure to destroy `what`, which has then leaked.
+void NoteDestroyed(int result, const char* what);
 
 // Why the library just failed to make an object, in Created's terms.
 int CreationError();

@@ -1,132 +1,137 @@
 #include "wr/verbs/port.h"
 
-#include <fcntl.h>
-#include <sys/eventfd.h>
+#include <arpa/inet.h>
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "base/mutex.h"
-#include "base/sys.h"
+#include "base/private_fd.h"
 
 namespace smcsock::wr::verbs {
 namespace {
 
-// The library keeps its descriptors in public fields, and reads them from there
-// on every use. Hold the opening mutex.
-void MoveOnto(const PrivateFd& reserved, int& fd) {
-  if (sys::Call(SYS_dup3, fd, reserved.get(), O_CLOEXEC) < 0) return;
-  sys::Call(SYS_close, std::exchange(fd, reserved.get()));
-}
+static_assert(static_cast<int>(GidType::kInfiniBand) == IBV_GID_TYPE_IB &&
+              static_cast<int>(GidType::kRoceV1) == IBV_GID_TYPE_ROCE_V1 &&
+              static_cast<int>(GidType::kRoceV2) == IBV_GID_TYPE_ROCE_V2);
 
-void SetNonBlocking(int fd) { sys::Call(SYS_fcntl, fd, F_SETFL, O_NONBLOCK); }
+// The largest whose packets, with all their headers, fit an interface's MTU.
+Mtu RoceMtu(uint32_t interface_mtu) {
+  constexpr uint32_t kHeaders = 96;
+  for (const Mtu mtu : {Mtu::k4096, Mtu::k2048, Mtu::k1024, Mtu::k512}) {
+    if (MtuBytes(mtu) + kHeaders <= interface_mtu) return mtu;
+  }
+  return Mtu::k256;
+}
 
 }  // namespace
 
-PrivateFd ReserveFd() {
-  return PrivateFd::Open(
-      [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC); });
-}
-
-Port::Port(PortChoice choice)
-    : choice_(std::move(choice)),
-      command_fd_(ReserveFd()),
-      event_fd_(ReserveFd()) {}
-
-std::unique_ptr<Port> Port::Open(const PortChoice& choice) {
-  std::unique_ptr<Port> port(new Port(choice));
-  if (!port->command_fd_ || !port->event_fd_) return nullptr;
-  WithDevice(choice.device, [&port](ibv_device* device) {
-    const PrivateFd::SlowOpening opening;
-    port->context_ = lib().ibv_open_device(device);
-    if (port->context_ == nullptr) return;
-    MoveOnto(port->command_fd_, port->context_->cmd_fd);
-    MoveOnto(port->event_fd_, port->context_->async_fd);
-    SetNonBlocking(port->context_->async_fd);
-  });
-  if (port->context_ == nullptr ||
-      lib().ibv_query_device(port->context_, &port->limits_) != 0) {
-    return nullptr;
+Port::Port(std::shared_ptr<Context> context, const PortChoice& choice,
+           const Path& path)
+    : context_(std::move(context)),
+      type_(choice.source.type),
+      info_{.provider = "verbs",
+            .name = choice.device,
+            .port = choice.port,
+            .address = {.gid = choice.source.gid, .mac = choice.source.mac},
+            .active_mtu = Mtu::k256,
+            .max_qp_wr = static_cast<uint32_t>(limits().max_qp_wr),
+            .max_cqe = static_cast<uint32_t>(limits().max_cqe),
+            .pins_memory = true,
+            .path = path,
+            .gid_index = static_cast<uint8_t>(choice.source.index),
+            .interface = choice.source.netdev} {
+  if (choice.source.mtu != 0) {
+    info_.path.mtu = std::min(path.mtu, RoceMtu(choice.source.mtu));
   }
-  return port;
 }
 
-Port::~Port() {
-  if (context_ == nullptr) return;
+bool Port::Refresh() {
   const ForeignCall call;
-  const PrivateFd::SlowOpening opening;
-  PrivateFd::Disown(command_fd_.Release());
-  PrivateFd::Disown(event_fd_.Release());
-  lib().ibv_close_device(context_);
-}
-
-ibv_comp_channel* Port::CreateChannel(const PrivateFd& fd) const {
-  const PrivateFd::SlowOpening opening;
-  ibv_comp_channel* channel = lib().ibv_create_comp_channel(context_);
-  if (channel == nullptr) return nullptr;
-  MoveOnto(fd, channel->fd);
-  SetNonBlocking(channel->fd);
-  return channel;
-}
-
-std::optional<ibv_port_attr> Port::Query() const {
   // The exported function fills the older, shorter form of this structure.
   ibv_port_attr attr{};
-  if (lib().ibv_query_port(context_, number(),
+  if (lib().ibv_query_port(context(), number(),
                            reinterpret_cast<_compat_ibv_port_attr*>(&attr)) !=
-      0) {
+          0 ||
+      attr.state != IBV_PORT_ACTIVE) {
+    return false;
+  }
+  info_.active_mtu =
+      std::clamp(static_cast<Mtu>(attr.active_mtu), Mtu::k256, Mtu::k4096);
+  info_.global_route = !is_infiniband() || LeavesSubnet() ||
+                       (attr.flags & IBV_QPF_GRH_REQUIRED) != 0;
+  const std::optional<ibv_gid_entry> source = FindSource(attr.gid_tbl_len);
+  if (!source) return false;
+  info_.gid_index = static_cast<uint8_t>(source->gid_index);
+  ifindex_ = source->ndev_ifindex;
+  if (!is_infiniband()) return true;
+
+  info_.address.mac[4] = static_cast<uint8_t>(attr.lid >> 8);
+  info_.address.mac[5] = static_cast<uint8_t>(attr.lid);
+  const std::optional<uint16_t> partition = FindPartition();
+  info_.pkey_index = partition.value_or(0);
+  return partition.has_value();
+}
+
+void Port::SetPath(const Path& path) {
+  const Mtu mtu = info_.path.mtu;
+  info_.path = path;
+  info_.path.mtu = mtu;
+}
+
+// One address may be on several interfaces, such as VLANs.
+std::optional<ibv_gid_entry> Port::SourceAt(uint32_t index) const {
+  ibv_gid_entry entry{};
+  if (lib()._ibv_query_gid_ex(context(), number(), index, &entry, 0,
+                              sizeof entry) != 0 ||
+      std::bit_cast<Gid>(entry.gid) != info_.address.gid ||
+      entry.gid_type != static_cast<uint32_t>(type_) ||
+      (ifindex_ != 0 && entry.ndev_ifindex != ifindex_)) {
     return std::nullopt;
   }
-  return attr;
+  return entry;
 }
 
-Address Port::AddressWith(uint16_t lid) const {
-  Address address{.gid = choice_.source.gid, .mac = choice_.source.mac};
-  if (choice_.source.type == GidType::kInfiniBand) {
-    address.mac[4] = static_cast<uint8_t>(lid >> 8);
-    address.mac[5] = static_cast<uint8_t>(lid);
+std::optional<ibv_gid_entry> Port::FindSource(int table_size) const {
+  std::optional<ibv_gid_entry> entry = SourceAt(info_.gid_index);
+  for (int index = 0; !entry && index < table_size; ++index) {
+    entry = SourceAt(index);
   }
-  return address;
+  return entry;
 }
 
-bool Port::HasSourceAt(uint32_t index) const {
-  static_assert(static_cast<int>(GidType::kInfiniBand) == IBV_GID_TYPE_IB &&
-                static_cast<int>(GidType::kRoceV1) == IBV_GID_TYPE_ROCE_V1 &&
-                static_cast<int>(GidType::kRoceV2) == IBV_GID_TYPE_ROCE_V2);
-  ibv_gid_entry entry{};
-  return lib()._ibv_query_gid_ex(context_, number(), index, &entry, 0,
-                                 sizeof entry) == 0 &&
-         std::bit_cast<Gid>(entry.gid) == choice_.source.gid &&
-         entry.gid_type == static_cast<uint32_t>(choice_.source.type);
-}
-
-// An address that goes and comes back may get another index.
-std::optional<uint32_t> Port::SourceIndex() const {
-  if (HasSourceAt(choice_.source.index)) return choice_.source.index;
-  const int size = Query().value_or(ibv_port_attr{}).gid_tbl_len;
-  for (int index = 0; index < size; ++index) {
-    if (HasSourceAt(index)) return index;
+// The top bit of a key says whether the port is a full member, and the path's
+// need not be ours.
+std::optional<uint16_t> Port::FindPartition() const {
+  constexpr uint16_t kFullMember = 0x8000;
+  const uint16_t full = info_.path.pkey | kFullMember;
+  const PrivateFd::SlowOpening opening;  // The library reads sysfs.
+  for (const int key : {int{full}, full ^ kFullMember}) {
+    const int index = lib().ibv_get_pkey_index(context(), number(), htons(key));
+    if (index >= 0) return index;
   }
   return std::nullopt;
 }
 
 std::optional<ibv_ah_attr> Port::PathTo(const Address& destination) const {
-  ibv_ah_attr path{.port_num = number()};
-  if (choice_.source.type == GidType::kInfiniBand) {
-    path.dlid =
-        static_cast<uint16_t>(destination.mac[4] << 8 | destination.mac[5]);
-    return path;
+  const Path& path = info_.path;
+  ibv_ah_attr native{.sl = path.service_level, .port_num = number()};
+  if (is_infiniband()) {
+    // A LID has a meaning only in its own subnet.
+    native.dlid = LeavesSubnet()
+                      ? path.dlid
+                      : static_cast<uint16_t>(destination.mac[4] << 8 |
+                                              destination.mac[5]);
   }
-  // RoCE always has a global route, from which the kernel finds the MAC.
-  constexpr uint8_t kRoutedHops = 64;
-  const std::optional<uint32_t> index = SourceIndex();
-  if (!index) return std::nullopt;
-  path.is_global = 1;
-  path.grh.dgid = std::bit_cast<ibv_gid>(destination.gid);
-  path.grh.sgid_index = static_cast<uint8_t>(*index);
-  path.grh.hop_limit =
-      choice_.source.type == GidType::kRoceV2 ? kRoutedHops : 1;
-  return path;
+  if (!info_.global_route) return native;
+  if (!SourceAt(info_.gid_index)) return std::nullopt;
+  native.is_global = 1;
+  native.grh = {.dgid = std::bit_cast<ibv_gid>(destination.gid),
+                .flow_label = path.flow_label,
+                .sgid_index = info_.gid_index,
+                .hop_limit = std::max<uint8_t>(path.hop_limit, 1),
+                .traffic_class = path.traffic_class};
+  return native;
 }
 
 }  // namespace smcsock::wr::verbs

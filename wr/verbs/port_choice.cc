@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <functional>
+#include <utility>
 
-namespace smcsock::wr::verbs {
+namespace smcsock::wr {
+namespace verbs {
 namespace {
 
 enum class Family : uint8_t { kIpv4, kLinkLocal, kIpv6 };
@@ -17,19 +20,15 @@ Family FamilyOf(const Gid& gid) {
   return IN6_IS_ADDR_LINKLOCAL(&address) ? Family::kLinkLocal : Family::kIpv6;
 }
 
-int CommonBits(const Gid& a, const Gid& b) {
-  int bits = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    bits += std::countl_zero(static_cast<uint8_t>(a[i] ^ b[i]));
-    if (a[i] != b[i]) break;
-  }
-  return bits;
-}
-
-const GidEntry* Exact(const PortEntry& port, const Gid& gid) {
+// One address may be on several interfaces, such as VLANs.
+const GidEntry* Exact(const PortEntry& port, const Route& route) {
+  const auto rank = [&route](const GidEntry& entry) {
+    return std::pair(entry.ifindex == route.ifindex, entry.type);
+  };
   const GidEntry* best = nullptr;
   for (const GidEntry& entry : port.gids) {
-    if (entry.gid == gid && (best == nullptr || entry.type > best->type)) {
+    if (entry.gid == route.gid &&
+        (best == nullptr || rank(entry) > rank(*best))) {
       best = &entry;
     }
   }
@@ -51,27 +50,47 @@ const GidEntry* Nearest(const PortEntry& port, const GidEntry& like) {
 }  // namespace
 
 std::vector<PortChoice> ChoosePorts(std::span<const PortEntry> ports,
-                                    const std::string& device, uint8_t port,
-                                    const Gid& gid) {
+                                    const Route& route, int network_bits,
+                                    std::string_view list) {
   const auto named = std::ranges::find_if(ports, [&](const PortEntry& entry) {
-    return entry.device == device && entry.port == port;
+    return entry.device == route.device && entry.port == route.port;
   });
-  const GidEntry* source = named == ports.end() ? nullptr : Exact(*named, gid);
+  const GidEntry* source =
+      named == ports.end() ? nullptr : Exact(*named, route);
   if (source == nullptr) return {};
   std::vector<PortChoice> choices = {
-      {.device = device, .port = port, .source = *source}};
+      {.device = route.device, .port = route.port, .source = *source}};
   for (const PortEntry& other : ports) {
     const GidEntry* entry = Nearest(other, *source);
-    if (&other != &*named && entry != nullptr) {
+    if (&other == &*named || entry == nullptr) continue;
+    if (list.empty() ? CommonBits(entry->gid, route.gid) >= network_bits
+                     : AllowsPort(list, other.device, other.port)) {
       choices.push_back(
           {.device = other.device, .port = other.port, .source = *entry});
     }
   }
   std::ranges::stable_sort(choices, std::greater(), [&](const PortChoice& c) {
-    return CommonBits(c.source.gid, gid);
+    return CommonBits(c.source.gid, route.gid);
   });
   choices.resize(std::min(choices.size(), kMaxPorts));
   return choices;
 }
 
-}  // namespace smcsock::wr::verbs
+}  // namespace verbs
+
+bool AllowsPort(std::string_view list, std::string_view device, uint8_t port) {
+  if (list.empty()) return true;
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(','));
+    list.remove_prefix(std::min(item.size() + 1, list.size()));
+    const size_t colon = item.find(':');
+    int listed = port;
+    if (colon != std::string_view::npos) {
+      std::from_chars(item.begin() + colon + 1, item.end(), listed);
+    }
+    if (item.substr(0, colon) == device && listed == port) return true;
+  }
+  return false;
+}
+
+}  // namespace smcsock::wr

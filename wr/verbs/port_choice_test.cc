@@ -57,9 +57,13 @@ class Sysfs : public testing::Test {
   std::vector<PortEntry> List() { return ListRdmaPorts(root_ / "infiniband"); }
 
   // As "device:index".
-  std::vector<std::string> Choose(const char* device, const char* gid) {
+  std::vector<std::string> Choose(const char* device, const char* gid,
+                                  int network_bits = 0, const char* list = "",
+                                  int ifindex = 0) {
     std::vector<std::string> names;
-    for (const PortChoice& c : ChoosePorts(List(), device, 1, ParseGid(gid))) {
+    const Route route{
+        .device = device, .port = 1, .gid = ParseGid(gid), .ifindex = ifindex};
+    for (const PortChoice& c : ChoosePorts(List(), route, network_bits, list)) {
       names.push_back(c.device + ":" + std::to_string(c.source.index));
     }
     return names;
@@ -78,6 +82,7 @@ TEST_F(Sysfs, ListsGidsInUseAndLeavesOutIwarp) {
   AddDevice("siw0", {{"200::", kV1}}, "Ethernet", "4: RNIC");
   const std::vector<PortEntry> ports = List();
   ASSERT_EQ(ports.size(), 1U);
+  EXPECT_EQ(ListIwarpDevices(root_ / "infiniband"), Names{"siw0"});
   EXPECT_EQ(ports[0].state, "ACTIVE");
   ASSERT_EQ(ports[0].gids.size(), 1U);
   const GidEntry& entry = ports[0].gids[0];
@@ -104,6 +109,26 @@ TEST_F(Sysfs, PrefersRoceV2ThenTheNearestAddressOfTheSameFamily) {
   AddDevice("d", {{"fe80::2", kV2}});
   EXPECT_EQ(Choose("b", "::ffff:192.0.2.1"), (Names{"b:1", "c:3", "a:0"}));
   EXPECT_EQ(Choose("b", "::ffff:192.0.2.2"), Names{});
+}
+
+TEST_F(Sysfs, OtherPortsAreOnTheSameNetworkUnlessTheyAreListed) {
+  constexpr const char* kOwn = "::ffff:192.0.2.1";
+  constexpr int kSlash24 = 120;
+  AddDevice("a", {{kOwn, kV2}});
+  AddDevice("b", {{"::ffff:192.0.2.200", kV2}});
+  AddDevice("c", {{"::ffff:198.51.100.1", kV2}});
+  EXPECT_EQ(Choose("a", kOwn, kSlash24), (Names{"a:0", "b:0"}));
+  EXPECT_EQ(Choose("a", kOwn, kSlash24, "a,c:1"), (Names{"a:0", "c:0"}));
+  EXPECT_EQ(Choose("a", kOwn, kSlash24, "a,,c:2,bb"), Names{"a:0"});
+}
+
+TEST_F(Sysfs, AnAddressOnTwoInterfacesGetsTheRoutesOwn) {
+  AddDevice("a", {{"::ffff:192.0.2.1", kV2}, {"::ffff:192.0.2.1", kV2}});
+  Put("infiniband/a/ports/1/gid_attrs/ndevs/1", "vlan7");
+  Put("net/eth0/ifindex", "2");
+  Put("net/vlan7/ifindex", "9");
+  EXPECT_EQ(Choose("a", "::ffff:192.0.2.1", 0, "", 2), Names{"a:0"});
+  EXPECT_EQ(Choose("a", "::ffff:192.0.2.1", 0, "", 9), Names{"a:1"});
 }
 
 TEST_F(Sysfs, KeepsInfinibandApartFromRoce) {

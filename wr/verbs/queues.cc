@@ -28,7 +28,7 @@ Created<CompletionQueue> VerbsCq::Create(const Port& port, uint32_t entries) {
   const ForeignCall call;
   std::unique_ptr<VerbsCq> cq(new VerbsCq);
   if (!cq->fd_) return {.error = EMFILE};
-  cq->channel_ = port.CreateChannel(cq->fd_);
+  cq->channel_ = port.shared_context()->CreateChannel(cq->fd_);
   if (cq->channel_ == nullptr) return {.error = CreationError()};
   cq->cq_ = lib().ibv_create_cq(port.context(), static_cast<int>(entries),
                                 static_cast<CompletionQueue*>(cq.get()),
@@ -39,7 +39,7 @@ Created<CompletionQueue> VerbsCq::Create(const Port& port, uint32_t entries) {
 
 VerbsCq::~VerbsCq() {
   const ForeignCall call;
-  if (cq_ != nullptr) lib().ibv_destroy_cq(cq_);
+  if (cq_ != nullptr) NoteDestroyed(lib().ibv_destroy_cq(cq_), "CQ");
   if (channel_ == nullptr) return;
   // We close it, since the library would not once the device is gone.
   channel_->fd = -1;
@@ -127,7 +127,7 @@ VerbsQp::VerbsQp(const Port& port, VerbsCq& cq, ibv_qp* qp,
 VerbsQp::~VerbsQp() {
   const ForeignCall call;
   cq_.Detach(*this);
-  lib().ibv_destroy_qp(qp_);
+  NoteDestroyed(lib().ibv_destroy_qp(qp_), "queue pair");
 }
 
 int VerbsQp::Modify(const QpAttr& attr, uint32_t mask) {

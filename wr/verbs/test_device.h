@@ -17,8 +17,9 @@ namespace smcsock::wr {
 inline std::shared_ptr<Device> OpenVerbsDeviceForTest() {
   for (const PortEntry& port : ListRdmaPorts(kRdmaSysfs, kQuickGidGap)) {
     if (port.state != "ACTIVE" || port.gids.empty()) continue;
-    const auto devices =
-        OpenVerbsDevices(port.device, port.port, port.gids.back().gid);
+    const auto devices = OpenVerbsDevices({.device = port.device,
+                                           .port = port.port,
+                                           .gid = port.gids.back().gid});
     if (!devices.empty()) return devices.front();
   }
   return nullptr;

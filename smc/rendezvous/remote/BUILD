@@ -12,12 +12,11 @@ cc_library(
     hdrs = ["remote.h"],
     visibility = ["//smc:above_rendezvous"],
     deps = [
-        ":cm_endpoint",
-        ":cm_library",
         ":control_socket",
         ":handshake",
         ":mac",
         ":peer_history",
+        ":proxy_check",
         ":rdma_availability",
         "//base:clock",
         "//base:private_fd",
@@ -28,36 +27,10 @@ cc_library(
         "//smc/key:key_file",
         "//smc/protocol:four_tuple",
         "//smc/rendezvous",
+        "//smc/rendezvous:routes",
         "//smc/rendezvous:socket_owner",
         "//wr/verbs",
-    ],
-)
-
-cc_library(
-    name = "cm_endpoint",
-    srcs = ["cm_endpoint.cc"],
-    hdrs = ["cm_endpoint.h"],
-    deps = [
-        ":cm_library",
-        "//base:bytes",
-        "//base:private_fd",
-        "//base:reason",
-        "//base:signal_deferral",
-        "//base:sys",
-        "//smc/protocol:four_tuple",
-        "//wr:provider",
-    ],
-)
-
-cc_library(
-    name = "cm_library",
-    srcs = ["cm_library.cc"],
-    hdrs = ["cm_library.h"],
-    deps = [
-        ":symbol",
-        "//base:mutex",
-        "//base:private_fd",
-        "//base:sys",
+        "//wr/verbs:cm_id",
     ],
 )
 
@@ -68,6 +41,7 @@ cc_library(
     deps = [
         "//base:bytes",
         "//base:private_fd",
+        "//base:settings",
         "//base:sys",
         "//linkgroup:control_channel",
         "//smc/protocol:four_tuple",
@@ -161,6 +135,20 @@ cc_test(
 )
 
 cc_library(
+    name = "proxy_check",
+    srcs = ["proxy_check.cc"],
+    hdrs = ["proxy_check.h"],
+    deps = [
+        "//base:clock",
+        "//base:reason",
+        "//base:sys",
+        "//smc/rendezvous",
+        "//smc/socket/syn:record",
+        "//smc/socket/syn:saved",
+    ],
+)
+
+cc_library(
     name = "rdma_availability",
     srcs = ["rdma_availability.cc"],
     hdrs = ["rdma_availability.h"],
@@ -174,6 +162,7 @@ cc_library(
         "//base:sys",
         "//smc/key:key_file",
         "//smc/protocol:four_tuple",
+        "//wr/verbs:cm_id",
     ],
 )
 
@@ -236,15 +225,17 @@ cc_test(
     size = "small",
     srcs = ["remote_test.cc"],
     linkstatic = True,
+    visibility = ["//tests/standin:__pkg__"],
     deps = [
-        ":cm_endpoint",
         ":control_socket",
         ":handshake",
+        ":rdma_availability",
         ":remote",
         ":test_wire",
         "//base:settings",
         "//base:sys",
         "//smc/key:key_file",
+        "//wr/verbs:cm_id",
         "@gtest",
     ],
 )

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <optional>
+#include <span>
 
 #include "base/sys.h"
 
@@ -26,14 +27,16 @@ constexpr uint32_t kSilenceMilliseconds = 3000;
 constexpr uint8_t kLeastUnanswered = 2;
 
 // Accepted sockets inherit the options.
-PrivateFd BoundSocket(Endpoint local) {
-  local.port = 0;
+PrivateFd BoundSocket(Endpoint local, uint16_t port = 0) {
+  local.port = port;
   sockaddr_storage address{};
   const socklen_t size = local.ToSockaddr(address);
   PrivateFd socket = PrivateFd::Open([&] {
     return sys::Call(SYS_socket, address.ss_family, SOCK_STREAM | kFlags, 0);
   });
   const int fd = socket.get();
+  // The connections of earlier listeners may still have the port.
+  if (port != 0) sys::SetIntOption(fd, SOL_SOCKET, SO_REUSEADDR, 1);
   if (!socket || sys::Call(SYS_bind, fd, &address, size) < 0) return {};
   sys::SetIntOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
   sys::SetIntOption(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -55,11 +58,9 @@ IoResult Transfer(int64_t call, int socket, Bytes bytes, size_t& done) {
   return IoResult::kDone;
 }
 
-}  // namespace
-
-Listener Listen(Endpoint local) {
+Listener ListenAt(Endpoint local, uint16_t port) {
   constexpr int kBacklog = 8;
-  PrivateFd socket = BoundSocket(local);
+  PrivateFd socket = BoundSocket(local, port);
   sockaddr_storage address{};
   socklen_t size = sizeof address;
   if (!socket || sys::Call(SYS_listen, socket.get(), kBacklog) < 0 ||
@@ -67,6 +68,32 @@ Listener Listen(Endpoint local) {
     return {};
   }
   return {std::move(socket), Endpoint::From(address).value_or(local).port};
+}
+
+// Counts through the ranges, and wraps round.
+uint16_t NthPort(const PortList& ports, uint64_t index) {
+  for (size_t i = 0;; i = (i + 1) % ports.size) {
+    const auto [first, last] = ports.ranges[i];
+    if (first + index <= last) return first + index;
+    index -= last - first + 1;
+  }
+}
+
+}  // namespace
+
+Listener Listen(Endpoint local, const PortList& ports) {
+  constexpr uint64_t kMostTries = 128;
+  if (ports.size == 0) return ListenAt(local, 0);
+  uint64_t count = 0;
+  for (const auto [first, last] : std::span(ports.ranges).first(ports.size)) {
+    count += last - first + 1;
+  }
+  const uint64_t start = sys::Random64() % count;
+  for (uint64_t i = 0; i < std::min(count, kMostTries); ++i) {
+    Listener listener = ListenAt(local, NthPort(ports, start + i));
+    if (listener.socket) return listener;
+  }
+  return {};
 }
 
 PrivateFd StartConnecting(Endpoint local, const Endpoint& peer) {

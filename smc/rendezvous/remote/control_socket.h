@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/private_fd.h"
+#include "base/settings.h"
 #include "linkgroup/control_channel.h"
 #include "smc/protocol/four_tuple.h"
 
@@ -18,8 +19,8 @@ struct Listener {
   uint16_t port = 0;
 };
 
-// Both use the address of `local`, and a port that the kernel picks.
-Listener Listen(Endpoint local);
+// Both use the address of `local`. Without `ports`, the kernel picks one.
+Listener Listen(Endpoint local, const PortList& ports = {});
 // The socket turns writable once it is connected, or has failed to.
 PrivateFd StartConnecting(Endpoint local, const Endpoint& peer);
 

@@ -18,6 +18,7 @@ class KeyCache {
   // Keeps a good key for good, since the file may soon be out of reach.
   void Freeze() { frozen_ = reason_ == Reason::kNone; }
 
+  bool frozen() const { return frozen_; }
   // kNone if key() can be used.
   Reason reason() const { return reason_; }
   const key::Key& key() const { return key_; }

@@ -15,14 +15,21 @@ struct Policy {
 // Indexed by Setback.
 constexpr auto kPolicies = std::to_array<Policy>({
     {1, 4 * kSecond, 600 * kSecond},
-    {64, kSecond, kSecond},
+    {64, kSecond, 16 * kSecond},
     {1, kSecond, 8 * kSecond},
     {1, kSecond, 16 * kSecond},
+    {1, 2 * kSecond, 600 * kSecond},
+    {1, 60 * kSecond, 960 * kSecond},
 });
 
 // A host that we have met is more likely to have a passing fault. Its pause
 // stays short for this many silences.
 constexpr uint16_t kGrace = 16;
+constexpr Nanos kFindingTime = 120 * kSecond;
+
+bool ConcernsLinks(Setback setback) {
+  return setback == Setback::kNoLink || setback == Setback::kLossy;
+}
 
 }  // namespace
 
@@ -33,9 +40,19 @@ bool PeerHistory::Entry::Covers(const Endpoint& other) const {
 
 Reason PeerHistory::Obstacle(const Endpoint& peer, Nanos now) const {
   for (const Entry& entry : entries_) {
-    if (now < entry.until && entry.Covers(peer)) return entry.reason;
+    if (now >= entry.until || !entry.Covers(peer)) continue;
+    const Reason finding = LastFinding(peer, now);
+    return entry.reason == Reason::kNoAnswer && finding != Reason::kNone
+               ? finding
+               : entry.reason;
   }
   return Reason::kNone;
+}
+
+Reason PeerHistory::LastFinding(const Endpoint& peer, Nanos now) const {
+  const auto* finding = std::ranges::find(findings_, peer, &Finding::peer);
+  return finding != findings_.end() && now < finding->until ? finding->reason
+                                                            : Reason::kNone;
 }
 
 PeerHistory::Entry& PeerHistory::EntryFor(const Endpoint& peer,
@@ -60,9 +77,19 @@ void PeerHistory::NoteSetback(const Endpoint& peer, Setback setback,
         each.pause = 0;
     }
   }
+  if (reason != Reason::kNoAnswer) {
+    auto* finding = std::ranges::find(findings_, peer, &Finding::peer);
+    if (finding == findings_.end()) {
+      finding = std::ranges::min_element(findings_, {}, &Finding::until);
+    }
+    *finding = {peer, reason, now + kFindingTime};
+  }
   Entry& entry = EntryFor(peer, setback);
   // Attempts that ran side by side fail together, and count once.
   if (now < entry.until) return;
+  // Links that have worked for longer than the last pause start afresh.
+  if (ConcernsLinks(setback) && now - entry.until > entry.pause + kFindingTime)
+    entry.pause = 0;
   entry.reason = reason;
   entry.until = now;
   const Policy& policy = kPolicies[static_cast<size_t>(setback)];
@@ -79,7 +106,10 @@ void PeerHistory::NoteSetback(const Endpoint& peer, Setback setback,
 
 void PeerHistory::NoteSuccess(const Endpoint& peer, Nanos now) {
   for (Entry& entry : entries_) {
-    if (entry.Covers(peer)) entry = {};
+    if (entry.Covers(peer) && !ConcernsLinks(entry.setback)) entry = {};
+  }
+  for (Finding& finding : findings_) {
+    if (finding.peer.address == peer.address) finding = {};
   }
   Entry& entry = EntryFor(peer, Setback::kUnreachable);
   entry.grace = kGrace;

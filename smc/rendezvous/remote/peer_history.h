@@ -18,19 +18,27 @@ enum class Setback : uint8_t {
   // all its processes and is slow to learn, so the pause grows long.
   kUnreachable,
   // The host says that nobody offers there: a plain process, or an early probe.
-  // Only a long run of these earns a pause, and a short one.
+  // Only a long run of these earns a pause.
   kNotOffered,
   // One process there failed the handshake. Others may not, so the pause stays
   // short.
   kRefused,
   // Our offer ran out. This concerns one port of the host.
   kNotProbed,
+  // These two come after a rendezvous that worked, so no success ends them.
+  // The first link was never confirmed.
+  kNoLink,
+  // The links kept losing packets.
+  kLossy,
 };
 
 class PeerHistory {
  public:
   // kNone unless `peer` is to be left alone now.
   Reason Obstacle(const Endpoint& peer, Nanos now) const;
+  // What the last failure with that very port showed, if it was recent and more
+  // telling than silence. Otherwise kNone.
+  Reason LastFinding(const Endpoint& peer, Nanos now) const;
   void NoteSetback(const Endpoint& peer, Setback setback, Reason reason,
                    Nanos now);
   void NoteSuccess(const Endpoint& peer, Nanos now);
@@ -50,7 +58,14 @@ class PeerHistory {
 
   Entry& EntryFor(const Endpoint& peer, Setback setback);
 
+  struct Finding {
+    Endpoint peer;
+    Reason reason{};
+    Nanos until = 0;
+  };
+
   std::array<Entry, 128> entries_{};
+  std::array<Finding, 16> findings_{};
 };
 
 }  // namespace smcsock::remote

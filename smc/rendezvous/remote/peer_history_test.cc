@@ -60,11 +60,11 @@ TEST_F(PeerHistoryTest, AttemptsThatFailTogetherCountOnce) {
 }
 
 TEST_F(PeerHistoryTest, PlainProcessPausesItsHostRarelyAndBriefly) {
-  for (int round = 0; round < 5; ++round) {
+  for (const int seconds : {1, 2, 4, 8, 16, 16}) {
     int probes = 0;
     for (; !Paused(); ++probes) Note(Setback::kNotOffered);
     EXPECT_EQ(probes, 64);
-    EXPECT_EQ(WaitOut(), 1);
+    EXPECT_EQ(WaitOut(), seconds);
   }
 }
 
@@ -79,6 +79,26 @@ TEST_F(PeerHistoryTest, KeepsTheReasonUntilASuccess) {
   EXPECT_EQ(history_.Obstacle(kPeer, now_), Reason::kKeyMismatch);
   history_.NoteSuccess(kOtherPort, now_);
   EXPECT_FALSE(Paused());
+}
+
+TEST_F(PeerHistoryTest, ARendezvousDoesNotExcuseBadLinks) {
+  for (const int seconds : {60, 120, 240}) {
+    history_.NoteSuccess(kPeer, now_);
+    Note(Setback::kLossy);
+    EXPECT_EQ(WaitOut(), seconds);
+  }
+  now_ += 3600 * kSecond;
+  Note(Setback::kLossy);
+  EXPECT_EQ(WaitOut(), 60);
+}
+
+TEST_F(PeerHistoryTest, SilenceDoesNotHideAnEarlierFinding) {
+  history_.NoteSetback(kPeer, Setback::kNotProbed, Reason::kControlBlocked,
+                       now_);
+  WaitOut();
+  Note(Setback::kNotProbed);
+  EXPECT_EQ(history_.Obstacle(kPeer, now_), Reason::kControlBlocked);
+  EXPECT_EQ(history_.LastFinding(kOtherPort, now_), Reason::kNone);
 }
 
 TEST_F(PeerHistoryTest, CrowdDoesNotPushOutALongPause) {

@@ -20,10 +20,11 @@ class RemoteProbe final : public AttemptBase {
  public:
   explicit RemoteProbe(const FourTuple& tuple)
       : AttemptBase(tuple, Role::kAcceptor) {}
-  // Once the call is through, silence is one process's, not the host's.
+  // Once the host has answered, silence says nothing of its other processes.
   ~RemoteProbe() override {
     if (!TimedOut()) return;
-    RecordSetback(handshake_ ? Setback::kRefused : Setback::kUnreachable);
+    RecordSetback(handshake_ || calling_ ? Setback::kRefused
+                                         : Setback::kUnreachable);
   }
 
   std::optional<FoundPeer> Step() override {
@@ -31,7 +32,8 @@ class RemoteProbe final : public AttemptBase {
     if (!over() && calling_) AwaitConnection();
     if (over() || !handshake_) return std::nullopt;
 
-    if (auto channel = handshake_->Step()) return Succeed(std::move(channel));
+    if (auto channel = handshake_->Step())
+      return Succeed(std::move(channel), cm_.route());
     if (const Reason failure = handshake_->failure();
         failure != Reason::kNone) {
       Fail(failure, failure == Reason::kNoAnswer ? Setback::kNotOffered
@@ -41,32 +43,39 @@ class RemoteProbe final : public AttemptBase {
   }
 
  private:
-  Reason Begin() override {
-    return cm_.Ask(tuple_.acceptor, tuple_.opener, MakeNote(0));
-  }
+  Reason Begin() override { return Resolve(cm_); }
 
   void AwaitAnswer() {
-    Note answer{};
-    const CmEndpoint::Outcome outcome = cm_.TakeAnswer(answer);
-    if (outcome == CmEndpoint::Outcome::kPending) return;
-    if (outcome == CmEndpoint::Outcome::kUnreachable) {
-      return Fail(Reason::kNoAnswer, Setback::kUnreachable);
+    while (const std::optional<Event> event = cm_.TakeEvent()) {
+      if (event->kind == Event::Kind::kAnswer) return OnAnswer(event->note);
+      if (event->kind == Event::Kind::kFailure ||
+          (event->kind == Event::Kind::kPathFound &&
+           cm_.Ask(MakeNote(0)) != 0)) {
+        return Fail(Reason::kNoAnswer, Setback::kUnreachable);
+      }
     }
+  }
+
+  void OnAnswer(const Note& answer) {
     const auto port = static_cast<uint16_t>(GetField<2>(answer, kPortAt));
     if (port == 0 || answer != MakeNote(port)) {
       return Fail(Reason::kNoAnswer, Setback::kNotOffered);
     }
     Unwatch(cm_.fd());
     cm_.Close();
+    awaiting_call_since_ = Now();
     calling_ = StartConnecting(tuple_.acceptor, {tuple_.opener.address, port});
     if (!calling_ || !Watch(calling_.get(), EPOLLOUT)) {
       End(Reason::kNoDescriptors);
     }
   }
 
-  // If the call failed, so does the handshake's first write.
   void AwaitConnection() {
     if (sys::PollNow(calling_.get(), POLLOUT) == 0) return;
+    awaiting_call_since_ = kNever;
+    if (sys::GetIntOption(calling_.get(), SOL_SOCKET, SO_ERROR) != 0) {
+      return Fail(Reason::kControlBlocked, Setback::kRefused);
+    }
     Unwatch(calling_.get());
     if (!Watch(calling_.get(), EPOLLIN)) return End(Reason::kNoMemory);
     handshake_ = BeginHandshake(std::move(calling_));

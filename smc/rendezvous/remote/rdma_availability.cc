@@ -8,6 +8,7 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/rendezvous/remote/key_cache.h"
+#include "wr/verbs/cm_id.h"
 
 namespace smcsock::remote::rdma_availability {
 namespace {
@@ -19,44 +20,74 @@ constinit Mutex mutex{LockRank::kRdmaAvailability};
 constinit KeyCache key_cache ABSL_GUARDED_BY(mutex);
 constinit PeerHistory history ABSL_GUARDED_BY(mutex);
 constinit bool has_device ABSL_GUARDED_BY(mutex) = false;
-constinit Nanos next_refresh ABSL_GUARDED_BY(mutex) = 0;
+constinit Nanos next_device_check ABSL_GUARDED_BY(mutex) = 0;
+constinit Nanos next_key_check ABSL_GUARDED_BY(mutex) = 0;
 constinit Nanos no_library_until ABSL_GUARDED_BY(mutex) = 0;
 
-void Refresh() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-  next_refresh = Now() + kRefreshInterval;
+Reason CheckDevice() {
+  // rdma-core loads drivers and opens logs that the caller's environment names.
+  if (getauxval(AT_SECURE) != 0) return Reason::kPrivileged;
+  const Lock lock(mutex);
+  const Nanos now = Now();
+  if (now >= next_device_check) {
+    next_device_check = now + kRefreshInterval;
+    has_device = sys::Access(wr::kCmDevice, F_OK) == 0;
+  }
+  if (!has_device) return Reason::kNoRdmaDevice;
+  return now < no_library_until ? Reason::kNoRdmaLibrary : Reason::kNone;
+}
+
+// The file may be on a server that hangs, so the lock is free meanwhile.
+void RefreshKey(bool freeze) {
+  KeyCache copy;
+  {
+    const Lock lock(mutex);
+    if (!freeze && Now() < next_key_check) return;
+    copy = key_cache;
+  }
+  const bool changed = copy.Refresh();
+  if (freeze) copy.Freeze();
+  const Lock lock(mutex);
+  if (key_cache.frozen()) return;
+  key_cache = copy;
+  next_key_check = Now() + kRefreshInterval;
   // A new key may mend what failed with the old one.
-  if (key_cache.Refresh()) history = {};
-  has_device = key_cache.reason() == Reason::kNone &&
-               sys::Call(SYS_access, "/dev/infiniband/rdma_cm", F_OK) == 0;
+  if (changed) history = {};
 }
 
 }  // namespace
 
 Reason CheckHost(key::Key& key) {
-  // rdma-core loads drivers and opens logs that the caller's environment names.
-  if (getauxval(AT_SECURE) != 0) return Reason::kPrivileged;
   const SignalDeferral deferral;
+  if (const Reason reason = CheckDevice(); reason != Reason::kNone)
+    return reason;
+  RefreshKey(/*freeze=*/false);
   const Lock lock(mutex);
-  const Nanos now = Now();
-  if (now >= next_refresh) Refresh();
-  if (key_cache.reason() != Reason::kNone) return key_cache.reason();
-  if (!has_device) return Reason::kNoRdmaDevice;
-  if (now < no_library_until) return Reason::kNoRdmaLibrary;
   key = key_cache.key();
-  return Reason::kNone;
+  return key_cache.reason();
 }
 
-Reason CheckPeer(const Endpoint& peer) {
+Reason KnownObstacle(const Endpoint& peer) {
+  const SignalDeferral deferral;
+  if (const Reason reason = CheckDevice(); reason != Reason::kNone)
+    return reason;
+  const Lock lock(mutex);
+  const Nanos now = Now();
+  if (key_cache.reason() == Reason::kNoKey && now < next_key_check) {
+    return Reason::kNoKey;
+  }
+  return history.Obstacle(peer, now);
+}
+
+Reason LastFinding(const Endpoint& peer) {
   const SignalDeferral deferral;
   const Lock lock(mutex);
-  return history.Obstacle(peer, Now());
+  return history.LastFinding(peer, Now());
 }
 
 void FreezeKey() {
   const SignalDeferral deferral;
-  const Lock lock(mutex);
-  Refresh();
-  key_cache.Freeze();
+  if (CheckDevice() == Reason::kNone) RefreshKey(/*freeze=*/true);
 }
 
 void NoteMissingLibrary() {

@@ -12,11 +12,15 @@
 
 namespace smcsock::remote::rdma_availability {
 
-// Gives kNone and the key, or what this host lacks. Looks at the file system at
-// most once a second.
+// Gives kNone and the key, or what this host lacks. Looks at the key file at
+// most once a second, which may block: it is not for the application's threads.
 [[nodiscard]] Reason CheckHost(key::Key& key);
-[[nodiscard]] Reason CheckPeer(const Endpoint& peer);
-// Looks now, and keeps a good key whatever becomes of the file.
+// What is known to stand in the way, without touching the key file.
+[[nodiscard]] Reason KnownObstacle(const Endpoint& peer);
+// See PeerHistory.
+[[nodiscard]] Reason LastFinding(const Endpoint& peer);
+// If there is a device, looks now, and keeps a good key whatever becomes of the
+// file.
 void FreezeKey();
 
 void NoteMissingLibrary();

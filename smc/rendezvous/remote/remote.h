@@ -1,4 +1,4 @@
-// Rendezvous between hosts: librdmacm finds the peer process, and both ends
+// Rendezvous between hosts: rdma_cm finds the peer process, and both ends
 // prove the shared key on a TCP connection of our own.
 
 #ifndef SMCSOCK_SMC_RENDEZVOUS_REMOTE_REMOTE_H_
@@ -17,19 +17,17 @@ extern const Strategy kStrategy;
 inline constexpr Nanos kAttemptTime = 5 * kSecond;
 
 // Why a rendezvous with this peer cannot work, or kNone: no usable key, no
-// device, or it failed lately. For application threads, so it is quick and
-// loads no library.
+// device, or it failed lately. For application threads, so it is quick, loads
+// no library and leaves the key file alone.
 Reason Obstacle(const Endpoint& peer);
 
 // For the progress thread.
 Started Offer(const FourTuple& tuple);
 Started Probe(const FourTuple& tuple);
 
-// Before setuid or chroot: reads the key and loads the libraries, if there is a
-// key. The caller has destroyed every attempt, channel and device.
+// Before setuid and its kin: reads the key, which the new user may be unable
+// to. Loads no library.
 void PrepareForConfinement();
-// Closes what librdmacm keeps open. No attempt may exist, or start meanwhile.
-void ReleaseDescriptors();
 // In a fork child: forgets the parent's devices without touching them.
 void ResetAfterFork();
 

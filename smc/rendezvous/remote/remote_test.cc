@@ -17,10 +17,11 @@
 #include "base/settings.h"
 #include "base/sys.h"
 #include "smc/key/key_file.h"
-#include "smc/rendezvous/remote/cm_endpoint.h"
 #include "smc/rendezvous/remote/control_socket.h"
 #include "smc/rendezvous/remote/handshake.h"
+#include "smc/rendezvous/remote/rdma_availability.h"
 #include "smc/rendezvous/remote/test_wire.h"
+#include "wr/verbs/cm_id.h"
 
 namespace smcsock::remote {
 namespace {
@@ -71,8 +72,12 @@ class RemoteTest : public ::testing::Test {
     tuple_ = {{self.address, 40000}, {self.address, 6379}};
     key_path_.copy(MutableSettingsForTest().key_file.data(), PATH_MAX - 1);
     ASSERT_EQ(key::Generate(key_path_.c_str(), key::IfExists::kReplace), 0);
-    ASSERT_TRUE(
-        Eventually([&] { return Obstacle(tuple_.opener) == Reason::kNone; }));
+    const key::Key wanted = key::Load(key_path_.c_str()).key;
+    ASSERT_TRUE(Eventually([&] {
+      key::Key key{};
+      return rdma_availability::CheckHost(key) == Reason::kNone &&
+             key == wanted;
+    }));
   }
   void TearDown() override { unlink(key_path_.c_str()); }
 
@@ -86,8 +91,10 @@ class RemoteTest : public ::testing::Test {
     })) << ReasonName(probe.attempt->reason());
     ASSERT_TRUE(offer.found && probe.found);
     for (const Side* side : {&offer, &probe}) {
-      const wr::Gid gid = side->found->devices.list.at(0)->info().address.gid;
-      EXPECT_EQ(gid, tuple_.opener.address);
+      const wr::DeviceInfo& info = side->found->devices.list.at(0)->info();
+      // On InfiniBand a GID is no IP address.
+      EXPECT_TRUE(info.interface.empty() ||
+                  info.address.gid == tuple_.opener.address);
     }
     ASSERT_EQ(probe.found->channel->Send(AsBytes("hi"), -1), Result::kDone);
     linkgroup::ControlMessage message;
@@ -113,14 +120,21 @@ class RemoteTest : public ::testing::Test {
 
   // Asks as a probe does, and returns where the offer takes calls.
   Endpoint FindControlPort(Side& offer) {
-    Note note{};
+    wr::CmId::Note note{};
     PutField<4>(note, 0, 0x534d4351);
     tuple_.Encode(MutableBytes(note).subspan(8));
-    CmEndpoint cm;
-    EXPECT_EQ(cm.Ask(tuple_.acceptor, tuple_.opener, note), Reason::kNone);
+    using Kind = wr::CmId::Event::Kind;
+    wr::CmId cm;
+    EXPECT_EQ(cm.Bind(tuple_.acceptor.address, 0), 0);
+    EXPECT_EQ(cm.Resolve(tuple_.opener.address, tuple_.opener.port), 0);
     EXPECT_TRUE(Eventually([&] {
       offer.Step();
-      return cm.TakeAnswer(note) == CmEndpoint::Outcome::kAnswered;
+      const auto event = cm.TakeEvent().value_or(wr::CmId::Event{});
+      if (event.kind == Kind::kPathFound) {
+        EXPECT_EQ(cm.Ask(note), 0);
+      }
+      if (event.kind == Kind::kAnswer) note = event.note;
+      return event.kind == Kind::kAnswer;
     }));
     return {tuple_.opener.address, static_cast<uint16_t>(GetField<2>(note, 4))};
   }
@@ -184,10 +198,12 @@ TEST_F(RemoteTest, OfferIsForOneConnection) {
 TEST_F(RemoteTest, OfferOutlastsSilentCallers) {
   Side offer(Offer(tuple_));
   const Endpoint port = FindControlPort(offer);
+  // The offer has found its path by the time that it takes a call.
+  const PrivateFd first = Call(offer, port);
   const int spare = PrivateFd::Spare();
   std::vector<PrivateFd> callers(20);
   for (PrivateFd& caller : callers) caller = Call(offer, port);
-  EXPECT_EQ(spare - PrivateFd::Spare(), callers.size() + 4);
+  EXPECT_EQ(spare - PrivateFd::Spare(), callers.size() + 3);
   ExpectRendezvous(offer);
 }
 

@@ -72,6 +72,8 @@ cc_library(
     visibility = ["//smc:above_socket"],
     deps = [
         ":record",
+        "//base:clock",
+        "//base:mutex",
         "//base:sys",
         "//smc/socket",
     ],

@@ -1,7 +1,8 @@
 // What a socket knows of the SYN that opened its connection. Two processes in
 // different network namespaces prove by it that they hold the two ends.
 //
-// A socket has a record only while SMCSOCK_SHARED_DIR is set.
+// A socket has a record only while SMCSOCK_SHARED_DIR is set, or on a host with
+// RDMA, where the SYN shows a proxy.
 
 #ifndef SMCSOCK_SMC_SOCKET_SYN_RECORD_H_
 #define SMCSOCK_SMC_SOCKET_SYN_RECORD_H_
@@ -49,6 +50,7 @@ struct Record {
     uint64_t stamp_end = 0;  // The stream's offset after the stamped write.
 
     // A listener's and an acceptor's. See saved.h.
+    Nanos accepted_at = 0;  // 0 if we did not see the call.
     bool saving_is_decided = false;
     bool saving_is_ours = false;
     bool fetched = false;

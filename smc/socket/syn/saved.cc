@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +11,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/sys.h"
 
 namespace smcsock::syn {
@@ -29,7 +32,20 @@ bool StartSaving(Socket& listener) {
   return plain.saving_is_ours;
 }
 
-bool Wanted() { return Enabled() && settings().upgrade != UpgradePolicy::kOff; }
+// Asked once, so that the application always sees the same options.
+bool HostHasRdma() {
+  enum Answer : uint8_t { kUnknown, kNo, kYes };
+  static constinit Relaxed<Answer> answer;
+  if (answer == kUnknown) {
+    answer = sys::Access("/dev/infiniband/rdma_cm", F_OK) == 0 ? kYes : kNo;
+  }
+  return answer == kYes;
+}
+
+bool Wanted() {
+  return settings().upgrade != UpgradePolicy::kOff &&
+         (Enabled() || HostHasRdma());
+}
 
 }  // namespace
 
@@ -38,9 +54,11 @@ void BeforeListen(Socket& listener) {
 }
 
 void OnAccept(Socket& listener, Socket& accepted) {
-  if (!Wanted() || !StartSaving(listener)) return;
+  if (!Wanted()) return;
+  const bool ours = StartSaving(listener);
   if (const LockedRecord record(accepted); record) {
-    record->plain.saving_is_ours = true;
+    record->plain.saving_is_ours = ours;
+    record->plain.accepted_at = Now();
   }
 }
 
