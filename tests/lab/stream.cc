@@ -24,7 +24,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
-#include <ctime>
 #include <random>
 #include <span>
 #include <string>
@@ -34,7 +33,6 @@
 namespace {
 
 constexpr size_t kLargestCall = 64 << 10;
-constexpr size_t kMostSenders = 10;
 // A prime, so that no ring size or count of laps hides a gap.
 constexpr size_t kPeriod = 1'000'003;
 
@@ -156,15 +154,9 @@ void BreakQueuePairs() {
 
 // Returns the count of bytes received.
 uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
-  // Many connections take turns with small messages. An emulated reader could
-  // not keep up with more, and a reader that lags is handed back to TCP.
-  const bool crowd = connections.size() > kMostSenders;
-  std::uniform_int_distribution<size_t> sizes(
-      1, crowd ? 512 : kLargestCall / connections.size());
-  size_t turn = 0;
+  std::uniform_int_distribution<size_t> sizes(1, kLargestCall / connections.size());
   std::minstd_rand random;
   std::vector<pollfd> polls(connections.size());
-  clock_t rested = std::clock();
   for (uint64_t received = 0;;) {
     if (breaking != 0) {
       breaking = 0;
@@ -177,22 +169,16 @@ uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
     if (std::ranges::all_of(polls, [](pollfd p) { return p.fd < 0; })) {
       return received;
     }
-    // A guest has one core, which the commands that watch us need too.
-    const clock_t busy = std::clock() - rested;
-    usleep(std::clamp<clock_t>(4 * busy, 2000, 60000));
-    rested = std::clock();
     // The timeout covers a signal that comes just before the call.
     if (poll(polls.data(), polls.size(), 1000) <= 0) continue;
     for (size_t i = 0; i < polls.size(); ++i) {
       if ((polls[i].revents & ~POLLOUT) != 0) {
         received += connections[i].Receive(kLargestCall);
       }
-      if ((polls[i].revents & ~POLLIN) != 0 &&
-          (i + turn) % polls.size() < kMostSenders) {
+      if ((polls[i].revents & ~POLLIN) != 0) {
         sent += connections[i].Send(sizes(random));
       }
     }
-    turn += kMostSenders;
   }
 }
 

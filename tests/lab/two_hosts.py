@@ -9,6 +9,7 @@ instead of starting Python again, which is slow under emulation.
 
 from __future__ import annotations
 
+import errno
 import faulthandler
 import importlib
 import os
@@ -19,13 +20,14 @@ import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import harness
 
-# Where peers with and without the library are served.
-PORT, PLAIN_PORT = 7000, 7001
+from tests.lab.scenario_names import PLAIN_PORT, PORT
+
 CASE_SECONDS = 120
 
 
@@ -79,16 +81,22 @@ class RemotePeer(harness.Peer):
         self.control.send(b"")  # Reads as the end of its orders.
         harness.equal(os.waitstatus_to_exitcode(self.as_parent(os.waitpid, self.pid, 0)[1]), status)
 
-    def kill(self) -> None:
-        self.as_parent(os.kill, self.pid, signal.SIGKILL)
-        self.wait(-signal.SIGKILL)
+    def kill(self, number: signal.Signals = signal.SIGKILL) -> None:
+        self.as_parent(os.kill, self.pid, number)
+        self.wait(-number)
+
+    def stop(self) -> None:
+        self.as_parent(os.kill, self.pid, signal.SIGSTOP)
+        self.as_parent(os.waitpid, self.pid, os.WUNTRACED)
+
+    def resume(self) -> None:
+        self.as_parent(os.kill, self.pid, signal.SIGCONT)
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        self.as_parent(os.kill, self.pid, signal.SIGSTOP)
-        self.as_parent(os.waitpid, self.pid, os.WUNTRACED)
+        self.stop()
         yield
-        self.as_parent(os.kill, self.pid, signal.SIGCONT)
+        self.resume()
 
 
 def adapt_harness(own: str, other: str) -> None:
@@ -104,6 +112,9 @@ def adapt_harness(own: str, other: str) -> None:
         def __init__(self) -> None:
             super().__init__()
             ends.append(self)
+
+        def listen(self, host: str = own, buffers: int = 0) -> int:
+            return super().listen(host, buffers)
 
     def tcp_bytes() -> int:
         """Stands in for lo's counter: tcpi_bytes_acked and tcpi_bytes_received of our ends."""
@@ -121,7 +132,30 @@ def adapt_harness(own: str, other: str) -> None:
         connect=connect,
         loopback_bytes=tcp_bytes,
         use_ethernet_mtu=lambda: None,
+        dial_others=partial(dial_others, own),
+        MAPPED=False,
     )
+
+
+def dial_others(host: str, first: harness.End, port: int, count: int) -> None:
+    first.others = [harness.End() for _ in range(count)]
+    for end in first.others:
+        end.dial(port, host)
+
+
+def import_cases() -> None:
+    cases = Path(harness.__file__).with_name("cases")
+    sys.path[:0] = [str(cases), str(cases.parents[1] / "faults/cases")]
+    for source in cases.glob("*.py"):
+        importlib.import_module(source.stem)
+    vars(importlib.import_module("rings")).update(
+        stop=RemotePeer.stop,
+        resume=RemotePeer.resume,
+        terminate=lambda peer: peer.kill(signal.SIGTERM),
+        keep_receive_buffers_small=lambda: None,  # It would outlast the case.
+    )
+    for group in "readable", "stopped_peer":
+        importlib.import_module(group)
 
 
 def setuid() -> None:
@@ -133,6 +167,20 @@ def setuid() -> None:
     peer.answer(1, 10_000)
     end.expect(20_000)
     harness.burst(end, peer)
+
+
+def writer_killed() -> None:
+    """Stands in for the case of that name: the bytes that landed, and then a reset."""
+    end, peer = harness.connect()
+    peer.start(send_and_die, 2000)  # More could move to TCP, for a larger ring.
+    peer.wait(-signal.SIGKILL)
+    with harness.fails(errno.ECONNRESET):
+        end.drain()
+
+
+def send_and_die(end: harness.End, size: int) -> None:
+    end.send(size)
+    signal.raise_signal(signal.SIGKILL)
 
 
 def drop_root(_: harness.End) -> None:
@@ -166,11 +214,8 @@ def run(names: list[str]) -> int:
 def main(verb: str, own: str, other: str, *names: str) -> int:
     if verb == "run":
         adapt_harness(own, other)
-        harness.CASES["processes.setuid"] = setuid
-    cases = Path(harness.__file__).with_name("cases")
-    sys.path.insert(0, str(cases))
-    for source in cases.glob("*.py"):
-        importlib.import_module(source.stem)
+    import_cases()
+    harness.CASES.update({"processes.setuid": setuid, "ending.writer_killed": writer_killed})
     if verb == "serve":
         serve(own, int(other))
     return run(list(names))

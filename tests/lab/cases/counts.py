@@ -10,9 +10,7 @@ PORT = 7609
 @case()
 def small_messages(a: Host, b: Host) -> None:
     """A small message takes one post, and few of them a send completion."""
-    # A stream would change to a larger ring, by way of TCP. Emulated, that takes much of the run.
-    settings = [f"SMCSOCK_KEY_FILE={KEY}", "SMCSOCK_RING_SIZE=128KiB"]
-    bench = [*AS_USER, "env", *settings, SMCCTL, "bench"]
+    bench = [*AS_USER, "env", f"SMCSOCK_KEY_FILE={KEY}", SMCCTL, "bench"]
     a.serve([*bench, "--server", a.address], PORT)
     options = "--only pingpong/smcsock,stream-64/smcsock --rounds 1 --seconds 5 --json".split()
     report = json.loads(b.start([*bench, "--client", a.address, *options]).finish())

@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import ExitStack
 
-from tests.lab.hosts import Host, case, check, eventually, rdma_bytes, ready_links
+from tests.lab.hosts import Host, case, check, eventually, ready_links
 from tests.lab.streams import Stream, totals
 
 CUTS = 20
@@ -90,7 +90,12 @@ def device_removed(a: Host, b: Host) -> None:
 
 @case()
 def packets_dropped(a: Host, b: Host) -> None:
-    """Every port loses one packet in fifty."""
+    """Every port loses one packet in fifty. The streams settle on TCP, and return afterwards."""
+
+    def settled() -> None:
+        reasons = [each.get("reason_code") for each in a.connections()]
+        check(reasons == ["packet_loss"] * 2, f"reasons: {reasons}")
+
     stream = on_two_links(a, b)
     with ExitStack() as stack:
         for host in a, b:
@@ -99,9 +104,11 @@ def packets_dropped(a: Host, b: Host) -> None:
                 stack.enter_context(
                     host.changed(f"tc qdisc add {qdisc} loss 2%", f"tc qdisc delete {qdisc}")
                 )
-        # Not await_rdma: a run of retransmissions looks like a stall, and TCP takes a turn.
-        goal = rdma_bytes(a.connections()) + (4 << 20)
-        eventually(lambda: check(rdma_bytes(a.connections()) >= goal, "RDMA stands still"))
+        eventually(settled)
+        upgrades = [each["upgrades"] for each in a.connections()]
+        time.sleep(10)
+        stream.await_progress()
+        check([each["upgrades"] for each in a.connections()] == upgrades, "it flaps")
         check("dropped 0," not in a.shell("tc -s qdisc show dev eth0"), "nothing was dropped")
     stream.await_rdma()
     stream.finish()

@@ -8,8 +8,7 @@ from tests.lab.hosts import Host, case, check, eventually
 from tests.lab.streams import Stream
 
 CONNECTIONS = 200
-# What smcctl reads stays open, and so does the context that librdmacm keeps of a device.
-KEPT = ["/memfd:smcsock-state", "/dev/infiniband/uverbs", "anon_inode:[infinibandevent]"]
+KEPT = ["/memfd:smcsock-state"]  # What smcctl reads stays open.
 
 
 def rdma_objects(host: Host) -> Counter[str]:

@@ -38,7 +38,18 @@ def wrong_key(a: Host, b: Host) -> None:
 def readable_key(a: Host, b: Host) -> None:
     """The server has the right key, in a file that others can read."""
     a.shell(f"install -m 644 {KEY} {OTHER_KEY}")
-    stays_on_tcp(Stream(a, b, on_a=with_other_key), {a: "key_unsafe"})
+    stays_on_tcp(Stream(a, b, on_a=with_other_key), {a: "key_unsafe", b: "key_mismatch"})
+
+
+@case()
+def control_blocked(a: Host, b: Host) -> None:
+    """The client's firewall lets no TCP connection in, until it allows the control ports."""
+    chain = "type filter hook input priority 0; tcp flags == syn tcp dport != 7700-7709 drop;"
+    with b.changed(f"nft 'table ip t {{ chain c {{ {chain} }}; }}'", "nft flush ruleset"):
+        stays_on_tcp(Stream(a, b), {a: "control_blocked", b: "control_blocked"})
+        stream = Stream(a, b, on_b=partial(accelerated, SMCSOCK_RDMA_CONTROL_PORTS="7700-7709"))
+        stream.await_rdma()
+        stream.finish()
 
 
 @case()
@@ -73,10 +84,10 @@ def no_device(a: Host, b: Host) -> None:
 
 @case()
 def no_library(a: Host, b: Host) -> None:
-    """librdmacm cannot be loaded."""
+    """libibverbs cannot be loaded."""
 
     def hiding(command: Command) -> Command:
-        script = 'mount --bind /dev/null /usr/lib/*/librdmacm.so.1 && exec "$@"'
+        script = 'mount --bind /dev/null /usr/lib/*/libibverbs.so.1 && exec "$@"'
         return ["unshare", "--mount", "sh", "-c", script, "sh", *accelerated(command)]
 
     stays_on_tcp(Stream(a, b, on_b=hiding), {b: "no_rdma_library"})

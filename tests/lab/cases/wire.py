@@ -1,8 +1,9 @@
 """What an outside observer sees."""
 
+from functools import partial
 from pathlib import Path
 
-from tests.lab.hosts import Host, case, check, ready_links
+from tests.lab.hosts import LOCKED_MEMORY, Host, accelerated, case, check, ready_links
 from tests.lab.streams import Stream
 from tests.support import processes
 
@@ -45,3 +46,31 @@ def tshark_reads_it(a: Host, b: Host) -> None:
     for link in links:
         seen = first_psn.get((link["gid"], link["peer_qpn"]))
         check(seen == link["psn"], f"the first PSN is {seen} for {link}")
+
+
+def check_traffic_class(a: Host, b: Host, wanted: int, **settings: str) -> None:
+    capture = a.guest.share / "class.pcap"
+    wrapper = partial(accelerated, user=True, locked=LOCKED_MEMORY, **settings)
+    with a.guest.capture(capture):
+        stream = Stream(a, b, connections=2, on_a=wrapper, on_b=wrapper)
+        stream.await_two_links()
+        stream.await_rdma()
+    shown = {link["traffic_class"] for host in (a, b) for x in ready_links(host) for link in x}
+    stream.finish()
+    requests = f"infiniband.bth.opcode < {ACKNOWLEDGE}"
+    seen = {(source, int(mark, 0)) for source, mark in dissect(capture, requests, "ip.src", "ip.dsfield")}
+    addresses = [*a.guest.addresses, *b.guest.addresses]
+    check(seen == {(address, wanted) for address in addresses}, f"the wire has {seen}")
+    check(shown == {wanted}, f"smcctl shows {shown}")
+
+
+@case()
+def traffic_class(a: Host, b: Host) -> None:
+    """Both links carry the administrator's traffic class, or that of SMCSOCK_RDMA_TOS."""
+    folders = "/sys/kernel/config/rdma_cm/rxe0 /sys/kernel/config/rdma_cm/rxe1"
+    script = f"for each in {folders}; do mkdir -p $each; echo %d >$each/ports/1/default_roce_tos; done"
+    mount = "mount -t configfs none /sys/kernel/config\n"
+    undo = f"{script % 0}; rmdir {folders}; umount /sys/kernel/config"
+    with a.changed(mount + script % 96, undo), b.changed(mount + script % 96, undo):
+        check_traffic_class(a, b, 96)
+        check_traffic_class(a, b, 104, SMCSOCK_RDMA_TOS="104")
