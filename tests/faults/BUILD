@@ -65,3 +65,9 @@ SETTINGS = {
     args = ["-j3"] + groups,
     env = env,
 ) for part, groups in PARTS.items() for setting, env in SETTINGS.items()]
+
+filegroup(
+    name = "python_cases",
+    srcs = glob(["cases/*.py"]),
+    visibility = ["//tests/standin:__pkg__"],
+)

@@ -12,6 +12,12 @@ filegroup(
     visibility = ["//tests:__subpackages__"],
 )
 
+filegroup(
+    name = "python_cases",
+    srcs = glob(["cases/*.py"]),
+    visibility = ["//tests/standin:__pkg__"],
+)
+
 [config_setting(
     name = name,
     values = {"copt": "-fsanitize=" + name},

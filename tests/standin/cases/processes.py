@@ -1,0 +1,131 @@
+"""What RDMA costs a process, and what it must leave alone."""
+
+import sys
+from collections import Counter
+
+from tests.lab.hosts import check, eventually
+from tests.standin.hosts import LOCKED_MEMORY, Site, case
+from tests.standin.streams import PATIENCE, Stream
+from tests.support.processes import Command, Process
+
+PORT = 8000
+ECHO = f"""
+import socket, sys, threading
+def echo(connection):
+    while data := connection.recv(4096):
+        connection.sendall(data)
+listener = socket.create_server((sys.argv[1], {PORT}))
+print("listening", flush=True)
+while True:
+    threading.Thread(target=echo, args=[listener.accept()[0]]).start()
+"""
+ASK = f"""
+import socket, sys, time
+connection = socket.create_connection((sys.argv[1], {PORT}))
+while True:
+    connection.sendall(b"x")
+    assert connection.recv(1) == b"x"
+    time.sleep(0.005)
+"""
+LISTEN_AND_SETUID = """
+import os, socket
+listener = socket.create_server(("127.0.0.1", 0))
+os.setuid(os.getuid())
+print("loaded" if "libibverbs" in open("/proc/self/maps").read() else "not loaded")
+"""
+
+
+def python(script: str, *arguments: str) -> Command:
+    return [sys.executable, "-BPSc", script, *arguments]
+
+
+def start_echo(site: Site, *wrapper: str) -> Process:
+    server = site.a.start([*wrapper, *python(ECHO, site.a.address)])
+    server.wait_for(lambda: "listening" in server.stdout, "the listener")
+    return server
+
+
+def await_links(site: Site, server: Process, wanted: list[int]) -> None:
+    def that_many() -> None:
+        links = [len(group["links"]) for group in site.a.smcctl("linkgroups", server)]
+        modes = [each["mode"] for each in site.a.smcctl("connections", server)]
+        check(links == wanted and set(modes) == {"rdma"}, f"links: {links}, modes: {modes}")
+
+    eventually(that_many, PATIENCE)
+
+
+@case()
+def peers_share_contexts(site: Site) -> None:
+    """A server of three peers opens each device once, and every group hears of a port's events."""
+    server = start_echo(site)
+    for _ in range(3):
+        site.b.start(python(ASK, site.a.address))
+    await_links(site, server, [2, 2, 2])
+    with site.changed() as fabric:
+        held = [x.port.name for x in fabric.contexts.values() if x.client.pid == server.pid]
+    check(sorted(held) == [port.name for port in site.a.ports[:2]], f"contexts: {held}")
+    site.fabric.set_port(site.a.ports[1], up=False)
+    await_links(site, server, [1, 1, 1])
+    groups = site.a.smcctl("linkgroups", server)
+    check(all(x["failed_links"][0]["reason_code"] == "port_down" for x in groups), str(groups))
+    with open(f"/proc/{server.pid}/maps") as maps:
+        check("librdmacm" not in maps.read(), "librdmacm, which the program may use, is loaded")
+
+
+@case()
+def only_our_thread_reads_the_key(site: Site) -> None:
+    """The key's file system may hang, and the application's calls must not."""
+    trace = site.folder / "trace"
+    tracer = start_echo(site, "strace", "-f", "-Y", "-o", str(trace), "-P", str(site.key))
+    site.b.start(python(ASK, site.a.address))
+    tracer.wait_for(lambda: site.fabric.headers["a"], "RDMA")
+    calls = [line for line in trace.read_text().splitlines() if str(site.key) in line]
+    check(calls and all("<smcsock>" in line for line in calls), "\n".join(calls))
+
+
+@case(quick=True)
+def setuid_loads_nothing(site: Site) -> None:
+    """The loader's lock may be held by a thread that waits for the caller."""
+    output = site.a.start(python(LISTEN_AND_SETUID)).finish()
+    check(output == "not loaded\n", output)
+
+
+@case()
+def past_the_limit(site: Site) -> None:
+    """Busy connections that find no locked memory leave the others on RDMA."""
+    limit = LOCKED_MEMORY // 8
+    stream = Stream(site, connections=30, locked=limit)
+
+    def settled() -> Counter[str]:
+        reasons = Counter(each.get("reason_code", "rdma") for each in stream.client.connections())
+        check(reasons["rdma"] >= 10 and reasons["locked_memory"], f"{reasons}")
+        return reasons
+
+    eventually(settled, PATIENCE)
+    stream.await_progress(1 << 20)
+    for end in stream.ends:
+        check("idle" not in end.process.stderr, "a busy connection was evicted")
+        with site.changed() as fabric:
+            check(fabric.pinned_by(end.process.pid) < limit, "nothing is left for the application")
+    check(site.fabric.refused_pins == 0, "the limit was found only by reaching it")
+    stream.finish()
+
+
+@case(every_profile=True)
+def killed_with_writes_queued(site: Site) -> None:
+    """The survivor gets what had landed and then a reset, never a short stream."""
+    stream = Stream(site)
+    stream.await_rdma()
+
+    def hold_writes() -> None:
+        with site.changed() as fabric:
+            queued = [x for qp in fabric.queue_pairs.values() if qp.context.held for x in qp.sends]
+            fabric.held.add("b")
+            check(any(request.size > 64 for request in queued), "no write is queued")
+            stream.client.process.popen.kill()
+
+    eventually(hold_writes, PATIENCE)
+    stream.server.await_output("closed")
+    _, received, error = stream.server.totals()
+    sent = stream.client.sent()
+    check(error or received >= sent, f"end of stream at {received} of {sent}")
