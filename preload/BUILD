@@ -2,6 +2,7 @@ WRAPPERS = [
     "confinement.cc",
     "data.cc",
     "descriptors.cc",
+    "go.cc",
     "liburing.cc",
     "loader.cc",
     "processes.cc",
@@ -16,6 +17,9 @@ WRAPPERS = [
 cc_library(
     name = "wrappers",
     srcs = WRAPPERS + [
+        "go.h",
+        "launching.cc",
+        "launching.h",
         "wrap.h",
     ],
     # Fortified headers define some of these names inline.
@@ -33,6 +37,11 @@ cc_library(
         "//base:signal_deferral",
         "//base:symbol_table",
         "//base:sys",
+        "//smc/go:image",
+        "//smc/go:loader_interface",
+        "//smc/go:serve",
+        "//smc/go:signals",
+        "//smc/launch",
         "//smc/process",
         "//smc/process:fork_locks",
         "//smc/syscalls:confinement",
@@ -81,6 +90,14 @@ cc_library(
     deps = ["//base:symbol_table"],
 )
 
+# It is here because the library looks for it in its own folder.
+cc_binary(
+    name = "smcsock-go-loader",
+    linkopts = ["-Wl,--as-needed"],
+    visibility = ["//visibility:public"],
+    deps = ["//smc/go:loader"],
+)
+
 cc_test(
     name = "symbols_test",
     size = "small",
@@ -106,6 +123,7 @@ genrule(
 
 cc_binary(
     name = "libsmcsock-preload.so",
+    data = [":smcsock-go-loader"],
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-Bsymbolic",

@@ -3,6 +3,7 @@
 #include "smc/syscalls/processes.h"
 
 #include <alloca.h>
+#include <fcntl.h>
 #include <paths.h>
 #include <pthread.h>
 #include <sched.h>
@@ -15,6 +16,7 @@
 
 #include "base/private_fd.h"
 #include "base/signal_deferral.h"
+#include "preload/launching.h"
 #include "preload/symbols.h"
 #include "preload/wrap.h"
 #include "smc/process/descriptors.h"
@@ -47,12 +49,13 @@ int WithArguments(const char* first, va_list list, Runner run) {
 // For what glibc has only since 2.39. With an older one, a library may supply
 // it, or a weak reference may have found our wrapper alone.
 template <typename... Arguments>
-int SpawnIfPresent(const char* name, Arguments... arguments) {
+int SpawnIfPresent(const char* name, Lookup lookup, Arguments... arguments) {
   void* next = FindNextFunction(name);
   if (next == nullptr) next = FindInAnyLaterObject(name);
   if (next == nullptr) return ENOSYS;
   const Suspension suspension(Suspension::For::kSpawn);
-  return reinterpret_cast<int (*)(Arguments...)>(next)(arguments...);
+  return LaunchBySpawn(lookup, reinterpret_cast<SpawnFunction>(next),
+                       arguments...);
 }
 
 struct CloneStart {
@@ -70,35 +73,49 @@ int RunClone(void* start) {
 
 SMCSOCK_WRAP(int, execve,
              (const char* path, Strings arguments, Strings environment)) {
-  return ToErrno(
-      syscalls::Exec(path, SMCSOCK_REAL(execve, path, arguments, environment)));
+  return ToErrno(syscalls::Exec(path, [&] {
+    return LaunchByExec(Lookup::kPath, path, arguments, environment,
+                        SMCSOCK_REAL(execve, path, arguments, environment));
+  }));
 }
 
 SMCSOCK_WRAP(int, execv, (const char* path, Strings arguments)) {
-  return ToErrno(syscalls::Exec(path, SMCSOCK_REAL(execv, path, arguments)));
+  return ToErrno(syscalls::Exec(path, [&] {
+    return LaunchByExec(Lookup::kPath, path, arguments, environ,
+                        SMCSOCK_REAL(execv, path, arguments));
+  }));
 }
 
 SMCSOCK_WRAP(int, execvp, (const char* file, Strings arguments)) {
-  return ToErrno(syscalls::Exec(file, SMCSOCK_REAL(execvp, file, arguments)));
+  return ToErrno(syscalls::Exec(file, [&] {
+    return LaunchByExec(Lookup::kSearch, file, arguments, environ,
+                        SMCSOCK_REAL(execvp, file, arguments));
+  }));
 }
 
 SMCSOCK_WRAP(int, execvpe,
              (const char* file, Strings arguments, Strings environment)) {
-  return ToErrno(syscalls::Exec(
-      file, SMCSOCK_REAL(execvpe, file, arguments, environment)));
+  return ToErrno(syscalls::Exec(file, [&] {
+    return LaunchByExec(Lookup::kSearch, file, arguments, environment,
+                        SMCSOCK_REAL(execvpe, file, arguments, environment));
+  }));
 }
 
 SMCSOCK_WRAP(int, fexecve, (int fd, Strings arguments, Strings environment)) {
-  return ToErrno(syscalls::Exec(
-      nullptr, SMCSOCK_REAL(fexecve, fd, arguments, environment)));
+  return ToErrno(syscalls::Exec(nullptr, [&] {
+    return LaunchByExecAt(fd, "", arguments, environment, AT_EMPTY_PATH,
+                          SMCSOCK_REAL(fexecve, fd, arguments, environment));
+  }));
 }
 
 SMCSOCK_WRAP(int, execveat,
              (int folder, const char* path, Strings arguments,
               Strings environment, int flags)) {
-  return ToErrno(syscalls::Exec(
-      path,
-      SMCSOCK_REAL(execveat, folder, path, arguments, environment, flags)));
+  return ToErrno(syscalls::Exec(path, [&] {
+    return LaunchByExecAt(
+        folder, path, arguments, environment, flags,
+        SMCSOCK_REAL(execveat, folder, path, arguments, environment, flags));
+  }));
 }
 
 SMCSOCK_WRAP(int, execl, (const char* path, const char* first, ...)) {
@@ -134,8 +151,9 @@ SMCSOCK_WRAP(int, posix_spawn,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
   const Suspension suspension(Suspension::For::kSpawn, path);
-  const int error = SMCSOCK_NEXT(posix_spawn)(pid, path, actions, attributes,
-                                              arguments, environment);
+  const int error =
+      LaunchBySpawn(Lookup::kPath, SMCSOCK_NEXT(posix_spawn), pid, path,
+                    actions, attributes, arguments, environment);
   if (error != 0) suspension.OnSpawnFailed();
   return error;
 }
@@ -145,8 +163,9 @@ SMCSOCK_WRAP(int, posix_spawnp,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
   const Suspension suspension(Suspension::For::kSpawn, file);
-  const int error = SMCSOCK_NEXT(posix_spawnp)(pid, file, actions, attributes,
-                                               arguments, environment);
+  const int error =
+      LaunchBySpawn(Lookup::kSearch, SMCSOCK_NEXT(posix_spawnp), pid, file,
+                    actions, attributes, arguments, environment);
   if (error != 0) suspension.OnSpawnFailed();
   return error;
 }
@@ -155,16 +174,16 @@ SMCSOCK_WRAP(int, pidfd_spawn,
              (int* pidfd, const char* path, const Actions* actions,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
-  return SpawnIfPresent("pidfd_spawn", pidfd, path, actions, attributes,
-                        arguments, environment);
+  return SpawnIfPresent("pidfd_spawn", Lookup::kPath, pidfd, path, actions,
+                        attributes, arguments, environment);
 }
 
 SMCSOCK_WRAP(int, pidfd_spawnp,
              (int* pidfd, const char* file, const Actions* actions,
               const posix_spawnattr_t* attributes, Strings arguments,
               Strings environment)) {
-  return SpawnIfPresent("pidfd_spawnp", pidfd, file, actions, attributes,
-                        arguments, environment);
+  return SpawnIfPresent("pidfd_spawnp", Lookup::kSearch, pidfd, file, actions,
+                        attributes, arguments, environment);
 }
 
 // The actions are opaque later on, so this is the time to look.

@@ -1,6 +1,8 @@
 // Routes the application's signal handlers through a trampoline, which holds
 // them back while the thread is in the library (see base/signal_deferral.h).
 
+#include "smc/go/signals.h"
+
 #include <array>
 #include <atomic>
 #include <csignal>
@@ -94,7 +96,7 @@ void TakeDefaultAction(siginfo_t& info, ucontext_t& context) {
 }
 
 void CallHandler(int number, siginfo_t* info, void* context) {
-  installed[number].handler.load()(number, info, context);
+  go::signals::CallHandler(installed[number].handler, number, info, context);
 }
 
 void RunHandler(int number, siginfo_t* info, void* context) {

@@ -6,6 +6,7 @@
 #include "base/allocator.h"
 #include "base/settings.h"
 #include "base/signal_deferral.h"
+#include "preload/go.h"
 #include "preload/symbols.h"
 #include "preload/wrap.h"
 #include "smc/process/inheritance.h"
@@ -32,6 +33,7 @@ void RegisterForkHandlers() {
   settings();
   SignalDeferral::routes_signals = true;
   RegisterForkHandlers();
+  ServeIfGo();
   process::WatchMainThread();
   process::ExitAfterEveryHandler();
   inheritance::Accept();

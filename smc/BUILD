@@ -18,6 +18,8 @@ FOLDERS = [
     "io",
     "process",
     "syscalls",
+    "launch",
+    "go",
     "api",
 ]
 

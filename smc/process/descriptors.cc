@@ -241,9 +241,11 @@ void OnConnected(Socket& socket, Socket::Role role) {
 Socket* OnAccept(int listener, int fd) {
   if (!process::Tracking()) return nullptr;
   if (FdTable::Get<Socket>(listener) == nullptr) {
-    if (!tcp::IsTcp(listener)) return nullptr;
+    // A Multipath TCP listener, which is Go's default, gives a plain client a
+    // plain socket.
+    if (!tcp::IsTcp(fd)) return nullptr;
     process::NoteListener();
-    Track<Socket>(listener);
+    if (tcp::IsTcp(listener)) Track<Socket>(listener);
   }
   Socket* socket = TrackSocket(fd);
   if (socket == nullptr) return nullptr;

@@ -5,6 +5,7 @@ py_library(
         exclude = ["*_test.py"],
     ),
     data = ["check_body.lua"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//tests/support"],
 )
 

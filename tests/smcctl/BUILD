@@ -19,6 +19,7 @@ py_library(
     "command_line_test",
     "doctor_test",
     "listings_test",
+    "other_programs_test",
 ]]
 
 py_test(

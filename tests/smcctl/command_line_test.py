@@ -135,9 +135,9 @@ class RunTest(Scratch):
         script.chmod(0o755)
         self.assert_warns(script, f"{static} is statically linked")
 
-    def test_it_warns_of_the_section_that_go_adds(self):
-        mark = '__attribute__((section(".go.buildinfo"))) char mark[1] = {1};'
-        self.assert_warns(self.compile("go", source=mark), "Go program")
+    def test_it_warns_of_a_go_program_that_cannot_be_audited(self):
+        mark = "void _cgo_topofstack(void) {}"
+        self.assert_warns(self.compile("go", "-rdynamic", source=mark), "Go program")
 
     def test_it_warns_of_setuid_only_to_another_user(self):
         program = self.compile("setuid")

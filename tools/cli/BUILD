@@ -196,7 +196,9 @@ cc_library(
     srcs = ["program.cc"],
     hdrs = ["program.h"],
     deps = [
-        ":file",
+        ":terminal",
+        "//smc/launch",
+        "//smc/launch:names",
         "@absl",
     ],
 )

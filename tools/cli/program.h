@@ -1,15 +1,17 @@
-// Tells the programs that a preload cannot reach.
+// Starts the program that `smcctl run` was given.
 
 #ifndef SMCSOCK_TOOLS_CLI_PROGRAM_H_
 #define SMCSOCK_TOOLS_CLI_PROGRAM_H_
 
 #include <string>
+#include <vector>
 
 namespace smcsock::cli {
 
-// A sentence on why `name`, which is looked up as execvp does, cannot be
-// accelerated. Empty if no reason is known.
-std::string Obstacle(const std::string& name);
+// As execvp, with a warning if the preload at `library` cannot reach the
+// program. Returns an errno, if at all.
+int ExecProgram(const std::vector<std::string>& words,
+                const std::string& library);
 
 }  // namespace smcsock::cli
 

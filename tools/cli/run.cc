@@ -1,7 +1,5 @@
 // smcctl run
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -27,10 +25,6 @@ int Run(const Options& options) {
     Warn(std::string(status.message()));
     return kOwnFailure;
   }
-  const std::string& name = options.program.front();
-  if (const std::string obstacle = Obstacle(name); !obstacle.empty()) {
-    Warn("warning: " + obstacle);
-  }
 
   // A program's own ASan runtime would refuse to start behind a preload, for
   // fear that it hides the interceptors. Our wrappers pass their calls on to
@@ -41,14 +35,8 @@ int Run(const Options& options) {
              .c_str(),
          1);
 
-  std::vector<char*> arguments;
-  arguments.reserve(options.program.size() + 1);
-  for (const std::string& word : options.program) {
-    arguments.push_back(const_cast<char*>(word.c_str()));
-  }
-  arguments.push_back(nullptr);
-  execvp(name.c_str(), arguments.data());
-  const int error = errno;
+  const int error = ExecProgram(options.program, *library);
+  const std::string& name = options.program.front();
   Warn(absl::StrCat("cannot run ", name, ": ", std::strerror(error)));
   return error == ENOENT ? kNotFound : kCannotRun;
 }

@@ -18,6 +18,7 @@ filegroup(
         "//examples:echo_server.c",
         "//examples:zero_copy_client.cc",
         "//preload:libsmcsock-preload.so",
+        "//preload:smcsock-go-loader",
         "//smc:libsmcsock.so",
         "//smc/api:smcsock.h",
         "//smc/api:smcsock.hpp",

@@ -78,7 +78,7 @@ def rust(stage: Stage) -> int:
 
 
 def go(stage: Stage, with_go_client: bool) -> int:
-    # With cgo it is linked dynamically, so the library is loaded and yet sees no socket call.
+    # With cgo it is linked dynamically, so it needs no loader.
     build = artifacts.plain_env() | {"CGO_ENABLED": "1", "GOCACHE": str(stage.folder / "cache")}
     stage.run(["go", "build", "-o", "files", SOURCES / "files.go"], env=build)
     port = new_port()
@@ -136,13 +136,13 @@ CASES = [
         "Go",
         "`net/http` server and client",
         partial(go, with_go_client=True),
-        cause="Go makes its system calls without libc",
+        must_accelerate=True,
     ),
     Case(
         "go-wrk",
         "Go",
         "`net/http` server under wrk",
         partial(go, with_go_client=False),
-        cause="Go makes its system calls without libc",
+        must_accelerate=True,
     ),
 ]

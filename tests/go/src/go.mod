@@ -1,0 +1,3 @@
+module smcsock/tests
+
+go 1.19

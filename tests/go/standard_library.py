@@ -1,0 +1,64 @@
+"""Go's own tests of its network packages, plain and under smcctl."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from pathlib import Path
+
+from tests.go.cases import Subject
+from tests.programs.stage import check
+from tests.support import artifacts, summary
+from tests.support.processes import Command
+
+TIMEOUT = 1800
+
+
+def results(command: Command, folder: Path) -> tuple[dict[str, str], str]:
+    """Each test's verdict, and all the output."""
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words,
+        cwd=folder,
+        env=artifacts.plain_env(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        timeout=TIMEOUT,
+    )
+    output = done.stdout.decode(errors="replace")
+    verdicts = {name: verdict for verdict, name in re.findall(r"--- (\w+): (\S+) \(", output)}
+    return verdicts | {"exit status": str(done.returncode)}, output
+
+
+def compare(subject: Subject, package: str) -> None:
+    program = subject.folder / f"{Path(package).name}.test"
+    subject.build.go("test", "-c", "-vet=off", "-o", program, package)
+    folder = Path(subject.build.go("env", "GOROOT").strip()) / "src" / package
+    # Without -short, some would look up names and dial other hosts.
+    command: Command = [program, "-test.short", "-test.v"]
+    wanted, _ = results(command, folder)
+    check(len(wanted) > 100, f"only {len(wanted)} tests ran")
+    # Few of their connections last long enough for the default policy.
+    eager: Command = ["env", "SMCSOCK_UPGRADE=eager", artifacts.smcctl(), "run", "--summary", "--"]
+    got, output = results([*eager, *command], folder)
+    for name in sorted(wanted | got):
+        if got.get(name) != wanted.get(name):
+            print(f"{name}: {wanted.get(name)} without the library, {got.get(name)} with it")
+            print(output.rpartition(f" {name}\n")[2][:1000])
+    check(got == wanted, "the results differ")
+    totals = summary.parse(output)
+    check(totals.accelerated > 0 and totals.ring_bytes > 0, "no ring was in use")
+    print(
+        f"{len(got) - 1} results of {package} are the same; {totals.accelerated} of"
+        f" {totals.connections} sockets had rings, which carried {totals.ring_bytes} bytes"
+    )
+
+
+def net(subject: Subject) -> None:
+    """The tests of net have the same results, with rings in use."""
+    compare(subject, "net")
+
+
+def http(subject: Subject) -> None:
+    """The tests of net/http have the same results, with rings in use."""
+    compare(subject, "net/http")
