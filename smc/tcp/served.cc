@@ -92,6 +92,11 @@ constexpr auto kOptions = std::to_array<Option>({
     {IPPROTO_IPV6, IPV6_RECVERR, kServed},
     {IPPROTO_IPV6, IPV6_RECVPKTINFO, kServed},
     {IPPROTO_IP, IP_MULTICAST_ALL, kServed},
+    // TCP gives no control message for these. Erlang sets them on every socket.
+    {IPPROTO_IP, IP_RECVTOS, kServed},
+    {IPPROTO_IP, IP_RECVTTL, kServed},
+    {IPPROTO_IPV6, IPV6_RECVTCLASS, kServed},
+    {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, kServed},
     // These can only be read.
     {SOL_SOCKET, SO_TYPE, kServed},
     {SOL_SOCKET, SO_DOMAIN, kServed},

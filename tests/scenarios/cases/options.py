@@ -99,6 +99,7 @@ def everyday_options():
         (IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 30_000),
         (IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 128 * KB),
         (socket.IPPROTO_IP, socket.IP_TOS, 0x10),
+        (socket.IPPROTO_IP, socket.IP_RECVTOS, 1),
     ):
         with variant((level, option)):
             end.sock.setsockopt(level, option, value)
