@@ -5,6 +5,11 @@ exports_files([
     "zero_copy_client.cc",
 ])
 
+filegroup(
+    name = "container_recipes",
+    srcs = glob(["containers/*"]),
+)
+
 cc_binary(
     name = "echo_server",
     srcs = ["echo_server.c"],

@@ -20,6 +20,7 @@ py_library(
     "doctor_test",
     "listings_test",
     "other_programs_test",
+    "shared_dir_test",
 ]]
 
 py_test(

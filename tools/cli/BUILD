@@ -22,6 +22,8 @@ cc_library(
     srcs = [
         "checks.cc",
         "key_check.cc",
+        "shared_dir_checks.cc",
+        "shared_dir_checks.h",
     ],
     hdrs = [
         "checks.h",
@@ -36,7 +38,10 @@ cc_library(
         ":probe",
         "//base:settings",
         "//base:sodium",
+        "//base:sys",
         "//smc/key:key_file",
+        "//smc/socket/syn:error_queue",
+        "//smc/socket/syn:segment",
         "//wr/verbs:inventory",
         "@absl",
     ],

@@ -10,12 +10,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/settings.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/file.h"
 #include "tools/cli/key_check.h"
 #include "tools/cli/library.h"
 #include "tools/cli/names.h"
 #include "tools/cli/probe.h"
+#include "tools/cli/shared_dir_checks.h"
 #include "wr/verbs/inventory.h"
 
 namespace smcsock::cli {
@@ -157,6 +159,10 @@ std::vector<Finding> RunChecks() {
   const absl::StatusOr<std::string> library = FindPreload();
   std::vector<Finding> findings = {CheckLibrary(library), CheckSettings()};
   if (library.ok()) findings.push_back(CheckConnection(*library));
+  if (const std::string folder = settings().shared_dir.data();
+      !folder.empty()) {
+    findings.insert(findings.end(), {CheckSharedDir(folder), CheckSynProof()});
+  }
   const std::vector<wr::PortEntry> ports = wr::ListRdmaPorts();
   const bool has_rdma = !ports.empty();
   findings.insert(findings.end(),

@@ -15,6 +15,7 @@ filegroup(
         "//:README.md",
         "//base:version.h",
         "//docs",
+        "//examples:container_recipes",
         "//examples:echo_server.c",
         "//examples:zero_copy_client.cc",
         "//preload:libsmcsock-preload.so",

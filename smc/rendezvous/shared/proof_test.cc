@@ -49,11 +49,11 @@ TEST(Proof, CorrectsAnEstimateAcrossTheWrap) {
 }
 
 TEST(Proof, NeedsEveryPartOfThePassword) {
-  EXPECT_FALSE(Trial{.estimate = {0x12345679, 3, 5, true}}.Run());
-  EXPECT_FALSE(Trial{.estimate = {0x12345678, 3 + 16, 5, true}}.Run());
-  EXPECT_FALSE(Trial{.estimate = {0x12345678, 3, 5 + 256, true}}.Run());
-  EXPECT_FALSE(Trial{.file = {7, 10}}.Run());
-  EXPECT_FALSE(Trial{.file = {8, 9}}.Run());
+  EXPECT_FALSE((Trial{.estimate = {0x12345679, 3, 5, true}}).Run());
+  EXPECT_FALSE((Trial{.estimate = {0x12345678, 3 + 16, 5, true}}).Run());
+  EXPECT_FALSE((Trial{.estimate = {0x12345678, 3, 5 + 256, true}}).Run());
+  EXPECT_FALSE((Trial{.file = {7, 10}}).Run());
+  EXPECT_FALSE((Trial{.file = {8, 9}}).Run());
 }
 
 TEST(Proof, PrincipalBelongsToOnePair) {
