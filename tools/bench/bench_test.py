@@ -71,7 +71,8 @@ class BenchTest(unittest.TestCase):
         parts = runpy.run_path(str(artifacts.ROOT / "tools/bench/run"))["PARTS"]
         names = set(",".join(parts).split(","))
         for line in bench("--list").stdout.splitlines()[1:]:
-            self.assertTrue(names & set(line.split()[:2]), line)
+            if not line.startswith(" "):  # A long row wraps.
+                self.assertTrue(names & set(line.split()[:2]), line)
 
     def test_a_plain_peer_is_not_counted_as_accelerated(self):
         rows = self.rows("--only", "plain-peer/client-only")
