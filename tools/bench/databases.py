@@ -100,13 +100,14 @@ def pgbouncer(site: Site) -> Iterator[Client]:
 
 
 @contextmanager
-def mariadb(site: Site) -> Iterator[Client]:
+def mariadb(site: Site, io_uring: bool = True) -> Iterator[Client]:
     data = site.directory / "data"
     (data / "sbtest").mkdir(parents=True)
     # Without grant tables it needs no system database, which takes seconds to install.
     server = ["mariadbd", "--no-defaults", f"--datadir={data}", "--skip-grant-tables"]
     server += [f"--user={pwd.getpwuid(os.geteuid()).pw_name}", "--socket=mariadb.sock"]
     server += [f"--bind-address={HOST}", f"--port={site.port}", "--innodb-log-file-size=8M"]
+    server += [] if io_uring else ["--innodb-use-native-aio=0"]
     sysbench = f"sysbench oltp_read_only --mysql-host={HOST} --mysql-port={site.port}".split()
 
     def client(seconds: int) -> Sample:

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tests.support import artifacts, processes
@@ -78,6 +79,8 @@ _ALL = (
             "pgbench", databases.pgbench_reconnecting, suite="stacks", unix=True),
     Program("mariadb", "sysbench oltp_read_only with 4 threads, and MariaDB",
             "sysbench mariadbd", databases.mariadb, suite="stacks"),
+    Program("mariadb-no-uring", "sysbench and MariaDB with innodb_use_native_aio=0",
+            "sysbench mariadbd", partial(databases.mariadb, io_uring=False), suite="stacks"),
     Program("redis-1", f"{_GET}, 1 client", _REDIS, databases.redis(1), 6, unix=True),
     Program("redis-50", f"{_GET}, 50 clients", _REDIS, databases.redis(50), 5, unix=True),
     Program("nginx", "nginx from memory, wrk with 50 connections", "nginx wrk", web.nginx, 3),
