@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/sys.h"
+#include "smc/socket/lease_slot.h"
 #include "smc/socket/syn/echo.h"
 #include "smc/socket/syn/record.h"
 
@@ -17,6 +18,8 @@ std::optional<int64_t> WriteStamped(const Call& call, Buffers& buffers,
   if (buffers.remaining() == 0 || (call.flags & MSG_MORE) != 0) {
     return std::nullopt;
   }
+  // Its waits may be out of our sight, as with io_uring.
+  if (upgrades_suspended != 0) return std::nullopt;
   const syn::LockedRecord record(call.socket);
   if (!record || call.Closed()) return std::nullopt;
   const auto send = [&](size_t limit, msghdr header) -> int64_t {

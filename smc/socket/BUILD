@@ -124,6 +124,7 @@ cc_library(
         "//base:sys",
         "//base:timing",
         "//smc/lease",
+        "//smc/socket/syn:echo",
         "//smc/tcp",
         "//smc/tcp:heirs",
         "//smc/tcp:ownership",

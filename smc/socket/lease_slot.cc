@@ -9,6 +9,7 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "base/timing.h"
+#include "smc/socket/syn/echo.h"
 #include "smc/socket/tcp_events.h"
 #include "smc/tcp/heirs.h"
 #include "smc/tcp/served.h"
@@ -71,6 +72,7 @@ Reason FindObstacle(Socket& socket) {
   if (socket.lease() != nullptr) return Reason::kNegotiating;
   if (socket.sharing().needs_claim) return Reason::kShared;
   if (!socket.tcp().IsIntact()) return Reason::kForeignIo;
+  if (syn::MayEcho(socket)) return Reason::kNegotiating;
   // SHUT_RD leaves it established, but looking as if the peer had gone.
   if (!tcp::IsEstablished(socket.fd()) ||
       sys::PollNow(socket.fd(), POLLRDHUP) != 0) {

@@ -56,6 +56,7 @@ cc_library(
         ":epoll_set",
         ":wait",
         "//base:clock",
+        "//base:signal_deferral",
         "//base:sys",
         "//smc/socket:fd_table",
         "//smc/socket/syn:echo",

@@ -60,7 +60,6 @@ cc_library(
         "//base:sys",
         "//smc/protocol:four_tuple",
         "//smc/socket",
-        "//smc/socket:lease_slot",
         "//smc/tcp",
     ],
 )

@@ -18,7 +18,7 @@ bool IsLoopback(const Endpoint& endpoint) {
 
 // A loopback address leads to another namespace only by a published port.
 int Initial(uint8_t key) {
-  return (key & kLoopbackBit) != 0 ? 0 : Credit::kFull;
+  return (key & kLoopbackBit) != 0 ? Credit::kForMiss : Credit::kFull;
 }
 
 }  // namespace

@@ -19,7 +19,8 @@ class Credit {
  public:
   // What a destination starts with, and gets back with each proof.
   static constexpr int kFull = 16;
-  // What it gets for a connection that grew long without a stamp.
+  // What a loopback address starts with, and what any gets for a connection
+  // that grew long without a stamp.
   static constexpr int kForMiss = 2;
 
   // Destinations with the same key share their credit.

@@ -22,10 +22,10 @@ TEST(Credit, RunsOutForEachDestinationAlone) {
   EXPECT_EQ(SpendAll(credit, Key(10, 81)), Credit::kFull);
 }
 
-TEST(Credit, LoopbackMustEarnIt) {
+TEST(Credit, LoopbackStartsLowAndAMissRenewsIt) {
   Credit credit;
   const uint8_t key = Key(127, 80);
-  EXPECT_EQ(SpendAll(credit, key), 0);
+  EXPECT_EQ(SpendAll(credit, key), Credit::kForMiss);
   credit.OnMiss(key);
   EXPECT_EQ(SpendAll(credit, key), Credit::kForMiss);
 }

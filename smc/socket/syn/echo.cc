@@ -11,7 +11,6 @@
 
 #include "base/sys.h"
 #include "smc/protocol/four_tuple.h"
-#include "smc/socket/lease_slot.h"
 #include "smc/socket/syn/credit.h"
 #include "smc/socket/syn/error_queue.h"
 #include "smc/tcp/tcp.h"
@@ -104,7 +103,7 @@ void Collect(int fd, Record& record) {
 // Another holder of the socket would not know that it has to filter its waits.
 bool MayStamp(Socket& socket, const Record::Plain& plain) {
   return plain.connected_at != 0 && !plain.never_stamp && !socket.pinned() &&
-         !socket.shared() && !socket.leased() && upgrades_suspended == 0;
+         !socket.shared() && !socket.leased();
 }
 
 }  // namespace
@@ -179,6 +178,13 @@ Reason RequestEcho(Socket& socket, Record& record) {
   return Reason::kLittleTraffic;
 }
 
+bool MayEcho(Socket& socket) {
+  Record* record = FindRecord(socket);
+  if (record == nullptr) return false;
+  Collect(socket.fd(), *record);
+  return record->stamp == kEchoing;
+}
+
 void OnProof(const Record& record) { credit.OnProof(record.plain.destination); }
 
 void StopEchoes(Socket& socket) {
@@ -192,7 +198,10 @@ void StopEchoes(Socket& socket) {
       Collect(socket.fd(), *record);
       if (record->stamp != kEchoing) return;
       // A stray echo does less harm than taking the application's entries.
-      if (Now() >= deadline) return EndEchoing(*record);
+      if (Now() >= deadline) {
+        socket.MarkPinned(Reason::kProxy);
+        return EndEchoing(*record);
+      }
       tcp::Push(socket.fd());
     }
     sys::SleepFor(std::min(pause, 5 * kMillisecond));

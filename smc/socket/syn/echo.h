@@ -44,6 +44,9 @@ std::optional<int64_t> Stamp(Socket& socket, Record& record, StampedSend send);
 // has a later write stamped.
 Reason RequestEcho(Socket& socket, Record& record);
 void OnProof(const Record& record);
+// Whether an echo can still come, which a lease would take for a reset. Needs
+// the send lock.
+bool MayEcho(Socket& socket);
 
 // Before the error queue becomes the application's, or code that does not come
 // through us may wait on the socket. Waits briefly for the last echo.

@@ -10,10 +10,10 @@ from select import EPOLLERR, EPOLLET, EPOLLIN, EPOLLONESHOT, POLLERR, POLLIN
 
 from harness import (
     CHECKING, MB, PATIENCE, PYTHON, SOON, End, Task, case, environment, equal, eventually, fails,
-    lasts, poll, variant, watch,
+    hand_back, lasts, leaves_bytes_unread, poll, variant, watch,
 )  # fmt: skip
 from network import (
-    TCP_SAVE_SYN, TCP_SAVED_SYN, bridge, goes_off_tcp, join, new_folder, pair, rejoin,
+    TCP_SAVE_SYN, TCP_SAVED_SYN, bridge, goes_off_tcp, join, log_to, new_folder, pair, rejoin,
 )  # fmt: skip
 
 SO_TIMESTAMPING, SO_MEMINFO = 37, 55
@@ -185,6 +185,44 @@ def plain_heir():
     client, server = pair(new_folder(), None)
     client.call(hand_to_plain_program)
     server.expect(100)
+
+
+def read_with_write_held_back(end):
+    cork(end, 1)
+    end.send(100)
+    for _ in range(100):
+        end.expect(100)
+        time.sleep(0.0005)
+    cork(end, 0)
+
+
+def send_one_by_one(end):
+    for _ in range(100):
+        time.sleep(0.0005)
+        end.send(100)
+    end.expect(100)
+
+
+def send_and_hand_back(end):
+    end.send(1000)
+    hand_back()
+
+
+@case
+@leaves_bytes_unread
+def lease_within_a_namespace():
+    """A lease that needs no proof does not take a late echo for the end of the connection."""
+    folder, space = new_folder(), bridge()[2]
+    client, server = space.start(folder, []), space.start(folder, [])
+    join(client, server)
+    log = new_folder() / "log"
+    client.call(log_to, log)
+    with server.doing(send_one_by_one):
+        client.call(read_with_write_held_back)
+    goes_off_tcp(client, server)
+    client.call(send_and_hand_back)
+    server.expect(1000)
+    assert "shut down" not in log.read_text(), log.read_text()
 
 
 def send_in_many_pieces(end):
