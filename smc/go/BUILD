@@ -52,6 +52,7 @@ cc_library(
         "//base:arch",
         "//base:sys",
         "//smc/launch",
+        "//smc/process",
         "//smc/syscalls:table",
     ],
 )

@@ -14,6 +14,7 @@
 #include "smc/go/signals.h"
 #include "smc/go/threads.h"
 #include "smc/launch/launch.h"
+#include "smc/process/process.h"
 #include "smc/syscalls/table.h"
 
 namespace smcsock::go {
@@ -56,14 +57,19 @@ int64_t CallKernel(int64_t number, const Arguments& with) {
   });
 }
 
-// Such a child cannot return through our stack.
-bool ChildLeavesStack(int64_t number, const Arguments& arguments) {
-  if (number == SYS_clone) {
-    return (arguments[0] & CLONE_VM) != 0 || arguments[1] != 0;
+// Returns whether the child could return through our stack.
+bool PrepareClone(int64_t number, const Arguments& arguments) {
+  uint64_t flags = arguments[0];
+  uint64_t stack = arguments[1];
+  if (number == SYS_clone3) {
+    const auto* details = Pointer<const clone_args>(arguments[0]);
+    if (details == nullptr || arguments[1] < CLONE_ARGS_SIZE_VER0) return false;
+    flags = details->flags;
+    stack = details->stack;
   }
-  const auto* details = Pointer<const clone_args>(arguments[0]);
-  return details == nullptr || arguments[1] < CLONE_ARGS_SIZE_VER0 ||
-         (details->flags & CLONE_VM) != 0 || details->stack != 0;
+  // We would not see this thread's calls, so everything returns to the kernel.
+  if ((flags & CLONE_THREAD) != 0) process::EnterSandbox();
+  return (flags & CLONE_VM) == 0 && stack == 0;
 }
 
 Answer Serve(const Frame& frame) {
@@ -77,7 +83,7 @@ Answer Serve(const Frame& frame) {
       signals::ForgetFaultHandlers();
       return 0;
     case SYS_exit:
-      if (!go_thread.was_cloned) return std::nullopt;
+      if (!go_thread.was_cloned || !process::Tracking()) return std::nullopt;
       GoLeave();
     case SYS_rt_sigaction:
       return signals::SetAction(static_cast<int>(arguments[0]),
@@ -91,10 +97,13 @@ Answer Serve(const Frame& frame) {
     case SYS_execveat:
       return Exec(number, arguments);
     case SYS_clone:
-      if (threads::IsNewThread(frame)) return threads::Start(frame);
+      // A sandbox may forbid the calls by which glibc makes and ends a thread.
+      if (threads::IsNewThread(frame) && process::Tracking()) {
+        return threads::Start(frame);
+      }
       [[fallthrough]];
     case SYS_clone3:
-      if (ChildLeavesStack(number, arguments)) return std::nullopt;
+      if (!PrepareClone(number, arguments)) return std::nullopt;
       break;
     default:
       break;

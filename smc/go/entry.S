@@ -23,9 +23,12 @@
 function GoEntry
   .cfi_startproc
   .cfi_undefined rip
+  mov %fs:0, %rcx  // See IsGlibcThread.
+  jrcxz .Lpass
   FIND_THREAD
   movzbl STATE, %ecx
   jrcxz 1f
+.Lpass:
   jmp *%r11
 1:
   FIND_THREAD

@@ -56,6 +56,14 @@ static_assert(offsetof(Thread, state) == SMCSOCK_GO_STATE &&
               offsetof(Thread, top) == SMCSOCK_GO_TOP &&
               offsetof(Thread, scratch) == SMCSOCK_GO_SCRATCH);
 
+// In a sandbox Go makes its threads itself, and they have none of our
+// variables. At %fs:0 glibc keeps the thread's address, whereas Go leaves zero.
+inline bool IsGlibcThread() {
+  uint64_t self = 0;
+  asm volatile("mov %%fs:0, %0" : "=r"(self) : : "memory");
+  return self != 0;
+}
+
 extern "C" {
 
 extern SMCSOCK_THREAD_LOCAL Thread go_thread;

@@ -57,6 +57,8 @@ void WriteThunk(uint64_t address, const Site& site, uint64_t entry) {
   // A vfork child shares the thread's variables, and may exec or die inside the
   // library. All of the parent's later calls would then pass us by.
   code.Put({0x0f, 0x05});
+  // mov %fs:0, %rcx; jrcxz past the next instruction. See IsGlibcThread.
+  code.Put({0x64, 0x48, 0x8b, 0x0c, 0x25, 0, 0, 0, 0, 0xe3, 9});
   code.Put({0x64, 0xc6, 0x04, 0x25});  // movb $kOutside, %fs:state
   code.Put32(reinterpret_cast<uint64_t>(&go_thread.state) -
              reinterpret_cast<uint64_t>(__builtin_thread_pointer()));

@@ -45,6 +45,7 @@ void RepeatCall(siginfo_t* info, void* context) {
 }
 
 void Relay(int number, siginfo_t* info, void* context) {
+  if (!IsGlibcThread()) return handlers[number].load()(number, info, context);
   if (number == kEveryThreadSignal) return RepeatCall(info, context);
   // A buffer that faults gives EFAULT, as it does in the kernel.
   if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0 &&

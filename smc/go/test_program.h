@@ -51,6 +51,7 @@ class TestProgram {
             {{PT_LOAD, PF_R | PF_X, 0, kBase, 0, kData, kData},
              {PT_LOAD, PF_R | PF_W, kData, kBase + 0x1000 + kData, 0,
               kSize - kData, kSize}}));
+    std::fill(&file[kText], &file[kCode], 0xcc);  // Padding.
     PutText(kText, "\x48\x89\xce\x48\x89\xdf\x0f\x05\xc3");
     PutText(kCode, code);
     Put(kHeader,

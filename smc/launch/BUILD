@@ -22,6 +22,7 @@ cc_library(
         ":names",
         ":program",
         "//base:settings",
+        "//base:sys",
     ],
 )
 

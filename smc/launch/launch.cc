@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/sys.h"
 #include "smc/launch/names.h"
 #include "smc/launch/program.h"
 
@@ -109,6 +110,11 @@ int64_t StartWithoutUs(const Request& request, Start start) {
 
 // Returns a negative number if the program has not started.
 int64_t StartInLoader(const Request& request, const char* path, Start start) {
+  // glibc would ignore the preload, and take variables from the environment.
+  if (sys::Call(SYS_getuid) != sys::Call(SYS_geteuid) ||
+      sys::Call(SYS_getgid) != sys::Call(SYS_getegid)) {
+    return -1;
+  }
   std::string_view folder = request.preload;
   folder.remove_suffix(BaseName(folder).size());
   return WithText({folder, kLoaderName}, [&](const char* loader) -> int64_t {

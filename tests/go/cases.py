@@ -179,6 +179,11 @@ def set_id(subject: Subject) -> None:
     check_refused([copy, "faults"], "is setuid")
 
 
+def sandbox(subject: Subject) -> None:
+    """After a seccomp filter that kills glibc's way to make a thread, Go still makes threads."""
+    check_served([subject.program(), "sandbox"])
+
+
 def own_libc(subject: Subject) -> None:
     """A static program with cgo is refused."""
     flags = ("-tags=netgo", "-ldflags=-linkmode=external -extldflags=-static")
@@ -197,4 +202,4 @@ def too_old(subject: Subject) -> None:
 
 COMMON: list[Case] = [audit, echo, unmapped, multipath, storm, profile, children, setuid, faults]
 COMMON += [identity, reexec, script, off, stub, unwritable, damaged]
-BY_FLAVOR: dict[str, list[Case]] = {"static": [set_id], "cgo": [own_libc, plugins]}
+BY_FLAVOR: dict[str, list[Case]] = {"static": [set_id, sandbox], "cgo": [own_libc, plugins]}
