@@ -91,11 +91,26 @@ int64_t AwaitPipeBytes(int pipe, int64_t status, unsigned flags) {
 
 int64_t AwaitPipeRoom(int pipe, int64_t status, unsigned flags) {
   for (;;) {
-    if (CountBytes(pipe) == 0) return sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ);
-    // Each page may hold as little as a byte, so only this one is certain. If
-    // poll reports an error, the write will.
-    if (sys::PollNow(pipe, POLLOUT) != 0) return PIPE_BUF;
+    const uint32_t events = sys::PollNow(pipe, POLLOUT);
+    if ((events & POLLNVAL) != 0) return -EBADF;
+    if ((events & POLLERR) != 0) return -EPIPE;
+    // Each page may hold as little as a byte, so only the next is certain.
+    if (events != 0) {
+      return CountBytes(pipe) == 0 ? sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ)
+                                   : PIPE_BUF;
+    }
     if (const int64_t error = Wait(pipe, POLLOUT, status, flags)) return error;
+  }
+}
+
+void WriteAllToPipe(int pipe, Bytes bytes) {
+  while (!bytes.empty()) {
+    const int64_t count =
+        sys::Call(SYS_write, pipe, bytes.data(), bytes.size());
+    if (count < 0 && count != -EAGAIN && count != -EINTR) return;
+    pollfd entry{.fd = pipe, .events = POLLOUT};
+    if (count == -EAGAIN) sys::Call(SYS_ppoll, &entry, 1, nullptr, nullptr);
+    bytes = bytes.subspan(std::max<int64_t>(count, 0));
   }
 }
 

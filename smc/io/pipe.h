@@ -63,6 +63,11 @@ int64_t AwaitPipeBytes(int pipe, int64_t status, unsigned flags);
 // How many bytes a write is sure to take.
 int64_t AwaitPipeRoom(int pipe, int64_t status, unsigned flags);
 
+// For bytes that AwaitPipeRoom has promised room for. It waits only if another
+// writer has taken that room, and gives up only if the pipe has lost its
+// reader.
+void WriteAllToPipe(int pipe, Bytes bytes);
+
 }  // namespace smcsock
 
 #endif  // SMCSOCK_SMC_IO_PIPE_H_

@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <optional>
 
+#include "base/arch.h"
 #include "base/mutex.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
@@ -15,10 +17,8 @@
 #include "smc/io/pipe.h"
 #include "smc/io/ring_write.h"
 #include "smc/io/transfer.h"
-#include "smc/io/zero_copy.h"
 #include "smc/socket/hand_back.h"
 #include "smc/tcp/tcp.h"
-#include "base/arch.h"
 
 namespace smcsock {
 namespace {
@@ -56,24 +56,17 @@ int64_t ReceiveInto(const Call& call, MutableBytes to, int flags) {
 }
 
 // Moves what can be read now, up to `size` bytes, for which the pipe has room.
-// Only what the pipe takes leaves the stream.
+// They leave the stream first, so that no other thread can read them too.
 int64_t MoveToPipe(Call& call, int pipe, size_t size, PipeBuffer& buffer) {
-  // A handler that reads must not find those bytes still there.
+  // A handler that jumped out would lose them.
   const SignalDeferral deferral;
-  const RingLoan loan = View(call.socket);
-  const bool lent = !loan.bytes.empty() && !call.Closed();
-  MutableBytes bytes = lent ? loan.bytes : buffer.bytes();
+  MutableBytes bytes = buffer.bytes();
   if (bytes.empty()) return -ENOMEM;
-  bytes = bytes.first(std::min(size, bytes.size()));
-  int64_t count = lent ? std::ssize(bytes)
-                       : ReceiveInto(call, bytes, MSG_PEEK | MSG_DONTWAIT);
-  if (count > 0) count = sys::Call(SYS_write, pipe, bytes.data(), count);
+  const int64_t count = ReceiveInto(
+      call, bytes.first(std::min(size, bytes.size())), MSG_DONTWAIT);
   if (count <= 0) return count;
+  WriteAllToPipe(pipe, bytes.first(count));
   call.total += count;
-  if (!lent || !Consume(call.socket, loan, count)) {
-    ReceiveInto(call, bytes.first(count),
-                MSG_TRUNC | MSG_WAITALL | MSG_DONTWAIT);
-  }
   return count;
 }
 
@@ -156,7 +149,7 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
   }
   const auto status = LookAtPipe(pipe, size, flags, O_RDONLY);
   if (!status) return kernel();
-  // No peek would then start at the stream's next byte.
+  // Our reads and peeks would move the offset, which splice leaves alone.
   if (socket.tcp().has_peek_offset()) {
     return call.HandBackFor(SpliceCause(), kernel);
   }
@@ -173,6 +166,10 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
       room = AwaitPipeRoom(pipe, *status,
                            call.total > 0 ? SPLICE_F_NONBLOCK : flags);
     }
+    if (room == -EPIPE && call.total == 0) {
+      sys::Call(SYS_tgkill, sys::Call(SYS_getpid), sys::Call(SYS_gettid),
+                SIGPIPE);
+    }
     if (room < 0) return call.Fail(static_cast<int>(-room));
     int64_t count = MoveToPipe(
         call, pipe, std::min<size_t>(room, size - call.total), buffer);
@@ -182,6 +179,7 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
       std::byte first{};
       count = ReceiveInto(call, {&first, 1}, MSG_PEEK);
       call.waited = true;
+      room = 0;
     }
     if (count <= 0) return call.FailKeeping(static_cast<int>(-count));
   }

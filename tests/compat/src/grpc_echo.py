@@ -10,7 +10,8 @@ import grpc
 role, address = sys.argv[1], f"127.0.0.1:{sys.argv[2]}"
 if role == "server":
     methods = {"Echo": grpc.unary_unary_rpc_method_handler(lambda request, _: request)}
-    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler("E", methods)])
+    handler = grpc.method_handlers_generic_handler("E", methods)
+    server = grpc.server(ThreadPoolExecutor(2), [handler])
     server.add_insecure_port(address)
     server.start()
     server.wait_for_termination()

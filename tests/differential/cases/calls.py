@@ -257,7 +257,8 @@ def call_with_zeros(end, function, command):
     """An ioctl or fcntl. Returns its result and what it stored."""
     buffer = ctypes.create_string_buffer(256)
     stores = function == "ioctl" or command in STORING_FCNTLS
-    result = checked(getattr(harness.libc, function)(end.fileno(), command, buffer if stores else 0))
+    call = getattr(harness.libc, function)
+    result = checked(call(end.fileno(), command, buffer if stores else 0))
     if (function, command) == ("ioctl", SIOCGSKNS):
         return os.close(result)
     return result, buffer.raw.rstrip(b"\0")
@@ -284,7 +285,8 @@ def receive_message(end, size, flags, room):
     if not flags & socket.MSG_PEEK:
         end.received.value += count
     control = [each for each in control if each[0] != socket.SOL_SOCKET]
-    return count, buffer[:count] == harness.pattern(position, count), control, result
+    wanted = bytes(count) if flags & socket.MSG_TRUNC else harness.pattern(position, count)
+    return count, buffer[:count] == wanted, control, result
 
 
 def send_urgent(end):
@@ -296,7 +298,7 @@ def receive_urgent(end):
 
 
 def raw_poll(end, number, events, nanoseconds):
-    """The kernel's ppoll. Returns the events, and whether it has used up the time that it reports."""
+    """The kernel's ppoll. Returns the events, and whether a timeout left no time."""
     entry = ctypes.create_string_buffer(struct.pack("iHH", end.fileno(), events, 0))
     time = (ctypes.c_long * 2)(0, nanoseconds)
     count = checked(harness.libc.syscall(number, entry, ctypes.c_long(1), time, None, None))

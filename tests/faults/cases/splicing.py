@@ -2,7 +2,7 @@
 
 import os
 import select
-from errno import EAGAIN, EBADF, EINVAL
+from errno import EAGAIN, EBADF, EINVAL, EPIPE
 
 from harness import (
     KB, MB, MESSAGE, End, Peer, Task, accelerated, case, connect, equal, fails, hand_back, poll,
@@ -82,3 +82,34 @@ def waits_and_refusals():
     os.close(sink)
     equal(os.splice(source, end.fileno(), 100), 0)
     still_accelerated(end, peer)
+
+
+@case
+def a_pipe_without_a_reader():
+    """The bytes stay in the socket."""
+    end, peer = connect()
+    source, sink = os.pipe()
+    os.close(source)
+    peer.send(100)
+    with fails(EPIPE):
+        os.splice(end.fileno(), sink, 100)
+    end.expect(100)
+
+
+def count_to_end(end):
+    source, sink = os.pipe()
+    total = 0
+    while count := os.splice(end.fileno(), sink, MESSAGE):
+        total += len(os.read(source, count))
+    return total
+
+
+@stalling_case
+def several_readers():
+    """Each byte goes to one of the threads that splice from a socket."""
+    end, peer = connect()
+    readers = [Task(count_to_end, end) for _ in range(3)]
+    for _ in range(300):
+        peer.send(8 * KB)
+    peer.shutdown()
+    equal(sum(reader.join() for reader in readers), 2400 * KB)
