@@ -89,8 +89,8 @@ cc_library(
     hdrs = ["proof.h"],
     visibility = ["//smc:above_rendezvous"],
     deps = [
-        "//base:sodium",
         "//base:bytes",
+        "//base:sodium",
         "//base:sys",
         "//smc/protocol:four_tuple",
         "//smc/socket/syn:segment",

@@ -10,12 +10,12 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "base/linger_guard.h"
 #include "base/sys.h"
 #include "smc/rendezvous/shared/guess_limit.h"
 #include "smc/socket/syn/echo.h"
 #include "smc/socket/syn/saved.h"
 #include "wr/shm/device.h"
-#include "base/linger_guard.h"
 
 namespace smcsock::shared {
 namespace {

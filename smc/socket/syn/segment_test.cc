@@ -11,9 +11,9 @@ namespace {
 using Packet = std::vector<uint8_t>;
 
 // A header with a timestamp after two NOPs.
-const Packet kTcp = {0x9c, 0x40, 0x1b, 0x58, 0x11, 0x22, 0x33, 0x44, 0,    0,   0,
-                     0,    0x80, 0x18, 1,    0,    0,    0,    0,    0,    1,   1,
-                     8,    10,   0xa1, 0xa2, 0xa3, 0xa4, 0,    0,    0,    0};
+const Packet kTcp = {0x9c, 0x40, 0x1b, 0x58, 0x11, 0x22, 0x33, 0x44, 0, 0, 0,
+                     0,    0x80, 0x18, 1,    0,    0,    0,    0,    0, 1, 1,
+                     8,    10,   0xa1, 0xa2, 0xa3, 0xa4, 0,    0,    0, 0};
 
 Packet Join(Packet first, const Packet& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -22,8 +22,8 @@ Packet Join(Packet first, const Packet& second) {
 
 // Both announce 100 bytes of payload.
 Packet V4() {
-  return Join({0x45, 0, 0, 152, 0xbe, 0xef, 0x40, 0, 64, 6,
-               0,    0, 10, 1,  0,    2,    10,   1, 0,  3},
+  return Join({0x45, 0, 0,  152, 0xbe, 0xef, 0x40, 0, 64, 6,
+               0,    0, 10, 1,   0,    2,    10,   1, 0,  3},
               kTcp);
 }
 Packet V6() {

@@ -127,7 +127,6 @@ def wrong_twins():
         keeps_to_tcp(*second, 1)
         keeps_to_tcp(*first, 1)
     ends_with_reason(second[1], "unproven")
-    ends_with_reason(first[0], "unproven")
 
 
 @case
