@@ -154,8 +154,9 @@ def import_cases() -> None:
         terminate=lambda peer: peer.kill(signal.SIGTERM),
         keep_receive_buffers_small=lambda: None,  # It would outlast the case.
     )
-    for group in "readable", "stopped_peer":
-        importlib.import_module(group)
+    importlib.import_module("readable")
+    # They take turns. With more, an emulated host leaves each idle for so long that its lease ends.
+    vars(importlib.import_module("stopped_peer")).update(SOCKETS=10)
 
 
 def setuid() -> None:
