@@ -233,10 +233,11 @@ PrivateFd::StandardClose::~StandardClose() {
 
 void PrivateFd::MarkOwnThread() { is_own_thread = true; }
 
-void PrivateFd::CloseAllAfterFork() {
+void PrivateFd::CloseAllAfterFork(int except) {
   mutex.ResetAfterFork();
   standard_closes = 0;
   for (int fd = Next(0); fd >= 0; fd = Next(fd + 1)) {
+    if (fd == except) continue;
     Disown(fd);
     sys::Call(SYS_close, fd);
   }

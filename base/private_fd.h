@@ -99,7 +99,7 @@ class PrivateFd {
     const Opening opening_;
   };
   // In a fork child. Their owners must be abandoned, not destroyed.
-  static void CloseAllAfterFork();
+  static void CloseAllAfterFork(int except = -1);
 
  private:
   static PrivateFd Open(absl::FunctionRef<int64_t()> open, bool lasting);

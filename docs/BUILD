@@ -3,3 +3,8 @@ filegroup(
     srcs = glob(["*.*"]),
     visibility = ["//:__subpackages__"],
 )
+
+exports_files(
+    ["troubleshooting.md"],
+    visibility = ["//tools/cli:__pkg__"],
+)

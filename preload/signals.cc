@@ -9,12 +9,14 @@
 #include <utility>
 
 #include "base/arch.h"
+#include "base/settings.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "preload/signal_order.h"
 #include "preload/wrap.h"
 #include "smc/process/fork_locks.h"
 #include "smc/process/process.h"
+#include "smc/process/summary.h"
 
 namespace smcsock::preload {
 namespace {
@@ -37,6 +39,14 @@ bool IsRouted(int number) { return number > 0 && number < NSIG; }
 // The trampoline takes these even without a handler. A buffer that faults while
 // we copy it must give EFAULT, as it does in the kernel.
 bool IsMemoryFault(int number) { return number == SIGSEGV || number == SIGBUS; }
+
+// With SMCSOCK_SUMMARY it takes these too, which would end the process unheard.
+bool NeedsSummary(int number) {
+  return (number == SIGTERM || number == SIGINT || number == SIGHUP) &&
+         settings().summary &&
+         // The kernel drops them for a container's first process.
+         sys::Call(SYS_getpid) != 1;
+}
 
 // Whether the interrupted code caused the signal and cannot go on without its
 // handler. The same numbers can wait when a watchdog sends them.
@@ -83,7 +93,8 @@ void Postpone(int number, siginfo_t* info, void* context) {
 // Ends the process as the kernel would have, once the trampoline returns.
 void TakeDefaultAction(siginfo_t& info, ucontext_t& context) {
   const int number = info.si_signo;
-  if (info.si_code > 0 && info.si_code != BUS_MCEERR_AO) {
+  if (IsMemoryFault(number) && info.si_code > 0 &&
+      info.si_code != BUS_MCEERR_AO) {
     // The instruction faults again, and a fault that is blocked is fatal. That
     // needs no system call, which a sandbox might refuse.
     sigaddset(&context.uc_sigmask, number);
@@ -131,6 +142,12 @@ void Trampoline(int number, siginfo_t* info, void* context) {
       return TakeDefaultAction(*info, interrupted);
     }
   }
+  if (installed[number].handler == nullptr && NeedsSummary(number)) {
+    if (!process::InVforkChild()) PrintSummary();
+    // The call that was interrupted may have unblocked it only for its wait.
+    sigdelset(&interrupted.uc_sigmask, number);
+    return TakeDefaultAction(*info, interrupted);
+  }
   if (own_crash) return CallHandler(number, info, context);
   const auto run = [=] { RunInOrder(number, info, context); };
   if (fork_locks::RunWithout(run)) return;
@@ -148,7 +165,8 @@ void Unwrap(struct sigaction& action, Handler handler, bool wants_info) {
 bool ShouldWrap(int number, const struct sigaction* action) {
   // A vfork child has its own handlers, but our table is its parent's.
   return action != nullptr &&
-         (action->sa_handler != SIG_DFL || IsMemoryFault(number)) &&
+         (action->sa_handler != SIG_DFL || IsMemoryFault(number) ||
+          NeedsSummary(number)) &&
          action->sa_handler != SIG_IGN && action->sa_sigaction != Trampoline &&
          process::Tracking() && !process::InVforkChild();
 }
@@ -207,9 +225,12 @@ sighandler_t Install(sighandler_t (*real)(int, sighandler_t), int number,
 }
 
 // Now, since later another thread might be installing a handler.
-[[gnu::constructor]] void CatchMemoryFaults() {
+[[gnu::constructor]] void CatchDefaultActions() {
   WrapCurrentAction(SIGSEGV);
   WrapCurrentAction(SIGBUS);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+    if (NeedsSummary(number)) WrapCurrentAction(number);
+  }
 }
 
 }  // namespace

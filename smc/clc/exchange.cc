@@ -15,6 +15,7 @@ Reason ReasonForDecline(Reason theirs) {
     case Reason::kNegotiating:
     case Reason::kIpsec:
     case Reason::kTunnel:
+    case Reason::kPaused:
       return theirs;
     default:
       return Reason::kPeerDeclined;

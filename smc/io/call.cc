@@ -9,6 +9,7 @@
 #include "smc/io/void_on_close.h"
 #include "smc/progress/upgrade_request.h"
 #include "smc/socket/lease_slot.h"
+#include "smc/state/family.h"
 #include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
@@ -46,6 +47,7 @@ void Call::AfterTcp(int64_t count, bool wrote) const {
     state::Connection& record = socket.record();
     state::Bump((wrote ? record.sent : record.received).traffic.tcp_bytes,
                 count);
+    state::family::ReportTcp(record, wrote);
     wrote ? socket.trigger().CountWrite(count)
           : socket.unseen_waiter().OnRead();
   }

@@ -180,7 +180,8 @@ int64_t SendByKernel(const Call& call, KernelCall kernel, state::Cause cause) {
         }
         return count;
       },
-      Socket::Need::kEndLazily);
+      Socket::Need::kEndLazily,
+      (call.flags & MSG_OOB) != 0 ? Reason::kUrgentData : Reason::kRareCall);
 }
 
 int64_t Send(Call call, Buffers buffers, KernelCall kernel) {

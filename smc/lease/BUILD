@@ -166,6 +166,7 @@ cc_library(
         "//smc/mailbox:tcp_watch",
         "//smc/ring:event_source",
         "//smc/ring:transport",
+        "//smc/state:publisher",
         "//smc/tcp",
         "//smc/tcp:ownership",
     ],

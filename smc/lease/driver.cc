@@ -16,7 +16,7 @@ using When = LeaseIo::Prepared::When;
 bool IsShared(Reason reason) {
   return reason == Reason::kResizing || reason == Reason::kShutdown ||
          reason == Reason::kLinkFailed || reason == Reason::kIdle ||
-         reason == Reason::kRingFull;
+         reason == Reason::kRingFull || reason == Reason::kPaused;
 }
 
 }  // namespace

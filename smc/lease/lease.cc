@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/sys.h"
+#include "smc/state/publisher.h"
 #include "smc/tcp/ownership.h"
 #include "smc/tcp/tcp.h"
 
@@ -18,6 +19,15 @@ using Tx = Handover::Tx;
 // Honest ends need a dozen. A peer that keeps changing the header needs more.
 constexpr int kMostSteps = 64;
 constexpr size_t kRingsThatPay = 8;
+
+void CountReset(LeaseDriver& driver, const StreamReader::Status& stream) {
+  const Handover& handover = driver.handover();
+  const bool fault = driver.reason() == Reason::kPeerMisbehaved;
+  // TCP, too, resets a connection that is closed with bytes unread.
+  if (handover.need() == Handover::Need::kDiscard && !fault) return;
+  state::CountReset(/*peer_died=*/handover.peer_gone() && !stream.resent &&
+                    !fault);
+}
 
 }  // namespace
 
@@ -192,6 +202,9 @@ void Lease::Advance(bool check_tcp) {
     changed |= round.step != Handover::Step::kNone;
     // Relatives depend on our last look at a ring that we leave to them.
     if (round.step == Handover::Step::kStopReading) stream = round.stream;
+    if (round.step == Handover::Step::kReset && io_.attached()) {
+      CountReset(driver_, round.stream);
+    }
     if (steps == kMostSteps) driver_.OnPeerFault();
   }
   const Handover& handover = driver_.handover();

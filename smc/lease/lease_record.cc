@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "smc/state/family.h"
 
 namespace smcsock {
 
@@ -32,6 +33,7 @@ void LeaseRecord::Publish(state::Connection& record, size_t send_size,
     state::Add(
         header.hand_backs[static_cast<size_t>(reason) % state::kMaxReasons]);
   }
+  state::family::Report(record);
 }
 
 }  // namespace smcsock

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/timing.h"
+#include "smc/state/family.h"
 #include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
@@ -44,6 +45,7 @@ Nanos LeaseTimer::Tick(Nanos now) {
   const uint64_t traffic = transport.produced() + transport.consumed();
   bool busy = std::exchange(last_traffic_, traffic) != traffic;
   if (busy) last_active_ = now;
+  state::family::Report(*lease_.site_.record.get());
   busy |= WatchSwitch(now);
   busy |= WatchReader(now);
   busy |= WatchWriter(now);

@@ -40,6 +40,7 @@ cc_library(
         "//smc/socket/syn:echo",
         "//smc/socket/syn:saved",
         "//smc/state:cause",
+        "//smc/state:fallback",
         "//smc/state:publisher",
         "//smc/tcp",
         "//smc/tcp:heirs",

@@ -29,6 +29,7 @@
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/sharing.h"
 #include "smc/socket/socket.h"
+#include "smc/state/family.h"
 #include "smc/state/publisher.h"
 #include "smc/wait/epoll_set.h"
 #include "smc/wait/sleeper.h"
@@ -84,6 +85,7 @@ void BeforeFork() {
   fork_locks::Take([] {
     ForEachSocket([](Socket& socket) { smcsock::BeforeFork(socket); });
     ForEachSet([](EpollSet& set) { set.BeforeFork(); });
+    state::BeforeFork(/*may_call=*/Tracking());
   });
 }
 
@@ -141,7 +143,12 @@ bool InVforkChild() {
   return Started() && Tracking() && sys::Call(SYS_getpid) != own_pid;
 }
 
-void NoteListener() { has_listener = true; }
+void NoteListener() {
+  if (has_listener.exchange(true) || !Tracking() || InVforkChild()) return;
+  // So that smcctl finds a server before its first connection.
+  const SignalDeferral deferral;
+  state::Open();
+}
 
 int64_t Fork(absl::FunctionRef<int64_t()> fork) {
   BeforeFork();
@@ -152,14 +159,14 @@ int64_t Fork(absl::FunctionRef<int64_t()> fork) {
 
 void AfterForkInChild() {
   fork_locks::ResetInChild();
-  PrivateFd::CloseAllAfterFork();
+  PrivateFd::CloseAllAfterFork(/*except=*/state::family::Descriptor());
   main_has_exited = false;
   WatchMainThread();
+  state::ResetAfterFork();
   if (!Started()) return SignalDeferral::Leave();
   if (Tracking()) own_pid = static_cast<pid_t>(sys::Call(SYS_getpid));
   exited = false;
   upgrades_suspended = lasting_suspensions.load();
-  state::ResetAfterFork();
   acceptors::ResetAfterFork();
   ServiceHistory::ResetAfterFork();
   descriptors::ResetAfterFork();
@@ -259,6 +266,7 @@ void Exit() {
   HandBackForExit();
   ProgressThread::Flush();
   shared::LeaveFolder();
+  ForEachSocket([](Socket& socket) { state::family::Report(socket.record()); });
   if (settings().summary) PrintSummary();
 }
 

@@ -1,13 +1,16 @@
 #include "smc/process/summary.h"
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cinttypes>
 #include <cstdint>
 
 #include "base/log.h"
 #include "base/reason.h"
+#include "base/sys.h"
 #include "smc/socket/all_sockets.h"
+#include "smc/state/fallback.h"
 #include "smc/state/publisher.h"
 
 namespace smcsock {
@@ -16,23 +19,33 @@ void PrintSummary() {
   using state::Get;
   state::Header& header = state::header();
   if (Get(header.connections_opened) == 0) return;
+  // A signal may come while the process exits.
+  static constinit std::atomic<int64_t> printed_by{0};
+  const int64_t pid = sys::Call(SYS_getpid);
+  if (printed_by.exchange(pid) == pid) return;
   uint64_t ring_bytes = 0;
   uint64_t tcp_bytes = 0;
   const auto add = [&](state::Traffic& traffic) {
-    ring_bytes += Get(traffic.shm_bytes) + Get(traffic.rdma_bytes);
-    tcp_bytes += Get(traffic.tcp_bytes);
+    constexpr uint64_t kCount = ~state::Earlier::kMoving;
+    ring_bytes += (Get(traffic.shm_bytes) + Get(traffic.rdma_bytes)) & kCount;
+    tcp_bytes += Get(traffic.tcp_bytes) & kCount;
   };
-  add(header.sent);
-  add(header.received);
+  state::ForEachConnectionBlock([&](state::Connection& block) {
+    add(block.sent.traffic);
+    add(block.received.traffic);
+    add(block.earlier.sent);
+    add(block.earlier.received);
+  });
   std::array<uint64_t, kReasonCount> fallbacks{};
   for (size_t i = 0; i < kReasonCount; ++i)
     fallbacks[i] = Get(header.fallbacks[i]);
   ForEachSocket([&](Socket& socket) {
     state::Connection& record = socket.record();
     if (Get(record.kind) != state::Kind::kConnection) return;
-    add(record.sent.traffic);
-    add(record.received.traffic);
-    fallbacks[Get(record.reason) % kReasonCount] += Get(record.upgrades) == 0;
+    const Reason reason =
+        state::FallbackReason(static_cast<Reason>(Get(record.reason)));
+    fallbacks[static_cast<size_t>(reason) % kReasonCount] +=
+        Get(record.upgrades) == 0;
   });
 
   const char* name = program_invocation_short_name;

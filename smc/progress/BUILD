@@ -12,6 +12,22 @@ cc_library(
 )
 
 cc_library(
+    name = "pause_watch",
+    srcs = ["pause_watch.cc"],
+    hdrs = ["pause_watch.h"],
+    deps = [
+        ":reactor",
+        "//base:private_fd",
+        "//base:reason",
+        "//base:sys",
+        "//smc/socket:all_sockets",
+        "//smc/socket:hand_back",
+        "//smc/socket:pause",
+        "//smc/state:publisher",
+    ],
+)
+
+cc_library(
     name = "progress_thread",
     srcs = ["progress_thread.cc"],
     hdrs = ["progress_thread.h"],
@@ -79,6 +95,7 @@ cc_library(
         "//smc/rendezvous:strategies",
         "//smc/socket",
         "//smc/socket:lease_slot",
+        "//smc/socket:pause",
     ],
 )
 
@@ -110,6 +127,7 @@ cc_library(
     hdrs = ["control_plane.h"],
     deps = [
         ":lease_scheduler",
+        ":pause_watch",
         ":peer_table",
         ":reactor",
         ":search_table",
@@ -524,6 +542,7 @@ cc_library(
         "//base:signal_deferral",
         "//smc/socket",
         "//smc/socket:lease_slot",
+        "//smc/socket:pause",
     ],
 )
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "smc/mailbox/mailbox.h"
 #include "smc/progress/lease_scheduler.h"
+#include "smc/progress/pause_watch.h"
 #include "smc/progress/peer_table.h"
 #include "smc/progress/reactor.h"
 #include "smc/progress/search_table.h"
@@ -66,6 +67,7 @@ class ControlPlane {
   LeaseScheduler scheduler_;
   Reactor::Watch ownership_watch_;
   mailbox::Requests requests_;
+  PauseWatch pause_watch_{reactor_};
 };
 
 }  // namespace smcsock

@@ -10,14 +10,16 @@
 
 namespace smcsock {
 
-Reactor::Watch::Watch(Reactor& reactor, int fd, std::function<void()> callback)
+Reactor::Watch::Watch(Reactor& reactor, int fd, std::function<void()> callback,
+                      bool edge_triggered)
     : reactor_(reactor),
       fd_(fd),
       key_(reactor.next_key_++),
       callback_(std::move(callback)) {
   reactor.watches_[key_] = this;
   // If this fails, whatever waits for the callback times out.
-  const epoll_event event{EPOLLIN, {.u64 = key_}};
+  const epoll_event event{EPOLLIN | (edge_triggered ? EPOLLET : 0U),
+                          {.u64 = key_}};
   sys::Call(SYS_epoll_ctl, reactor.epoll_.get(), EPOLL_CTL_ADD, fd, &event);
 }
 

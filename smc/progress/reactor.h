@@ -21,7 +21,8 @@ class Reactor {
   // Calls back while a descriptor is readable. Destroy it before closing that.
   class Watch {
    public:
-    Watch(Reactor& reactor, int fd, std::function<void()> callback);
+    Watch(Reactor& reactor, int fd, std::function<void()> callback,
+          bool edge_triggered = false);
     ~Watch();
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;

@@ -10,6 +10,7 @@
 #include "smc/progress/kernel_queues.h"
 #include "smc/progress/progress_thread.h"
 #include "smc/socket/lease_slot.h"
+#include "smc/socket/pause.h"
 
 namespace smcsock {
 namespace {
@@ -20,7 +21,7 @@ std::optional<Candidate> Nominate(Socket& socket) {
   if (!identity) return std::nullopt;
   const auto& [tuple, is_opener] = *identity;
   if (!settings().AllowsPorts(tuple.opener.port, tuple.acceptor.port) ||
-      HasIoUring()) {
+      IsPaused(socket.fd()) || HasIoUring()) {
     return std::nullopt;
   }
   return Candidate{.socket = ref,

@@ -14,6 +14,7 @@
 #include "smc/progress/spare_request.h"
 #include "smc/rendezvous/strategies.h"
 #include "smc/socket/lease_slot.h"
+#include "smc/socket/pause.h"
 
 namespace smcsock {
 namespace {
@@ -84,7 +85,7 @@ Reason BeginAttempt(Candidate& candidate) {
     const Lock lock(FdTable::mutex());
     if (candidate.socket.valid()) acceptors::List(socket, tuple);
   }
-  return Submit(candidate);
+  return IsPaused(socket.fd()) ? Reason::kPaused : Submit(candidate);
 }
 
 }  // namespace

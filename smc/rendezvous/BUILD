@@ -77,6 +77,7 @@ cc_library(
     visibility = ["//smc:above_rendezvous"],
     deps = [
         "//base:private_fd",
+        "//base:reason",
         "//base:sys",
         "//smc/protocol:four_tuple",
     ],

@@ -30,14 +30,17 @@ AbstractAddress OfferAddress(const FourTuple& tuple) {
 }
 
 // Gives kNone if `uid` owns the other end.
-Reason VerifyOwner(const ConnectionEnd& end, uid_t uid) {
+Reason VerifyOwner(const ConnectionEnd& end, uid_t uid, bool first_contact) {
   const SocketFinder finder;
-  if (!finder.valid()) {
-    return PrivateFd::Spare() > 0 ? Reason::kKernel : Reason::kNoDescriptors;
-  }
   // A socket from another network namespace could have a namesake in this one.
   const std::optional<SocketOwner> ours = finder.Find(end.here(), end.there());
-  if (!ours || ours->inode != end.inode) return Reason::kKernel;
+  if (!ours || ours->inode != end.inode) {
+    return finder.ExplainMissing(end.here(), end.there(), end.inode);
+  }
+  // The peer is about to refuse us, who have changed user since the connection
+  // was made.
+  if (first_contact && ours->uid != sys::Call(SYS_geteuid))
+    return Reason::kSandbox;
   const std::optional<SocketOwner> theirs =
       finder.Find(end.there(), end.here());
   // Without an inode it has not been accepted yet, or is closed.
@@ -56,9 +59,10 @@ Started Authenticate(const ConnectionEnd& end, PrivateFd fd) {
     return {.reason = Reason::kKernel};
   }
   const auto verify = [uid = peer.uid](const ConnectionEnd& each) {
-    return VerifyOwner(each, uid);
+    return VerifyOwner(each, uid, /*first_contact=*/false);
   };
-  if (const Reason reason = verify(end); reason != Reason::kNone) {
+  if (const Reason reason = VerifyOwner(end, peer.uid, /*first_contact=*/true);
+      reason != Reason::kNone) {
     return {.reason = reason};
   }
   return {.found = FoundPeer{

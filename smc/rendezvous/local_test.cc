@@ -99,7 +99,7 @@ TEST_F(LocalTest, VerifiesEachConnection) {
   EXPECT_EQ(verify(end), Reason::kNone);
   ConnectionEnd namesake = end;
   ++namesake.inode;
-  EXPECT_EQ(verify(namesake), Reason::kKernel);
+  EXPECT_EQ(verify(namesake), Reason::kOtherNamespace);
   if (fchown(other.opener, geteuid() + 1, -1) != 0) {
     GTEST_SKIP() << "only root can give a socket to another user";
   }

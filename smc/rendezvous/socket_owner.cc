@@ -9,6 +9,7 @@
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 
@@ -19,6 +20,16 @@ namespace {
 
 constexpr int64_t kUnknown = -2;
 constinit std::atomic<int64_t> ambiguous{kUnknown};
+
+struct Request {
+  nlmsghdr header;
+  inet_diag_req_v2 body;
+};
+
+struct Reply {
+  nlmsghdr header;
+  inet_diag_msg body;
+};
 
 using Text = std::array<char, 128>;
 
@@ -39,17 +50,14 @@ void PutAddress(const Endpoint& endpoint, void* out) {
 }  // namespace
 
 SocketFinder::SocketFinder()
-    : netlink_(PrivateFd::Open([] {
-        return sys::Call(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC,
-                         NETLINK_SOCK_DIAG);
+    : netlink_(PrivateFd::Open([this] {
+        return error_ = sys::Call(SYS_socket, AF_NETLINK,
+                                  SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
       })) {}
 
 std::optional<SocketOwner> SocketFinder::Find(const Endpoint& self,
                                               const Endpoint& peer) const {
-  struct {
-    nlmsghdr header;
-    inet_diag_req_v2 body;
-  } request{};
+  Request request{};
   request.header = {.nlmsg_len = sizeof request,
                     .nlmsg_type = SOCK_DIAG_BY_FAMILY,
                     .nlmsg_flags = NLM_F_REQUEST};
@@ -63,10 +71,7 @@ std::optional<SocketOwner> SocketFinder::Find(const Endpoint& self,
              .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
   PutAddress(self, request.body.id.idiag_src);
   PutAddress(peer, request.body.id.idiag_dst);
-  struct {
-    nlmsghdr header;
-    inet_diag_msg body;
-  } reply{};
+  Reply reply{};
   sockaddr_nl sender{};
   socklen_t sender_size = sizeof sender;
   // The kernel has answered by the time the request is written. It falls back
@@ -79,6 +84,44 @@ std::optional<SocketOwner> SocketFinder::Find(const Endpoint& self,
     return std::nullopt;
   }
   return SocketOwner{reply.body.idiag_uid, reply.body.idiag_inode};
+}
+
+Reason SocketFinder::ExplainMissing(const Endpoint& self, const Endpoint& peer,
+                                    uint64_t inode) const {
+  if (!valid()) {
+    if (error_ >= 0 || error_ == -EMFILE || error_ == -ENFILE) {
+      return Reason::kNoDescriptors;
+    }
+    return error_ == -EPROTONOSUPPORT ? Reason::kNoSockDiag : Reason::kKernel;
+  }
+  // A lookup says ENOENT both for a missing socket and for a missing module. A
+  // listing tells the two apart.
+  for (const uint8_t family : {AF_INET, AF_INET6}) {
+    const Request request{.header = {.nlmsg_len = sizeof request,
+                                     .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                                     .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
+                          .body = {.sdiag_family = family,
+                                   .sdiag_protocol = IPPROTO_TCP,
+                                   .idiag_states = ~0U,
+                                   .id = {.idiag_sport = htons(self.port),
+                                          .idiag_dport = htons(peer.port)}}};
+    if (sys::Call(SYS_write, netlink_.get(), &request, sizeof request) < 0) {
+      return Reason::kKernel;
+    }
+    Reply reply{};
+    while (sys::Call(SYS_recvfrom, netlink_.get(), &reply, sizeof reply,
+                     MSG_DONTWAIT, nullptr, nullptr) > 0) {
+      int error = 0;
+      if (reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
+        std::memcpy(&error, &reply.body, sizeof error);
+      } else if (reply.body.idiag_inode == inode) {
+        return Reason::kSocketOption;  // It is bound to a device.
+      }
+      if (error == -EPERM || error == -EACCES) return Reason::kKernel;
+      if (error != 0 && family == AF_INET) return Reason::kNoSockDiag;
+    }
+  }
+  return Reason::kOtherNamespace;
 }
 
 void ForgetUidMap() { ambiguous = kUnknown; }

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/private_fd.h"
+#include "base/reason.h"
 #include "smc/protocol/four_tuple.h"
 
 namespace smcsock {
@@ -25,8 +26,12 @@ class SocketFinder {
   // The connected socket at `self`, in this network namespace.
   std::optional<SocketOwner> Find(const Endpoint& self,
                                   const Endpoint& peer) const;
+  // Why Find does not give this socket of our own, or the finder is not valid.
+  Reason ExplainMissing(const Endpoint& self, const Endpoint& peer,
+                        uint64_t inode) const;
 
  private:
+  int64_t error_ = 0;
   PrivateFd netlink_;
 };
 

@@ -7,6 +7,18 @@ cc_library(
 )
 
 cc_library(
+    name = "pause",
+    srcs = ["pause.cc"],
+    hdrs = ["pause.h"],
+    visibility = ["//smc:above_socket"],
+    deps = [
+        "//smc/protocol:four_tuple",
+        "//smc/state:layout",
+        "//smc/state:publisher",
+    ],
+)
+
+cc_library(
     name = "trigger",
     srcs = ["trigger.cc"],
     hdrs = ["trigger.h"],
@@ -84,6 +96,7 @@ cc_library(
         "//smc/mailbox",
         "//smc/protocol:four_tuple",
         "//smc/state:cause",
+        "//smc/state:fallback",
         "//smc/state:layout",
         "//smc/state:publisher",
         "//smc/tcp",
@@ -116,6 +129,7 @@ cc_library(
     hdrs = ["lease_slot.h"],
     visibility = ["//smc:above_socket"],
     deps = [
+        ":pause",
         ":socket",
         ":tcp_events",
         "//base:reason",
@@ -142,6 +156,7 @@ cc_library(
         ":socket",
         "//base:reason",
         "//base:signal_deferral",
+        "//smc/state:publisher",
         "//smc/tcp:ownership",
     ],
 )

@@ -9,6 +9,7 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "base/timing.h"
+#include "smc/socket/pause.h"
 #include "smc/socket/syn/echo.h"
 #include "smc/socket/tcp_events.h"
 #include "smc/tcp/heirs.h"
@@ -68,6 +69,7 @@ Reason FindObstacle(Socket& socket) {
   if (socket.unseen_waiter().found()) socket.MarkPinned(Reason::kForeignIo);
   if (socket.pinned()) return socket.reason();
   if (upgrades_suspended != 0) return suspension_reason;
+  if (IsPaused(socket.fd())) return Reason::kPaused;
   if (socket.slot().holds.busy()) return Reason::kRareCall;
   if (socket.lease() != nullptr) return Reason::kNegotiating;
   if (socket.sharing().needs_claim) return Reason::kShared;

@@ -5,6 +5,7 @@
 
 #include "base/signal_deferral.h"
 #include "smc/socket/lease_slot.h"
+#include "smc/state/publisher.h"
 #include "smc/tcp/ownership.h"
 
 namespace smcsock {
@@ -39,6 +40,7 @@ bool TryClaim(Socket& socket) {
                Reason::kShared);
   }
   if (claimed->broken && socket.lease() == nullptr) {
+    state::CountReset(/*peer_died=*/false);
     socket.tcp().Reset();
   } else if (claimed->broken) {
     socket.lease()->driver().handover().OnFault();

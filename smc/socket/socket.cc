@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "base/signal_deferral.h"
 #include "smc/mailbox/mailbox.h"
+#include "smc/state/fallback.h"
 #include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
@@ -14,6 +15,7 @@ namespace smcsock {
 namespace {
 
 constexpr uint32_t kEarlyProbes = 4;
+constexpr Nanos kPauseCheck = 25 * kMillisecond;
 
 bool Eager() { return settings().upgrade == UpgradePolicy::kEager; }
 
@@ -76,7 +78,8 @@ void Socket::Retire() {
   if (record == &unpublished_) return;
   state::Header& header = state::header();
   if (state::Get(record->upgrades) == 0) {
-    state::Add(header.fallbacks[static_cast<size_t>(reason_.get())]);
+    state::Add(
+        header.fallbacks[static_cast<size_t>(state::FallbackReason(reason_))]);
   }
   state::FreeBlock(record);
 }
@@ -173,6 +176,8 @@ void Socket::SetReasonUnlessLeased(Reason reason) {
 
 void Socket::AttemptFailed(Reason reason) {
   if (leased() || trigger_.EndEarlyAttempt()) return;
+  // A relative that uses the socket makes the same offer.
+  if (reason == Reason::kNameTaken && shared()) reason = Reason::kShared;
   // An acceptor's first probes come before the offer, and tell nothing.
   const bool premature =
       role_ == Role::kAcceptor && reason == Reason::kNoAnswer &&
@@ -180,6 +185,8 @@ void Socket::AttemptFailed(Reason reason) {
        (reason_ != Reason::kLittleTraffic && reason_ != Reason::kShortLived &&
         reason_ != Reason::kNegotiating));
   if (!premature) SetReasonUnlessLeased(reason);
+  // A pause can end at any moment, so it earns no longer back-off.
+  if (reason == Reason::kPaused) return trigger_.Postpone(Now(), kPauseCheck);
   trigger_.Failed(Now());
 }
 

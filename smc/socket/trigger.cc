@@ -140,7 +140,9 @@ void Trigger::Upgraded(Nanos now) {
 }
 
 void Trigger::HandedBack(Nanos now, Reason reason, bool paid) {
-  if (reason == Reason::kResizing) return Postpone(now, 0);
+  if (reason == Reason::kResizing || reason == Reason::kPaused) {
+    return Postpone(now, 0);
+  }
   if (reason == Reason::kRingFull) ring_full_at_ = now;
   if (paid || now - since_ > kSecond) hand_backs_ = 0;
   Postpone(now, Doubling(kMillisecond, hand_backs_,

@@ -1,8 +1,16 @@
 cc_library(
+    name = "fallback",
+    hdrs = ["fallback.h"],
+    visibility = ["//smc:__subpackages__"],
+    deps = ["//base:reason"],
+)
+
+cc_library(
     name = "layout",
     hdrs = [
         "family_layout.h",
         "layout.h",
+        "pause.h",
     ],
     visibility = [
         "//smc:__subpackages__",

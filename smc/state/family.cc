@@ -35,6 +35,11 @@ Totals* Stripe() {
   return own_stripe = &family->stripes[turn % family->stripes.size()];
 }
 
+// A socket without a block counts in a record that a fork child has a copy of.
+bool IsPublished(Connection& connection) {
+  return Get(connection.kind) != Kind::kFree;
+}
+
 void Forward(uint64_t& count, uint64_t& reported, uint64_t& total) {
   uint64_t before = Get(reported);
   const uint64_t now = Get(count);
@@ -53,7 +58,7 @@ void Forward(Direction& direction, uint64_t Traffic::* path, Traffic& total) {
 
 void ReportTcp(Connection& connection, bool wrote) {
   Totals* totals = Stripe();
-  if (totals == nullptr) return;
+  if (totals == nullptr || !IsPublished(connection)) return;
   Forward(wrote ? connection.sent : connection.received, &Traffic::tcp_bytes,
           wrote ? totals->sent : totals->received);
 }
@@ -68,7 +73,7 @@ void ReportEvents() {
 
 void Report(Connection& connection) {
   Totals* totals = Stripe();
-  if (totals == nullptr) return;
+  if (totals == nullptr || !IsPublished(connection)) return;
   for (uint64_t Traffic::* path : kPaths) {
     Forward(connection.sent, path, totals->sent);
     Forward(connection.received, path, totals->received);

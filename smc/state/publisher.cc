@@ -19,9 +19,14 @@
 namespace smcsock::state {
 namespace {
 
+// Never freed, so that the list can be walked without a lock.
+struct Piece {
+  Mapping memory;
+  const Piece* older;
+};
+
 struct File {
   PrivateFd fd;
-  std::vector<Mapping> pieces;
   size_t size = 0;
   std::span<std::byte> untouched;  // Handed out last, to keep pages unused.
   std::vector<void*> free;
@@ -31,6 +36,7 @@ struct File {
 
 constinit Mutex mutex{LockRank::kPublishedState};
 constinit File* file = nullptr;
+constinit std::atomic<const Piece*> newest_piece{nullptr};
 constinit Header stand_in{.magic = kStandInMagic, .version = kVersion};
 constinit std::atomic<Header*> published{&stand_in};
 
@@ -53,10 +59,11 @@ bool Grow() {
     first->pause = stand_in.pause;
     std::atomic_ref(first->magic).store(kMagic, std::memory_order_release);
     published = first;
+    Set(stand_in.magic, 0);
     file->untouched = file->untouched.subspan(kHeaderSize);
   }
   file->size += size;
-  file->pieces.push_back(std::move(piece));
+  newest_piece = new Piece{std::move(piece), newest_piece};
   return true;
 }
 
@@ -131,23 +138,20 @@ void RetireLink(Link& link) {
 void ReportEverything() {
   family::CountConnections(file->connections);
   family::ReportEvents();
-  size_t start = kHeaderSize;
-  for (const Mapping& piece : file->pieces) {
-    for (size_t at = std::exchange(start, 0);
-         at < piece.size() && piece.data() + at != file->untouched.data();
-         at += kBlockSize) {
-      auto& block = *reinterpret_cast<Connection*>(piece.data() + at);
-      const Kind kind = Get(block.kind);
-      if (kind != Kind::kConnection && kind != Kind::kClosed) continue;
-      family::CountEarlier(block.earlier);
-      family::Report(block);
-    }
-  }
+  ForEachConnectionBlock([](Connection& block) {
+    family::CountEarlier(block.earlier);
+    family::Report(block);
+  });
 }
 
 }  // namespace
 
 Header& header() { return *published; }
+
+void CountReset(bool peer_died) {
+  Add(peer_died ? header().peer_death_resets : header().own_resets);
+  family::ReportEvents();
+}
 
 void Open() {
   const Lock lock(mutex);
@@ -166,6 +170,18 @@ void* AllocateBlock(Kind kind) {
     family::CountConnections(1);
   }
   return block;
+}
+
+void ForEachConnectionBlock(absl::FunctionRef<void(Connection&)> visit) {
+  for (const Piece* piece = newest_piece; piece != nullptr;
+       piece = piece->older) {
+    for (size_t at = piece->older == nullptr ? kHeaderSize : 0;
+         at < piece->memory.size(); at += kBlockSize) {
+      auto& block = *reinterpret_cast<Connection*>(piece->memory.data() + at);
+      const Kind kind = Get(block.kind);
+      if (kind == Kind::kConnection || kind == Kind::kClosed) visit(block);
+    }
+  }
 }
 
 void FreeBlock(void* block) {
@@ -205,6 +221,7 @@ void BeforeFork(bool may_call) {
 void ResetAfterFork() {
   mutex.ResetAfterFork();
   file = nullptr;
+  newest_piece = nullptr;
   stand_in = {
       .magic = kStandInMagic, .version = kVersion, .pause = stand_in.pause};
   family::ResetAfterFork();

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "absl/functional/function_ref.h"
 #include "smc/state/layout.h"
 
 namespace smcsock::state {
@@ -36,9 +37,11 @@ inline void Add(uint64_t& field, uint64_t amount = 1) {
 // A stand-in until there is a file.
 Header& header();
 
-// For any thread, under any lock. Neither makes a system call.
+// For any thread, under any lock. None makes a system call.
 inline void CountSpin(uint64_t nanos) { Add(header().spin_nanos, nanos); }
 inline void CountPaidUpgrade() { Add(header().upgrades_paid); }
+// A reset that TCP alone would not have caused.
+void CountReset(bool peer_died);
 
 // Makes the file now, rather than for the first block.
 void Open();
@@ -47,6 +50,8 @@ void Open();
 void* AllocateBlock(Kind kind);
 // What the block has counted stays in the totals.
 void FreeBlock(void* block);
+// Visits those of open and of closed connections. It takes no lock.
+void ForEachConnectionBlock(absl::FunctionRef<void(Connection&)> visit);
 
 // Moves a memfd if it is `fd`, which the application wants for itself.
 void Vacate(int fd);

@@ -90,6 +90,7 @@ cc_library(
         ":descriptors",
         ":lookup",
         ":record_locks",
+        ":tcp_info",
         "//base:private_fd",
         "//base:reason",
         "//base:settings",
@@ -184,6 +185,17 @@ cc_library(
         "//smc/process",
         "//smc/socket:hand_back",
         "//smc/tcp:served",
+    ],
+)
+
+cc_library(
+    name = "tcp_info",
+    srcs = ["tcp_info.cc"],
+    hdrs = ["tcp_info.h"],
+    deps = [
+        "//base:sys",
+        "//smc/io",
+        "//smc/state:publisher",
     ],
 )
 

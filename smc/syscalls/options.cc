@@ -25,6 +25,7 @@
 #include "smc/syscalls/descriptors.h"
 #include "smc/syscalls/lookup.h"
 #include "smc/syscalls/record_locks.h"
+#include "smc/syscalls/tcp_info.h"
 #include "smc/tcp/keep_alive.h"
 #include "smc/tcp/served.h"
 
@@ -207,6 +208,11 @@ int64_t GetSockOpt(int fd, int level, int name, void* value, socklen_t* size,
   if (const Use use = served::OfGetting(level, name); use != Use::kServed) {
     return call.HandBackFor(Cause::Of(Cause::Kind::kGetOption, name, level),
                             real, NeedOf(use), Reason::kSocketOption);
+  }
+  if (level == IPPROTO_TCP && name == TCP_INFO) {
+    const int64_t error = real();
+    if (error == 0) AddRingBytes(call, value, *size);
+    return error;
   }
   if (level != SOL_SOCKET || name != SO_ERROR) return real();
   // The peer's death may mean a reset.

@@ -9,18 +9,20 @@ instead of starting Python again, which is slow under emulation.
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import faulthandler
 import importlib
+import mmap
 import os
 import pickle
 import signal
 import socket
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,23 @@ import harness
 from tests.lab.scenario_names import PLAIN_PORT, PORT
 
 CASE_SECONDS = 120
+
+
+@cache
+def bare_getsockopt() -> tuple[mmap.mmap, Callable[..., int]]:
+    """The system call in machine code, since the library wraps every way through libc."""
+    page = mmap.mmap(-1, mmap.PAGESIZE, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    # mov r10, rcx; mov eax, 55; syscall; ret
+    page.write(bytes.fromhex("4989ca b837000000 0f05 c3"))
+    return page, ctypes.CFUNCTYPE(ctypes.c_long)(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+
+
+def kernel_tcp_info(sock: socket.socket) -> bytes:
+    """Without the bytes that went by ring. All zeros if the socket is closed."""
+    info = ctypes.create_string_buffer(136)
+    size = ctypes.byref(ctypes.c_int(len(info)))
+    bare_getsockopt()[1](sock.fileno(), socket.IPPROTO_TCP, socket.TCP_INFO, info, size)
+    return info.raw
 
 
 def serve(address: str, port: int) -> None:
@@ -121,7 +140,7 @@ def adapt_harness(own: str, other: str) -> None:
         total = 0
         for end in ends:
             with suppress(OSError, AttributeError):  # It is closed, or not yet open.
-                info = end.sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
+                info = kernel_tcp_info(end.sock)
                 total += sum(struct.unpack_from("QQ", info, 120))
         return total
 

@@ -47,6 +47,25 @@ class Installed:
         run("g++", "-std=c++20", sources / "zero_copy_client.cc", *flags, "-o", client)
         examples.check(self, server, client, **self.run_env)
 
+    def test_every_link_in_the_docs_leads_somewhere(self):
+        def prose(page):
+            return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+        def anchors(page):
+            headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+            return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+        followed, dead = 0, []
+        for page in (self.prefix / "share/doc/smcsock").rglob("*.md"):
+            for link in re.findall(r"\]\((?!\w+:)([^)]+)\)", prose(page)):
+                path, _, anchor = link.partition("#")
+                target = page.parent / path if path else page
+                followed += 1
+                if not target.exists() or (anchor and anchor not in anchors(target)):
+                    dead.append(f"{page.name}: {link}")
+        self.assertEqual(dead, [])
+        self.assertGreater(followed, 50)
+
     def test_it_has_manuals_and_completion(self):
         for section, name in (1, "smcctl"), (3, "smcsock"), (7, "smcsock"):
             self.assertIn("SEE ALSO", run("man", "-M", self.prefix / "share/man", section, name))

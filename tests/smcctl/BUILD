@@ -43,3 +43,30 @@ py_test(
     ],
     deps = [":ctl"],
 )
+
+py_library(
+    name = "puppet",
+    testonly = True,
+    srcs = ["puppet.py"],
+    deps = [":ctl"],
+)
+
+[py_test(
+    name = name,
+    timeout = "long",
+    srcs = [name + ".py"],
+    deps = [":puppet"],
+) for name in [
+    "pause_test",
+    "reasons_test",
+]]
+
+py_test(
+    name = "metrics_test",
+    srcs = ["metrics_test.py"],
+    data = [
+        "alerts.yml",
+        "//docs",
+    ],
+    deps = [":puppet"],
+)

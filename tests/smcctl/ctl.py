@@ -1,6 +1,7 @@
 """Runs smcctl, and small programs for it to look at."""
 
 import json
+import os
 import subprocess
 import sys
 import unittest
@@ -62,4 +63,13 @@ def python(code, *arguments, flags=()):
 
 def main():
     netns.enter()
+    unittest.main(verbosity=2)
+
+
+def main_alone():
+    """Like main, where smcctl can see no process but the test's own."""
+    if os.getpid() != 1:
+        netns.enter()
+        alone = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+        os.execvp("unshare", [*alone, sys.executable, *sys.orig_argv[1:]])
     unittest.main(verbosity=2)

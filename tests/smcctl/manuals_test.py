@@ -23,7 +23,7 @@ def rows(path, heading):
 
 
 def commands():
-    return re.findall(r"^  ([a-z]+)  ", smcctl("--help").stdout, re.MULTILINE)
+    return re.findall(r"^  ([a-z][a-z-]*)  ", smcctl("--help").stdout, re.MULTILINE)
 
 
 def complete(*words):
@@ -72,7 +72,7 @@ class ManualsTest(unittest.TestCase):
             self.assertEqual(subprocess.check_output(command, stderr=subprocess.STDOUT), b"")
 
     def test_completion(self):
-        self.assertEqual(complete("d"), ["devices", "doctor"])
+        self.assertEqual(complete("d"), ["devices", "drop-in", "doctor"])
         self.assertEqual(complete("top", "--p"), ["--pid", "--port"])
         self.assertEqual(complete("run", "--upgrade", "e"), ["eager"])
         self.assertEqual(complete("run", "--log", "info", "--su"), ["--summary"])

@@ -118,7 +118,10 @@ cc_library(
     name = "os",
     srcs = ["os.cc"],
     hdrs = ["os.h"],
-    deps = ["//base:clock"],
+    deps = [
+        "//base:clock",
+        "//base:sys",
+    ],
 )
 
 cc_library(

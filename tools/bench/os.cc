@@ -15,6 +15,7 @@
 #include <system_error>
 
 #include "base/clock.h"
+#include "base/sys.h"
 
 namespace smcsock::bench {
 namespace {
@@ -117,7 +118,11 @@ void WatchReadable(const Fd& epoll, int fd, uint64_t tag) {
 uint64_t KernelBytes(int fd) {
   tcp_info info{};
   socklen_t length = sizeof(info);
-  Check(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length), "TCP_INFO");
+  // Through libc, the library would add the bytes that went by ring.
+  const int64_t error =
+      sys::Call(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+  errno = static_cast<int>(-error);
+  Check(error < 0 ? -1 : 0, "TCP_INFO");
   return info.tcpi_bytes_sent + info.tcpi_bytes_received;
 }
 

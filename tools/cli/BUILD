@@ -1,6 +1,51 @@
 load("//tools/bazel:fuzz.bzl", "smcsock_fuzzer")
 
 cc_library(
+    name = "explain",
+    srcs = [
+        "explain.cc",
+        "troubleshooting.cc",
+    ],
+    hdrs = ["explain.h"],
+    deps = [
+        ":file",
+        ":snapshot",
+        ":tcp_table",
+        "//base:reason",
+        "//smc/state:layout",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "exporter",
+    srcs = ["exporter.cc"],
+    hdrs = ["exporter.h"],
+    linkopts = [
+        "-l:libevent_extra.a",
+        "-l:libevent_core.a",
+    ],
+    linkstatic = True,
+    deps = [
+        ":terminal",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "families",
+    srcs = ["families.cc"],
+    hdrs = ["families.h"],
+    deps = [
+        ":file",
+        ":process_files",
+        ":snapshot",
+        "//base:clock",
+        "//smc/state:layout",
+    ],
+)
+
+cc_library(
     name = "main",
     srcs = ["main.cc"],
     visibility = ["//tools:__pkg__"],
@@ -53,8 +98,10 @@ cc_library(
         "connections.cc",
         "devices.cc",
         "doctor.cc",
+        "drop_in.cc",
         "keygen.cc",
         "linkgroups.cc",
+        "pause.cc",
         "run.cc",
         "settings.cc",
         "stats.cc",
@@ -66,18 +113,25 @@ cc_library(
         ":checks",
         ":counters",
         ":environment",
+        ":explain",
+        ":exporter",
+        ":families",
+        ":file",
         ":json",
         ":library",
         ":listing",
         ":names",
+        ":pause_switch",
         ":program",
         ":prometheus",
         ":rates",
         ":snapshot",
         ":terminal",
+        ":unit",
         "//base:clock",
         "//base:reason",
         "//smc/key:key_file",
+        "//smc/state:layout",
         "//wr:link_failure",
         "//wr:provider",
         "//wr/verbs:inventory",
@@ -124,6 +178,7 @@ cc_library(
         ":checks",
         ":counters",
         ":environment",
+        ":explain",
         ":names",
         ":rates",
         ":snapshot",
@@ -183,6 +238,17 @@ cc_library(
 )
 
 cc_library(
+    name = "pause_switch",
+    srcs = ["pause_switch.cc"],
+    hdrs = ["pause_switch.h"],
+    deps = [
+        ":file",
+        ":process_files",
+        "//smc/state:layout",
+    ],
+)
+
+cc_library(
     name = "probe",
     srcs = ["probe.cc"],
     hdrs = ["probe.h"],
@@ -192,6 +258,17 @@ cc_library(
         ":snapshot",
         "//base:clock",
         "//base:reason",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "process_files",
+    srcs = ["process_files.cc"],
+    hdrs = ["process_files.h"],
+    deps = [
+        ":file",
+        "//smc/state:layout",
         "@absl",
     ],
 )
@@ -216,6 +293,7 @@ cc_library(
         ":counters",
         ":names",
         ":snapshot",
+        "//base:clock",
         "@absl",
     ],
 )
@@ -237,6 +315,7 @@ cc_library(
     visibility = ["//tools:__subpackages__"],
     deps = [
         ":file",
+        ":process_files",
         ":state_file",
         ":tcp_table",
         "//base:reason",
@@ -255,6 +334,7 @@ cc_test(
         ":names",
         ":rates",
         ":snapshot",
+        "//wr:provider",
         "@gtest",
     ],
 )
@@ -263,7 +343,10 @@ cc_library(
     name = "state_file",
     srcs = ["state_file.cc"],
     hdrs = ["state_file.h"],
-    deps = ["//smc/state:layout"],
+    deps = [
+        "//smc/state:layout",
+        "//wr:provider",
+    ],
 )
 
 smcsock_fuzzer(
@@ -295,7 +378,10 @@ cc_library(
     name = "tcp_table",
     srcs = ["tcp_table.cc"],
     hdrs = ["tcp_table.h"],
-    deps = ["@absl"],
+    deps = [
+        ":file",
+        "@absl",
+    ],
 )
 
 cc_library(
@@ -314,4 +400,36 @@ cc_test(
         ":terminal",
         "@gtest",
     ],
+)
+
+cc_library(
+    name = "unit",
+    srcs = ["unit.cc"],
+    hdrs = ["unit.h"],
+    deps = [
+        ":file",
+        "@absl",
+    ],
+)
+
+cc_test(
+    name = "unit_test",
+    size = "small",
+    srcs = ["unit_test.cc"],
+    deps = [
+        ":unit",
+        "@gtest",
+    ],
+)
+
+# The rows of the table of reasons, so that smcctl gives the manual's remedies.
+genrule(
+    name = "troubleshooting",
+    srcs = ["//docs:troubleshooting.md"],
+    outs = ["troubleshooting.cc"],
+    cmd = """{
+        echo 'namespace smcsock::cli { extern const char kTroubleshooting[] = R"page('
+        grep '^| `' $<
+        echo ')page"; }'
+    } > $@""",
 )

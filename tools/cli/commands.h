@@ -3,9 +3,11 @@
 #ifndef SMCSOCK_TOOLS_CLI_COMMANDS_H_
 #define SMCSOCK_TOOLS_CLI_COMMANDS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "tools/cli/exporter.h"
 #include "tools/cli/snapshot.h"
 
 namespace smcsock::cli {
@@ -19,7 +21,11 @@ struct Options {
   bool prometheus = false;
   bool verbose = false;
   bool force = false;
+  bool write = false;
+  bool remove = false;
   Filter filter;
+  std::optional<ListenAddress> listen;
+  std::string unit;
   double interval = 1;  // In seconds.
   int count = 0;        // 0 for no end.
   std::string path;
@@ -33,6 +39,9 @@ int LinkGroups(const Options& options);
 int Devices(const Options& options);
 int ShowStats(const Options& options);
 int Top(const Options& options);
+int Pause(const Options& options);
+int Resume(const Options& options);
+int DropIn(const Options& options);
 int Doctor(const Options& options);
 int ShowSettings(const Options& options);
 int Keygen(const Options& options);

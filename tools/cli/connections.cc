@@ -1,11 +1,14 @@
 // smcctl connections
 
 #include <cstdio>
+#include <set>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/reason.h"
 #include "tools/cli/cause.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/explain.h"
 #include "tools/cli/json.h"
 #include "tools/cli/listing.h"
 #include "tools/cli/names.h"
@@ -19,11 +22,11 @@ std::string RingUse(const state::Direction& way) {
                       SizeText(way.ring_size));
 }
 
-std::string Detail(const state::Connection& connection) {
+std::string Detail(const Connection& each) {
+  const state::Connection& connection = each.state;
   if (connection.mode == state::Mode::kTcp) {
     const std::string cause = CauseText(connection);
-    return absl::StrCat(ReasonText(static_cast<Reason>(connection.reason)),
-                        cause.empty() ? "" : ": ", cause);
+    return absl::StrCat(WhyOnTcp(each), cause.empty() ? "" : ": ", cause);
   }
   return absl::StrCat("tx ", RingUse(connection.sent), ", rx ",
                       RingUse(connection.received));
@@ -38,14 +41,16 @@ void PrintTable(const Snapshot& snapshot, const Filter& filter) {
                {"MODE"},
                {"RING USE, OR WHY ON TCP"}});
   for (const Process& process : snapshot.processes) {
-    for (const auto& [connection, socket] : process.connections) {
+    for (const Connection& each : process.connections) {
+      const state::Connection& connection = each.state;
+      const TcpSocket& socket = each.socket;
       table.Add({{absl::StrCat(process.pid)},
                  {process.command},
                  {absl::StrCat(connection.fd)},
                  {EndpointText(socket.local)},
                  {EndpointText(socket.peer)},
                  ModeCell(connection.mode),
-                 {Detail(connection)}});
+                 {Detail(each)}});
     }
   }
   const std::string text = table.empty()
@@ -54,14 +59,31 @@ void PrintTable(const Snapshot& snapshot, const Filter& filter) {
   std::fputs(text.c_str(), stdout);
 }
 
+// Each once, however many connections have that reason.
+void PrintRemedies(const Snapshot& snapshot) {
+  std::set<std::pair<Reason, Reason>> shown;
+  Table table({{"CODE"}, {"WHY ON TCP"}, {"WHAT TO DO"}});
+  for (const Process& process : snapshot.processes) {
+    for (const Connection& each : process.connections) {
+      if (each.state.mode == state::Mode::kTcp &&
+          shown.emplace(each.reason(), each.peer_reason).second) {
+        table.Add(
+            {{ReasonName(each.reason())}, {WhyOnTcp(each)}, {Remedy(each)}});
+      }
+    }
+  }
+  if (!table.empty()) std::printf("\n%s", table.Render().c_str());
+}
+
 }  // namespace
 
 int Connections(const Options& options) {
-  const Snapshot snapshot = TakeSnapshot(options.filter);
+  const Snapshot snapshot = TakeExplainedSnapshot(options.filter);
   if (options.json) {
     PrintConnectionsJson(snapshot);
   } else {
     PrintTable(snapshot, options.filter);
+    if (options.verbose) PrintRemedies(snapshot);
   }
   return ReportOmissions(snapshot);
 }

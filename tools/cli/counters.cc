@@ -1,6 +1,7 @@
 #include "tools/cli/counters.h"
 
 #include "base/reason.h"
+#include "smc/state/pause.h"
 
 namespace smcsock::cli {
 namespace {
@@ -13,6 +14,14 @@ constexpr auto kCounters = std::to_array<Counter>({
     {"connections_accelerated", "Connections upgraded at least once",
      Counter::kEvents, &Header::connections_accelerated},
     {"upgrades", "Upgrades", Counter::kEvents, &Header::upgrades},
+    {"upgrades_paid", "Upgrades that paid for themselves", Counter::kEvents,
+     &Header::upgrades_paid, /*has_process_metric=*/false},
+    {"spin_nanos", "Time spent spinning", Counter::kNanos, &Header::spin_nanos,
+     /*has_process_metric=*/false},
+    {"own_resets", "Resets that smcsock caused", Counter::kEvents,
+     &Header::own_resets, /*has_process_metric=*/false},
+    {"peer_death_resets", "Resets after a peer's death", Counter::kEvents,
+     &Header::peer_death_resets, /*has_process_metric=*/false},
     {"resets", "Resets for undeliverable bytes", Counter::kEvents,
      &Header::resets},
     {"ring_full_stalls", "Stalls on a full ring", Counter::kEvents,
@@ -64,6 +73,11 @@ Stats::Stats(std::span<const Process> processes) {
       Count(fallbacks, reason, process.totals.fallbacks[reason]);
     }
     link_groups += process.groups.size();
+    for (const LinkGroup& group : process.groups) {
+      degraded_link_groups += group.LostLinks() != 0;
+    }
+    const state::Pause& pause = process.totals.pause;
+    paused_processes += pause.all != 0 || state::HasPorts(pause);
     for (const Connection& connection : process.connections) {
       ++open[connection.state.mode];
       if (connection.state.mode == state::Mode::kTcp) {

@@ -22,12 +22,13 @@ struct ByReason {
 using ReasonCounts = std::map<std::string, ByReason>;
 
 struct Counter {
-  enum Kind : uint8_t { kEvents, kBytesNow };
+  enum Kind : uint8_t { kEvents, kBytesNow, kNanos };
 
   const char* name;  // In JSON, and the stem of the metric.
   const char* help;
   Kind kind;
   uint64_t state::Header::* value;
+  bool has_process_metric = true;
 };
 std::span<const Counter> Counters();
 
@@ -43,7 +44,9 @@ struct Stats {
   state::Header totals{};  // Without its arrays.
   std::map<state::Mode, uint64_t> open;
   uint64_t link_groups = 0;
-  ReasonCounts on_tcp;  // The open connections.
+  uint64_t degraded_link_groups = 0;
+  uint64_t paused_processes = 0;  // Wholly or for some ports.
+  ReasonCounts on_tcp;            // The open connections.
   ReasonCounts hand_backs;
   ReasonCounts fallbacks;
 };

@@ -18,15 +18,18 @@ std::string File::ReadAt(size_t offset, size_t size) const {
   return bytes;
 }
 
-std::string ReadFile(const std::string& path) {
+std::string File::ReadToEnd() const {
   std::string text;
-  const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return text;
   std::array<char, 65536> buffer;
-  for (ssize_t n; (n = read(file.fd(), buffer.data(), buffer.size())) > 0;) {
+  for (ssize_t n; (n = read(fd_, buffer.data(), buffer.size())) > 0;) {
     text.append(buffer.data(), n);
   }
   return text;
+}
+
+std::string ReadFile(const std::string& path) {
+  const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file ? file.ReadToEnd() : "";
 }
 
 std::string ReadLink(const std::string& path) {

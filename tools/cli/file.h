@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace smcsock::cli {
@@ -15,8 +16,11 @@ class File {
  public:
   // Takes what open returned, be it -1.
   explicit File(int fd) : fd_(fd) {}
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
+  File(File&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  File& operator=(File&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
   ~File() {
     if (fd_ >= 0) close(fd_);
   }
@@ -25,6 +29,7 @@ class File {
   int fd() const { return fd_; }
   // Shorter than `size` at the end of the file or on an error.
   std::string ReadAt(size_t offset, size_t size) const;
+  std::string ReadToEnd() const;
 
  private:
   int fd_;

@@ -6,6 +6,7 @@
 #include "base/reason.h"
 #include "tools/cli/cause.h"
 #include "tools/cli/counters.h"
+#include "tools/cli/explain.h"
 #include "tools/cli/names.h"
 #include "wr/link_failure.h"
 
@@ -46,11 +47,15 @@ Json ToJson(const Process& process, const Connection& connection) {
   json["peer"] = EndpointText(connection.socket.peer);
   json["mode"] = ModeName(block.mode);
   if (block.mode == state::Mode::kTcp) {
-    json["reason"] = ReasonText(static_cast<Reason>(block.reason));
+    json["reason"] = WhyOnTcp(connection);
     json["reason_code"] = ReasonName(static_cast<Reason>(block.reason));
     if (const std::string cause = CauseText(block); !cause.empty()) {
       json["cause"] = cause;
     }
+    if (connection.peer_reason != Reason::kNone) {
+      json["peer_reason_code"] = ReasonName(connection.peer_reason);
+    }
+    json["remedy"] = Remedy(connection);
   } else {
     json["group"] = block.group_id;
     json["link"] = block.link_number;
@@ -117,6 +122,7 @@ Json ToJson(const Process& process, const LinkGroup& entry) {
   json["peer"] = AddressText(group.peer_address);
   json["peer_pid"] = group.peer_pid != 0 ? Json(group.peer_pid) : Json();
   json["connections"] = group.connections;
+  json["lost_links"] = entry.LostLinks();
   Json& links = json["links"] = Json::array();
   for (const state::Link& link : entry.links) links.push_back(ToJson(link));
   Json& failures = json["failed_links"] = Json::array();
@@ -151,6 +157,8 @@ Json ToJson(const Stats& stats) {
     json["connections"][ModeName(mode)] = open;
   }
   json["link_groups"] = stats.link_groups;
+  json["degraded_link_groups"] = stats.degraded_link_groups;
+  json["paused_processes"] = stats.paused_processes;
   json["sent"] = ToJson(stats.totals.sent);
   json["received"] = ToJson(stats.totals.received);
   for (const Counter& counter : Counters()) {
@@ -201,8 +209,8 @@ void PrintLinkGroupsJson(const Snapshot& snapshot) {
   Print(list);
 }
 
-void PrintStatsJson(const Snapshot& snapshot) {
-  Json json = ToJson(Stats(snapshot.processes));
+void PrintStatsJson(const Snapshot& snapshot, const Stats& total) {
+  Json json = ToJson(total);
   json["unreadable_processes"] = snapshot.denied + snapshot.incompatible.size();
   Json& processes = json["processes"] = Json::array();
   for (const Process& process : snapshot.processes) {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "tools/cli/checks.h"
+#include "tools/cli/counters.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/rates.h"
 #include "tools/cli/snapshot.h"
@@ -16,7 +17,7 @@ namespace smcsock::cli {
 
 void PrintConnectionsJson(const Snapshot& snapshot);
 void PrintLinkGroupsJson(const Snapshot& snapshot);
-void PrintStatsJson(const Snapshot& snapshot);
+void PrintStatsJson(const Snapshot& snapshot, const Stats& total);
 // With the shm device first.
 void PrintDevicesJson(std::span<const wr::PortEntry> rdma_ports);
 void PrintFindingsJson(std::span<const Finding> findings);

@@ -120,6 +120,8 @@ class CommandLine {
   void AddCheck();
   void AddPidFilter(CLI::App* command);
   void AddPortFilter(CLI::App* command);
+  void AddSwitch(const char* name, const char* help, Handler handler);
+  void AddDropIn();
   int SplitOffProgram(int argc, char** argv);
   void Parse(int argc, char** argv);
 
@@ -189,6 +191,36 @@ void CommandLine::AddCheck() {
       ->transform(Between(1, 3600, /*whole=*/false));
 }
 
+void CommandLine::AddSwitch(const char* name, const char* help,
+                            Handler handler) {
+  CLI::App* command = Add(name, help, handler);
+  AddPidFilter(command);
+  AddPortFilter(command);
+  CLI::Option* all = command->add_flag("--all")
+                         ->description("Every process that runs now")
+                         ->excludes("--pid")
+                         ->excludes("--port")
+                         ->disable_flag_override();
+  command->callback([this, all] {
+    if (options_.filter.empty() && all->empty()) {
+      throw CLI::RequiredError("One of --pid, --port and --all");
+    }
+  });
+}
+
+void CommandLine::AddDropIn() {
+  CLI::App* command =
+      Add("drop-in", "Print or write what a systemd service needs", DropIn);
+  command->add_option("UNIT", options_.unit, "The service")
+      ->required()
+      ->type_name("");
+  command->add_flag("--write", options_.write, "Write the files");
+  command->add_flag("--remove", options_.remove, "Undo --write")
+      ->excludes("--write");
+  for (const SettingInfo& info : SettingsTable())
+    AddSettingFlag(*command, info);
+}
+
 CommandLine::CommandLine() {
   app_.formatter(std::make_shared<Help>());
   app_.set_help_flag("-h,--help", "Print this help");
@@ -204,6 +236,8 @@ CommandLine::CommandLine() {
       "Which connections are accelerated, and why others are not", Connections);
   AddPidFilter(command);
   AddPortFilter(command);
+  command->add_flag("-v,--verbose", options_.verbose,
+                    "Add the remedy for each reason");
 
   command =
       AddListing("linkgroups", "Link groups and their queue pairs", LinkGroups);
@@ -219,6 +253,19 @@ CommandLine::CommandLine() {
       ->add_flag("--prometheus", options_.prometheus,
                  "Print Prometheus metrics")
       ->excludes("--json");
+  command
+      ->add_option_function<std::string>(
+          "--listen",
+          [this](const std::string& text) {
+            options_.listen = ParseListenAddress(text);
+            if (options_.listen) return;
+            throw CLI::ValidationError(absl::StrCat(
+                "--listen takes PORT or HOST:PORT, not \"", text, "\""));
+          },
+          "Serve them over HTTP at [HOST:]PORT. The host defaults to "
+          "127.0.0.1.")
+      ->type_name("ADDRESS")
+      ->needs("--prometheus");
 
   command = AddListing("top", "Live rates for each connection", Top);
   AddPidFilter(command);
@@ -233,6 +280,10 @@ CommandLine::CommandLine() {
                    "Print this many samples, then exit")
       ->type_name("N")
       ->transform(Between(1, INT32_MAX, /*whole=*/true));
+
+  AddSwitch("pause", "Move connections to TCP, and keep new ones there", Pause);
+  AddSwitch("resume", "Let paused connections be accelerated again", Resume);
+  AddDropIn();
 
   AddListing("doctor", "Check that smcsock works here", Doctor);
   AddCheck();

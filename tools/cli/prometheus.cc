@@ -5,7 +5,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "base/clock.h"
 #include "tools/cli/counters.h"
 #include "tools/cli/names.h"
 
@@ -26,6 +28,11 @@ class Metrics {
  public:
   void Add(const std::string& stem, const char* help, const std::string& labels,
            uint64_t value) {
+    AddText(stem, help, labels, absl::StrCat(value));
+  }
+
+  void AddText(const std::string& stem, const char* help,
+               const std::string& labels, const std::string& value) {
     const std::string name = "smcsock_" + stem;
     std::string& family = families_[name];
     if (family.empty()) {
@@ -67,6 +74,7 @@ void AddProcess(const Process& process, Metrics& metrics) {
                 BytesBy(stats.totals.received, mode));
   }
   for (const Counter& counter : Counters()) {
+    if (!counter.has_process_metric) continue;
     metrics.Add(absl::StrCat(counter.name,
                              counter.kind == Counter::kEvents ? "_total" : ""),
                 counter.help, labels, stats.totals.*counter.value);
@@ -80,11 +88,43 @@ void AddProcess(const Process& process, Metrics& metrics) {
               labels, stats.fallbacks);
 }
 
+// These are for alerts, so each is always there, and has no label that comes
+// and goes.
+void AddAll(const Stats& now, const state::Header& totals, Metrics& metrics) {
+  for (const auto& [mode, open] : now.open) {
+    const std::string path = Label("path", ModeName(mode));
+    metrics.Add("all_connections", "Open connections", path, open);
+    metrics.Add("all_sent_bytes_total", "Payload sent", path,
+                BytesBy(totals.sent, mode));
+    metrics.Add("all_received_bytes_total", "Payload received", path,
+                BytesBy(totals.received, mode));
+  }
+  metrics.Add("all_connections_opened_total", "Connections opened", "",
+              totals.connections_opened);
+  metrics.Add("all_upgrades_total", "Upgrades", "", totals.upgrades);
+  metrics.Add("all_upgrades_paid_total", "Upgrades that paid for themselves",
+              "", totals.upgrades_paid);
+  metrics.AddText("all_spin_seconds_total", "Time spent spinning", "",
+                  absl::StrFormat("%d.%09d", totals.spin_nanos / kSecond,
+                                  totals.spin_nanos % kSecond));
+  const char* resets = "Resets that TCP alone would not have caused";
+  metrics.Add("all_resets_total", resets, Label("cause", "smcsock"),
+              totals.own_resets);
+  metrics.Add("all_resets_total", resets, Label("cause", "peer_death"),
+              totals.peer_death_resets);
+  metrics.Add("all_degraded_link_groups", "Link groups that have lost a link",
+              "", now.degraded_link_groups);
+  metrics.Add("all_paused_processes", "Processes that are paused", "",
+              now.paused_processes);
+}
+
 }  // namespace
 
-std::string PrometheusText(const Snapshot& snapshot) {
+std::string PrometheusText(const Snapshot& snapshot,
+                           const state::Header& families) {
   Metrics metrics;
-  metrics.Add("processes", "Processes that have had a connection", "",
+  AddAll(Stats(snapshot.processes), families, metrics);
+  metrics.Add("processes", "Processes that run smcsock and have a socket", "",
               snapshot.processes.size());
   metrics.Add("unreadable_processes", "Processes that could not be inspected",
               "", snapshot.denied + snapshot.incompatible.size());

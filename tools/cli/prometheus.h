@@ -10,7 +10,9 @@
 namespace smcsock::cli {
 
 // A series for each process, since a sum would fall whenever one ends.
-std::string PrometheusText(const Snapshot& snapshot);
+// `families` is the sum that families.h gives.
+std::string PrometheusText(const Snapshot& snapshot,
+                           const state::Header& families);
 
 }  // namespace smcsock::cli
 

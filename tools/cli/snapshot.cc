@@ -1,69 +1,38 @@
 #include "tools/cli/snapshot.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <climits>
+#include <cstdlib>
 #include <map>
 #include <optional>
 #include <set>
+#include <string_view>
 #include <unordered_set>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/reason.h"
 #include "tools/cli/file.h"
+#include "tools/cli/process_files.h"
 
 namespace smcsock::cli {
 namespace {
 
-struct Descriptors {
-  std::map<int, uint64_t> sockets;  // Their inodes.
-  std::optional<int> state;
-};
-
-Descriptors ListDescriptors(const std::string& directory) {
-  const std::string state_target =
-      absl::StrCat("/memfd:", state::kMemfdName, " (deleted)");
-  Descriptors found;
-  for (const int fd : ListNumbers(directory + "/fd")) {
-    const std::string target = ReadLink(absl::StrCat(directory, "/fd/", fd));
-    absl::string_view number = target;
-    uint64_t inode = 0;
-    if (absl::ConsumePrefix(&number, "socket:[") &&
-        absl::ConsumeSuffix(&number, "]") && absl::SimpleAtoi(number, &inode)) {
-      found.sockets[fd] = inode;
-    } else if (target == state_target && !found.state) {
-      found.state = fd;
-    }
-  }
-  return found;
-}
-
-// Asks no file system, so that a hung one cannot hold us.
-struct statx CachedStatus(const File& file) {
-  struct statx status{};
-  statx(file.fd(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-        STATX_TYPE | STATX_SIZE | STATX_INO, &status);
-  return status;
-}
-
-// All memfds are on one device. The name proves nothing: a FIFO, or a file
-// whose server never answers, can have it too.
-bool IsMemfd(const struct statx& status) {
-  static const struct statx own =
-      CachedStatus(File(memfd_create("smcctl", MFD_CLOEXEC)));
-  return S_ISREG(status.stx_mode) &&
-         status.stx_dev_major == own.stx_dev_major &&
-         status.stx_dev_minor == own.stx_dev_minor;
+// A process that could not make its state file counts nothing, so this is all
+// that shows why.
+bool IsOutOfDescriptors(const std::string& directory, int highest) {
+  constexpr std::string_view kRow = "Max open files";
+  constexpr int kLeastLimit = 8;  // The library takes at most an eighth.
+  const std::string limits = ReadFile(directory + "/limits");
+  const size_t row = limits.find(kRow);
+  if (row == std::string::npos) return false;
+  const int64_t limit = std::strtoll(&limits[row + kRow.size()], nullptr, 10);
+  return limit != 0 && (limit < kLeastLimit || highest + 1 >= limit);
 }
 
 std::optional<ProcessState> ReadSteadily(const File& file, size_t size) {
@@ -92,12 +61,11 @@ class Scanner {
   Snapshot Finish() { return std::move(snapshot_); }
 
  private:
-  std::optional<std::string> FindDirectory(int pid);
-  std::optional<ProcessState> ReadState(int pid, const std::string& path);
+  std::optional<ProcessState> ReadState(int pid, const Memfd& memfd);
   const TcpTable& TableOf(const std::string& directory);
   std::vector<Connection> Join(const ProcessState& published,
                                const Descriptors& descriptors,
-                               const TcpTable& table) const;
+                               const TcpTable& table, Reason unseen) const;
 
   const Filter& filter_;
   Snapshot snapshot_;
@@ -105,47 +73,19 @@ class Scanner {
   std::set<uint64_t> state_inodes_;
 };
 
-// That of a live thread: the first may have left by pthread_exit.
-std::optional<std::string> Scanner::FindDirectory(int pid) {
-  std::string process = absl::StrCat("/proc/", pid);
-  if (!ReadLink(process + "/exe").empty()) return process;
-  bool denied = false;
-  const std::vector<int> threads = ListNumbers(process + "/task");
-  for (const int thread : threads) {
-    std::string directory = absl::StrCat(process, "/task/", thread);
-    // Kernel threads and zombies have no memory.
-    if (absl::StartsWith(ReadFile(directory + "/statm"), "0 ")) continue;
-    if (!ReadLink(directory + "/exe").empty()) return directory;
-    denied = errno == EACCES || errno == EPERM;
-    if (denied) break;
-  }
-  if (denied) ++snapshot_.denied;
-  if (threads.empty() && !filter_.pids.empty()) {
-    snapshot_.missing.push_back(pid);
-  }
-  return std::nullopt;
-}
-
-std::optional<ProcessState> Scanner::ReadState(int pid,
-                                               const std::string& path) {
-  // O_PATH pins the file without opening it, so the checks cannot be raced.
-  const File pinned(open(path.c_str(), O_PATH | O_CLOEXEC));
-  const struct statx status = CachedStatus(pinned);
+std::optional<ProcessState> Scanner::ReadState(int pid, const Memfd& memfd) {
   // A child holds its parent's file for a moment, until it execs.
-  if (!IsMemfd(status) || !state_inodes_.insert(status.stx_ino).second) {
+  if (memfd.inode == 0 || !state_inodes_.insert(memfd.inode).second) {
     return std::nullopt;
   }
-  // Without O_NONBLOCK, a lease would hold the open.
-  const File file(open(absl::StrCat("/proc/self/fd/", pinned.fd()).c_str(),
-                       O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const File& file = memfd.file;
   // With no magic yet, the process is still setting it up.
   if (file && file.ReadAt(0, sizeof state::kMagic).find_first_not_of('\0') ==
                   std::string::npos) {
     return std::nullopt;
   }
   std::optional<ProcessState> published;
-  if (status.stx_size <= kMaxStateSize)
-    published = ReadSteadily(file, status.stx_size);
+  if (memfd.size <= kMaxStateSize) published = ReadSteadily(file, memfd.size);
   if (!published) snapshot_.incompatible.push_back(pid);
   return published;
 }
@@ -154,16 +94,14 @@ const TcpTable& Scanner::TableOf(const std::string& directory) {
   const auto [entry, added] =
       tables_.try_emplace(ReadLink(directory + "/ns/net"));
   // Still empty if the process that we last asked had just ended.
-  if (added || entry->second.empty()) {
-    ParseTcpTable(ReadFile(directory + "/net/tcp"), entry->second);
-    ParseTcpTable(ReadFile(directory + "/net/tcp6"), entry->second);
-  }
+  if (added || entry->second.empty()) entry->second = ReadTcpTable(directory);
   return entry->second;
 }
 
 std::vector<Connection> Scanner::Join(const ProcessState& published,
                                       const Descriptors& descriptors,
-                                      const TcpTable& table) const {
+                                      const TcpTable& table,
+                                      Reason unseen) const {
   std::map<int, Connection> by_fd;
   std::unordered_set<uint64_t> listed;
   const auto add = [&](const state::Connection& block, uint64_t inode) {
@@ -181,7 +119,7 @@ std::vector<Connection> Scanner::Join(const ProcessState& published,
     // Above the state file are the library's own, such as control channels.
     if (fd > descriptors.state.value_or(INT_MAX)) break;
     add({.mode = state::Mode::kTcp,
-         .reason = static_cast<uint8_t>(Reason::kUnseen),
+         .reason = static_cast<uint8_t>(unseen),
          .fd = fd},
         inode);
   }
@@ -192,29 +130,37 @@ std::vector<Connection> Scanner::Join(const ProcessState& published,
 }
 
 void Scanner::Visit(int pid) {
-  const std::optional<std::string> directory = FindDirectory(pid);
-  if (!directory) return;
-  const Descriptors descriptors = ListDescriptors(*directory);
+  const auto [status, directory] = FindDirectory(pid);
+  if (status == Directory::kDenied) ++snapshot_.denied;
+  if (status == Directory::kMissing && !filter_.pids.empty()) {
+    snapshot_.missing.push_back(pid);
+  }
+  if (status != Directory::kFound) return;
+  const Descriptors descriptors = ListDescriptors(directory);
   ProcessState published;
   if (descriptors.state) {
     std::optional<ProcessState> read =
-        ReadState(pid, absl::StrCat(*directory, "/fd/", *descriptors.state));
+        ReadState(pid, OpenMemfd(directory, *descriptors.state, O_RDONLY));
     if (!read) return;
     published = std::move(*read);
-  } else if (descriptors.sockets.empty() ||
-             !absl::StrContains(ReadFile(*directory + "/maps"),
-                                "/libsmcsock")) {
+  } else if (descriptors.sockets.empty() || ReadRegions(directory).empty()) {
     return;
   }
+  const Reason unseen =
+      !descriptors.state && IsOutOfDescriptors(directory, descriptors.highest)
+          ? Reason::kNoDescriptors
+          : Reason::kUnseen;
   snapshot_.processes.push_back({
       .pid = pid,
       .command = std::string(absl::StripSuffix(
           ReadFile(absl::StrCat("/proc/", pid, "/comm")), "\n")),
       .totals = published.totals,
-      .connections = descriptors.sockets.empty()
-                         ? std::vector<Connection>()
-                         : Join(published, descriptors, TableOf(*directory)),
+      .connections =
+          descriptors.sockets.empty()
+              ? std::vector<Connection>()
+              : Join(published, descriptors, TableOf(directory), unseen),
       .groups = std::move(published.groups),
+      .network = ReadLink(directory + "/ns/net"),
   });
 }
 

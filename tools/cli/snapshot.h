@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/reason.h"
 #include "smc/state/layout.h"
 #include "tools/cli/state_file.h"
 #include "tools/cli/tcp_table.h"
@@ -23,8 +24,11 @@ struct Filter {
 };
 
 struct Connection {
+  Reason reason() const { return static_cast<Reason>(state.reason); }
+
   state::Connection state;
   TcpSocket socket;
+  Reason peer_reason = Reason::kNone;  // See explain.h.
 };
 
 struct Process {
@@ -33,6 +37,7 @@ struct Process {
   state::Header totals{};
   std::vector<Connection> connections;  // By descriptor.
   std::vector<LinkGroup> groups;
+  std::string network;  // Names its network namespace.
 };
 
 struct Snapshot {

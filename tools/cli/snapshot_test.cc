@@ -9,11 +9,17 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "gtest/gtest.h"
 #include "tools/cli/counters.h"
 #include "tools/cli/file.h"
 #include "tools/cli/names.h"
 #include "tools/cli/rates.h"
+#include "wr/types.h"
 
 namespace smcsock::cli {
 namespace {
@@ -68,6 +74,53 @@ class SnapshotTest : public testing::Test {
   sockaddr_in address_{.sin_family = AF_INET,
                        .sin_addr = {htonl(INADDR_LOOPBACK)}};
 };
+
+TEST_F(SnapshotTest, AGroupThatHasLostALinkShows) {
+  Publish(
+      0,
+      state::Group{
+          .kind = Kind::kGroup, .mode = Mode::kRdma, .most_links = 2, .id = 1});
+  state::Link link{.kind = Kind::kLink,
+                   .qp_state = static_cast<uint8_t>(wr::QpState::kRts),
+                   .group_id = 1};
+  Publish(1, link);
+  EXPECT_EQ(Stats(Look().processes).degraded_link_groups, 1U);
+  Publish(2, link);
+  EXPECT_EQ(Stats(Look().processes).degraded_link_groups, 0U);
+  link.qp_state = static_cast<uint8_t>(wr::QpState::kErr);
+  Publish(2, link);
+  EXPECT_EQ(Stats(Look().processes).degraded_link_groups, 1U);
+}
+
+// The three readings may catch the move at any of its steps, in order.
+TEST(StateFileTest, ACountThatMovesIsCountedOnce) {
+  constexpr uint64_t kMoving = state::Earlier::kMoving;
+  std::vector<std::string> steps;
+  for (const auto& [count, earlier] :
+       std::vector<std::pair<uint64_t, uint64_t>>{
+           {5, 100}, {5, 105 | kMoving}, {0, 105 | kMoving}, {0, 105}}) {
+    const state::Header header{.magic = state::kMagic,
+                               .version = state::kVersion};
+    state::Connection block{.kind = Kind::kClosed};
+    block.sent.traffic.shm_bytes = count;
+    block.earlier.sent.shm_bytes = earlier;
+    std::string& file =
+        steps.emplace_back(state::kHeaderSize + state::kBlockSize, '\0');
+    std::memcpy(file.data(), &header, sizeof header);
+    std::memcpy(&file[state::kHeaderSize], &block, sizeof block);
+  }
+  for (size_t a = 0; a < steps.size(); ++a) {
+    for (size_t b = a; b < steps.size(); ++b) {
+      for (size_t c = b; c < steps.size(); ++c) {
+        EXPECT_EQ(ParseState({steps[a], steps[b], steps[c]})
+                      .value_or(ProcessState{})
+                      .totals.sent.shm_bytes,
+                  105U)
+            << a << b << c;
+      }
+    }
+  }
+}
 
 TEST_F(SnapshotTest, TakesAddressesFromTheDescriptor) {
   const File client(Connect());

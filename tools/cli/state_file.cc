@@ -5,6 +5,8 @@
 #include <map>
 #include <utility>
 
+#include "wr/types.h"
+
 namespace smcsock::cli {
 namespace {
 
@@ -59,6 +61,14 @@ void AddLink(const state::Link& link, state::Header& totals) {
 }
 
 }  // namespace
+
+size_t LinkGroup::LostLinks() const {
+  const size_t working =
+      std::ranges::count_if(links, [](const state::Link& link) {
+        return link.qp_state != static_cast<uint8_t>(wr::QpState::kErr);
+      });
+  return std::max<size_t>(group.most_links, links.size()) - working;
+}
 
 void Add(state::Traffic& sum, const state::Traffic& more) {
   sum.tcp_bytes += more.tcp_bytes;

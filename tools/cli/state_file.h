@@ -16,6 +16,9 @@ namespace smcsock::cli {
 inline constexpr size_t kMaxStateSize = size_t{128} << 20;
 
 struct LinkGroup {
+  // How many of the links that it once had are gone or have failed.
+  size_t LostLinks() const;
+
   state::Group group;
   std::vector<state::Link> links;  // By number.
 };

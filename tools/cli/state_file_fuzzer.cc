@@ -34,8 +34,9 @@ void ParseAndShow(const std::string& bytes) {
       table.Add({{DeviceName(link)}, {SizeText(link.ring_bytes)}});
     }
   }
-  for (const char c : table.Render(40, /*coloured=*/false) +
-                          PrometheusText({.processes = {process}})) {
+  for (const char c :
+       table.Render(40, /*coloured=*/false) +
+           PrometheusText({.processes = {process}}, process.totals)) {
     Require(c == '\n' || (c >= ' ' && c <= '~'));
   }
 }

@@ -6,6 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "tools/cli/file.h"
 
 namespace smcsock::cli {
 namespace {
@@ -48,6 +49,13 @@ void ParseTcpTable(const std::string& text, TcpTable& table) {
       table[inode] = socket;
     }
   }
+}
+
+TcpTable ReadTcpTable(const std::string& directory) {
+  TcpTable table;
+  ParseTcpTable(ReadFile(directory + "/net/tcp"), table);
+  ParseTcpTable(ReadFile(directory + "/net/tcp6"), table);
+  return table;
 }
 
 }  // namespace smcsock::cli

@@ -4,6 +4,7 @@
 #define SMCSOCK_TOOLS_CLI_TCP_TABLE_H_
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <unordered_map>
@@ -13,6 +14,8 @@ namespace smcsock::cli {
 struct Endpoint {
   std::array<uint8_t, 16> address{};  // IPv6 or v4-mapped.
   uint16_t port = 0;
+
+  auto operator<=>(const Endpoint&) const = default;
 };
 
 struct TcpSocket {
@@ -25,6 +28,8 @@ using TcpTable = std::unordered_map<uint64_t, TcpSocket>;
 
 // Adds the sockets that have a peer and a descriptor.
 void ParseTcpTable(const std::string& text, TcpTable& table);
+// Those in the network namespace of the process with this folder in /proc.
+TcpTable ReadTcpTable(const std::string& directory);
 
 }  // namespace smcsock::cli
 

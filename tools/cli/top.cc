@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/counters.h"
+#include "tools/cli/explain.h"
 #include "tools/cli/json.h"
 #include "tools/cli/listing.h"
 #include "tools/cli/names.h"
@@ -110,12 +111,16 @@ std::string Summary(const Snapshot& before, const Snapshot& after,
   absl::StrAppendFormat(
       &text,
       "\nEach second: %.0f upgrades, %.0f hand-backs, %.0f fallbacks,\n"
-      "             %.0f ring-full stalls, %.0f wake-ups, %.0f work requests\n",
+      "             %.0f ring-full stalls, %.0f wake-ups, %.0f work requests\n"
+      "Spinning:    %.0f%% of a core; %d of %d upgrades so far have paid for "
+      "themselves\n",
       of(&state::Header::upgrades),
       per_second(Sum(then.hand_backs), Sum(now.hand_backs)),
       per_second(Sum(then.fallbacks), Sum(now.fallbacks)),
       of(&state::Header::ring_full_stalls), of(&state::Header::wakeups),
-      of(&state::Header::work_requests));
+      of(&state::Header::work_requests),
+      100 * of(&state::Header::spin_nanos) / kSecond, now.totals.upgrades_paid,
+      now.totals.upgrades);
   return text;
 }
 
@@ -156,7 +161,9 @@ int Top(const Options& options) {
     WaitUntil(taken + static_cast<Nanos>(options.interval * kSecond),
               screen.has_value());
     if (quit) break;
-    Snapshot after = TakeSnapshot(options.filter);
+    // Only the JSON has reasons.
+    Snapshot after = options.json ? TakeExplainedSnapshot(options.filter)
+                                  : TakeSnapshot(options.filter);
     const Nanos previous = std::exchange(taken, Now());
     const double seconds = static_cast<double>(taken - previous) / kSecond;
     const std::vector<Rate> rates = Rates(before, after, seconds);

@@ -25,7 +25,7 @@ _smcctl() {
   local smcctl=${1/#\~/$HOME} command=${COMP_WORDS[1]} previous=$3 program=
   COMPREPLY=()
   if ((COMP_CWORD == 1)); then
-    _smcctl_offer -W "--help --version $("$smcctl" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p')"
+    _smcctl_offer -W "--help --version $("$smcctl" --help | sed -n 's/^  \([a-z][a-z-]*\) .*/\1/p')"
     return
   fi
 

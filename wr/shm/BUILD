@@ -1,4 +1,10 @@
 cc_library(
+    name = "memfd_error",
+    hdrs = ["memfd_error.h"],
+    deps = ["//base:sys"],
+)
+
+cc_library(
     name = "shm",
     srcs = ["device.cc"],
     hdrs = ["device.h"],
@@ -6,6 +12,7 @@ cc_library(
     deps = [
         ":doorbell",
         ":layout",
+        ":memfd_error",
         ":queues",
         ":registry",
         "//base:mapping",
@@ -45,6 +52,7 @@ cc_library(
     deps = [
         ":doorbell",
         ":layout",
+        ":memfd_error",
         ":registry",
         "//base:mapping",
         "//base:mutex",

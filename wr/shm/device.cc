@@ -9,6 +9,7 @@
 #include "base/sys.h"
 #include "wr/shm/doorbell.h"
 #include "wr/shm/layout.h"
+#include "wr/shm/memfd_error.h"
 #include "wr/shm/queues.h"
 #include "wr/shm/registry.h"
 
@@ -57,7 +58,7 @@ class ShmDomain final : public ProtectionDomain {
     if ((access & kRemoteWrite) != 0) {
       if (size > kMaxRegionSize) return {.error = ENOMEM};
       fd = SealedMemfd("smcsock-region", size);
-      if (!fd) return {.error = EMFILE};
+      if (!fd) return {.error = MemfdError(size)};
     }
     Mapping mapping =
         fd ? Mapping::Shared(fd.get(), size) : Mapping::Anonymous(size);

@@ -7,6 +7,7 @@
 
 #include "base/sys.h"
 #include "wr/qp_transitions.h"
+#include "wr/shm/memfd_error.h"
 
 namespace smcsock::wr::shm {
 namespace {
@@ -90,7 +91,8 @@ Created<QueuePair> ShmQp::Create(Registry& registry, const Gid& gid, ShmCq& cq,
   const uint32_t slot_count = std::bit_ceil(capacity.max_recv_wr);
   PrivateFd fd = SealedMemfd("smcsock-queue", QueueSize(slot_count));
   PrivateFd ringer = cq.bell().NewRinger();
-  if (!fd || !ringer) return {.error = EMFILE};
+  if (!fd) return {.error = MemfdError(QueueSize(slot_count))};
+  if (!ringer) return {.error = EMFILE};
   Mapping queue = Mapping::Shared(fd.get(), QueueSize(slot_count));
   if (!queue) return {.error = ENOMEM};
   std::unique_ptr<QueuePair> qp(

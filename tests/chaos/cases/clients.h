@@ -2,6 +2,8 @@
 // what comes back.
 #pragma once
 
+#include <sys/syscall.h>
+
 #include "disturbances.h"
 
 enum { CLIENTS = 8, PERIOD = 251 * 241, LARGEST = 1 << 19 };
@@ -76,8 +78,17 @@ static inline uint64_t received_by_tcp(int fd) {
     char earlier_fields[128];
     uint64_t bytes_received;  // glibc's tcp_info ends before it.
   } info;
-  CHECK(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info,
-                   &(socklen_t){sizeof info}) == 0);
+  // Through libc, the library would add those bytes.
+  socklen_t size = sizeof info;
+  long result = SYS_getsockopt;
+  register void* value __asm__("r10") = &info;
+  register void* value_size __asm__("r8") = &size;
+  __asm__ volatile("syscall"
+                   : "+a"(result)
+                   : "D"(fd), "S"(IPPROTO_TCP), "d"(TCP_INFO), "r"(value),
+                     "r"(value_size)
+                   : "rcx", "r11", "memory");
+  CHECK(result == 0);
   return info.bytes_received;
 }
 
