@@ -56,7 +56,6 @@ cc_library(
         ":epoll_set",
         ":wait",
         "//base:clock",
-        "//base:signal_deferral",
         "//base:sys",
         "//smc/socket:fd_table",
         "//smc/socket/syn:echo",

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cerrno>
 #include <cstdint>
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
-#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/socket/fd_table.h"
 #include "smc/socket/syn/echo.h"
@@ -24,18 +22,8 @@ constexpr int kWordBits = 64;
 // One wait, and the repeats that fit into its time.
 class Rounds {
  public:
-  Rounds(Nanos timeout, const sigset_t* mask)
-      : left_(timeout), deadline_(timeout) {
-    if (timeout == 0 || timeout == kNever) return;
-    const SignalDeferral deferral;
-    const SignalDeferral::WaitMask wait_mask(mask);
-    deadline_ = DeadlineAfter(timeout);
-    // As in the kernel, an interrupted wait still takes one look.
-    interrupted_ = SignalDeferral::Signalled();
-    if (!interrupted_) return;
-    first_ = false;
-    left_ = 0;
-  }
+  explicit Rounds(Nanos timeout)
+      : left_(timeout), deadline_(timeout == 0 ? 0 : DeadlineAfter(timeout)) {}
 
   void Next() {
     first_ = false;
@@ -49,9 +37,6 @@ class Rounds {
     time_ = ToTimespec(left_);
     return deadline_ == kNever ? nullptr : &time_;
   }
-  int Result(int count) const {
-    return count == 0 && interrupted_ ? -EINTR : count;
-  }
   bool AnyEcho() const { return syn::AnyEchoSince(since_); }
   bool Echoed(Socket* socket) const {
     return socket != nullptr && syn::EchoedSince(*socket, since_);
@@ -59,10 +44,9 @@ class Rounds {
 
  private:
   bool first_ = true;
-  bool interrupted_ = false;
   uint64_t since_ = syn::DrainCount();
   Nanos left_;
-  Nanos deadline_;
+  const Nanos deadline_;
   timespec time_{};
 };
 
@@ -114,14 +98,14 @@ int Correct(EpollSet& set, std::span<epoll_event> events,
 int Poll(std::span<pollfd> fds, Nanos timeout, const sigset_t* mask,
          absl::FunctionRef<int()> kernel) {
   if (!syn::Enabled()) return smcsock::Poll(fds, timeout, mask, kernel);
-  for (Rounds rounds(timeout, mask);; rounds.Next()) {
+  for (Rounds rounds(timeout);; rounds.Next()) {
     const int count = smcsock::Poll(fds, rounds.left(), mask, [&]() -> int {
       if (rounds.first()) return kernel();
       return static_cast<int>(
           sys::CallCancellable(SYS_ppoll, fds.data(), fds.size(),
                                rounds.KernelTimeout(), mask, kMaskSize));
     });
-    if (count <= 0 || !rounds.AnyEcho()) return rounds.Result(count);
+    if (count <= 0 || !rounds.AnyEcho()) return count;
     bool echoed = false;
     for (const pollfd& entry : fds) {
       echoed |= (entry.revents & POLLERR) != 0 &&
@@ -140,7 +124,7 @@ int Select(SelectSets sets, Nanos timeout, const sigset_t* mask,
   absl::InlinedVector<uint64_t, 3 * FD_SETSIZE / kWordBits> asked;
   for (const auto set : words)
     asked.insert(asked.end(), set.begin(), set.end());
-  for (Rounds rounds(timeout, mask);; rounds.Next()) {
+  for (Rounds rounds(timeout);; rounds.Next()) {
     const int count = smcsock::Select(sets, rounds.left(), mask, [&]() -> int {
       if (rounds.first()) return kernel();
       const std::array sized_mask = {sys::Word(mask), sys::Word(kMaskSize)};
@@ -150,7 +134,7 @@ int Select(SelectSets sets, Nanos timeout, const sigset_t* mask,
     });
     if (count <= 0 || !rounds.AnyEcho() ||
         !(AnyEchoed(words[0], rounds) || AnyEchoed(words[1], rounds))) {
-      return rounds.Result(count);
+      return count;
     }
     const uint64_t* next = asked.data();
     for (const auto set : words) {
@@ -164,7 +148,7 @@ int EpollWait(EpollSet& set, int set_fd, std::span<epoll_event> events,
               Nanos timeout, const sigset_t* mask,
               absl::FunctionRef<int()> kernel) {
   if (!syn::Enabled()) return set.Wait(set_fd, events, timeout, mask, kernel);
-  for (Rounds rounds(timeout, mask);; rounds.Next()) {
+  for (Rounds rounds(timeout);; rounds.Next()) {
     const int count =
         set.Wait(set_fd, events, rounds.left(), mask, [&]() -> int {
           if (rounds.first()) return kernel();
@@ -172,7 +156,7 @@ int EpollWait(EpollSet& set, int set_fd, std::span<epoll_event> events,
               SYS_epoll_pwait2, set_fd, events.data(), events.size(),
               rounds.KernelTimeout(), mask, kMaskSize));
         });
-    if (count <= 0 || !rounds.AnyEcho()) return rounds.Result(count);
+    if (count <= 0 || !rounds.AnyEcho()) return count;
     if (const int kept = Correct(set, events.first(count), rounds)) return kept;
   }
 }

@@ -66,6 +66,8 @@ static void early_signal(void) {
     // The first reading only fixes the deadline, or the first few in select. So
     // early a signal counts as one before the call, which is lost on TCP too.
     int first = each->call == in_select ? 4 : each->call == in_pselect ? 3 : 2;
+    // The filter of echoes fixes a deadline too.
+    first += getenv("SMCSOCK_SHARED_DIR") != NULL;
     for (int reading = first; reading <= MOST_READINGS; reading++) {
       burst(loop);  // Teaches the wait that spinning pays.
       if (!interrupt_at(reading, each, target)) break;
