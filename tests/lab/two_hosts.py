@@ -132,9 +132,6 @@ def adapt_harness(own: str, other: str) -> None:
             super().__init__()
             ends.append(self)
 
-        def listen(self, host: str = own, buffers: int = 0) -> int:
-            return super().listen(host, buffers)
-
     def tcp_bytes() -> int:
         """Stands in for lo's counter: tcpi_bytes_acked and tcpi_bytes_received of our ends."""
         total = 0
@@ -145,6 +142,7 @@ def adapt_harness(own: str, other: str) -> None:
         return total
 
     RemotePeer.host = other
+    harness.End.listen.__defaults__ = own, 0
     vars(harness).update(
         End=CountedEnd,
         Peer=RemotePeer,
@@ -174,8 +172,18 @@ def import_cases() -> None:
         keep_receive_buffers_small=lambda: None,  # It would outlast the case.
     )
     importlib.import_module("readable")
-    # They take turns. With more, an emulated host leaves each idle for so long that its lease ends.
-    vars(importlib.import_module("stopped_peer")).update(SOCKETS=10)
+    stopped_peer = importlib.import_module("stopped_peer")
+    prepare = stopped_peer.beside_stopped_peer
+
+    def beside_stopped_peer() -> tuple[list[harness.End], harness.Peer]:
+        """Bytes that are still on their way at a shutdown would cause a reset, as on TCP."""
+        ends, peer = prepare()
+        for end in ends:
+            harness.eventually(end.unread, harness.MESSAGE)
+        return ends, peer
+
+    # The sockets take turns. With more, an emulated host leaves each idle until its lease ends.
+    vars(stopped_peer).update(SOCKETS=10, beside_stopped_peer=beside_stopped_peer)
 
 
 def setuid() -> None:
