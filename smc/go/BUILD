@@ -195,8 +195,10 @@ cc_library(
     deps = [
         ":entry",
         "//base:arch",
+        "//base:clock",
         "//base:glibc",
         "//base:signal_deferral",
         "//base:sys",
+        "//smc/process",
     ],
 )

@@ -140,7 +140,8 @@ Audit AuditProgram(const Image& image) {
     if (!function->is_assembly) continue;
     const Refusal refusal =
         AuditFunction(function->address, function->code, audit.sites);
-    if (refusal != Refusal::kNone) return {refusal};
+    // An old runtime has unknown calls too, but its age says more.
+    if (refusal != Refusal::kNone) audit.refusal = refusal;
   }
   // This also shows that the table flags assembly code where we look.
   if (std::ranges::count(audit.sites, Shape::kRegisters, &Site::shape) == 0) {

@@ -97,10 +97,7 @@ Answer Serve(const Frame& frame) {
     case SYS_execveat:
       return Exec(number, arguments);
     case SYS_clone:
-      // A sandbox may forbid the calls by which glibc makes and ends a thread.
-      if (threads::IsNewThread(frame) && process::Tracking()) {
-        return threads::Start(frame);
-      }
+      if (threads::IsNewThread(frame)) return threads::Start(frame);
       [[fallthrough]];
     case SYS_clone3:
       if (!PrepareClone(number, arguments)) return std::nullopt;
@@ -112,6 +109,7 @@ Answer Serve(const Frame& frame) {
   if (handler == nullptr) return own_file::Serve(number, arguments);
   if (syscalls::HandlersAreOff()) return std::nullopt;
   return handler(arguments, [number](const Arguments& used) {
+    if (!process::Tracking()) threads::AwaitStarts();
     return CallKernel(number, used);
   });
 }

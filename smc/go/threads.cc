@@ -4,10 +4,15 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include <atomic>
+
+#include "absl/cleanup/cleanup.h"
 #include "base/arch.h"
+#include "base/clock.h"
 #include "base/glibc.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
+#include "smc/process/process.h"
 
 namespace smcsock::go {
 
@@ -19,6 +24,8 @@ namespace {
 constexpr size_t kStackSize = SMCSOCK_GO_STACK_SIZE;
 
 constinit pthread_key_t stack_key = 0;
+// Threads that are in glibc to make a thread, or to become one.
+constinit std::atomic<int> starting{0};
 
 void FreeStack(void* bottom) {
   go_thread.state = Thread::State::kPassing;
@@ -40,6 +47,7 @@ void* Run(void* argument) {
   frame.resume += kSyscallSize;
   go_thread.was_cloned = true;
   go_thread.stack_is_ready = true;
+  --starting;
   GoResume(&frame);
   return nullptr;
 }
@@ -85,7 +93,12 @@ bool IsNewThread(const Frame& clone) {
          clone.arguments[1] != 0;
 }
 
-int64_t Start(const Frame& clone) {
+std::optional<int64_t> Start(const Frame& clone) {
+  // First, so that whoever enters a sandbox after our look waits for us.
+  ++starting;
+  const absl::Cleanup done = [] { --starting; };
+  if (!process::Tracking()) return std::nullopt;
+  ++starting;
   Frame* copy = nullptr;
   {
     const SignalDeferral deferral;
@@ -95,11 +108,18 @@ int64_t Start(const Frame& clone) {
   if (const int error = Create(Run, copy, thread); error != 0) {
     const SignalDeferral deferral;
     delete copy;
+    --starting;
     return -error;
   }
   pthread_detach(thread);
   // Go looks only at the sign. The thread asks for its own number.
   return 1;
+}
+
+void AwaitStarts() {
+  // A fork child may have the count without the threads.
+  constexpr int kTries = 2000;
+  for (int i = 0; i < kTries && starting != 0; ++i) sys::SleepFor(kMillisecond);
 }
 
 }  // namespace threads

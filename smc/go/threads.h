@@ -5,6 +5,7 @@
 #define SMCSOCK_SMC_GO_THREADS_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "smc/go/entry.h"
 
@@ -22,8 +23,11 @@ void KeepThreadPointer(uint64_t wanted);
 
 // Whether this clone is the one by which Go's runtime makes a thread.
 bool IsNewThread(const Frame& clone);
-// Has glibc make that thread. Returns what clone would to the parent.
-int64_t Start(const Frame& clone);
+// Has glibc make that thread. Returns what clone would to the parent. Null in a
+// sandbox, which may forbid the calls by which glibc does that.
+std::optional<int64_t> Start(const Frame& clone);
+// Before a seccomp filter, waits for glibc to finish those that it has begun.
+void AwaitStarts();
 
 }  // namespace smcsock::go::threads
 

@@ -14,13 +14,13 @@ from tests.support.processes import Command
 TIMEOUT = 1800
 
 
-def results(command: Command, folder: Path) -> tuple[dict[str, str], str]:
+def results(command: Command, root: Path, package: str) -> tuple[dict[str, str], str]:
     """Each test's verdict, and all the output."""
     words = [str(word) for word in command]
     done = subprocess.run(
         words,
-        cwd=folder,
-        env=artifacts.plain_env(),
+        cwd=root / "src" / package,
+        env=artifacts.plain_env() | {"GOROOT": str(root)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         timeout=TIMEOUT,
@@ -33,14 +33,14 @@ def results(command: Command, folder: Path) -> tuple[dict[str, str], str]:
 def compare(subject: Subject, package: str) -> None:
     program = subject.folder / f"{Path(package).name}.test"
     subject.build.go("test", "-c", "-vet=off", "-o", program, package)
-    folder = Path(subject.build.go("env", "GOROOT").strip()) / "src" / package
+    root = Path(subject.build.go("env", "GOROOT").strip())
     # Without -short, some would look up names and dial other hosts.
     command: Command = [program, "-test.short", "-test.v"]
-    wanted, _ = results(command, folder)
+    wanted, _ = results(command, root, package)
     check(len(wanted) > 100, f"only {len(wanted)} tests ran")
     # Few of their connections last long enough for the default policy.
     eager: Command = ["env", "SMCSOCK_UPGRADE=eager", artifacts.smcctl(), "run", "--summary", "--"]
-    got, output = results([*eager, *command], folder)
+    got, output = results([*eager, *command], root, package)
     for name in sorted(wanted | got):
         if got.get(name) != wanted.get(name):
             print(f"{name}: {wanted.get(name)} without the library, {got.get(name)} with it")

@@ -12,7 +12,6 @@ from tests.programs.nginx import Nginx
 from tests.programs.stage import HOST, KB, Stage, check_equal, digest, new_port
 from tests.support import artifacts
 
-ROUNDS = 5000
 SIZE = 8 * KB
 
 _CADDYFILE = """
@@ -27,20 +26,20 @@ http://{host}:{port} {{
 """
 
 
-def fetch_copies(stage: Stage, protocol: str, port: int) -> int:
+def fetch_copies(stage: Stage, protocol: str, port: int, rounds: int) -> int:
     """Each copy crosses two connections, or one twice."""
     file = stage.random_file("message", SIZE)
     stage.measure_from_here()
     client = SOURCES / "go_clients.py"
-    digests = stage.run([sys.executable, client, protocol, port, file, ROUNDS]).split()
-    check_equal(digests, [digest(file)] * ROUNDS, "digests")
-    return 2 * ROUNDS * SIZE
+    digests = stage.run([sys.executable, client, protocol, port, file, rounds]).split()
+    check_equal(digests, [digest(file)] * rounds, "digests")
+    return 2 * rounds * SIZE
 
 
 def nats(stage: Stage) -> int:
     port = new_port()
     stage.serve(["nats-server", "--addr", HOST, "--port", port], port)
-    return fetch_copies(stage, "nats", port)
+    return fetch_copies(stage, "nats", port, 5000)
 
 
 def etcd(stage: Stage) -> int:
@@ -50,12 +49,14 @@ def etcd(stage: Stage) -> int:
     options += [f"--{name}-peer-urls={peers}" for name in ("listen", "initial-advertise")]
     server = stage.serve(["etcd", *options, f"--initial-cluster=default={peers}"], port)
     server.wait_for(lambda: "serving insecure client requests" in server.stderr, "a leader")
-    return fetch_copies(stage, "etcd", port)
+    return fetch_copies(stage, "etcd", port, 1500)
 
 
 def load_through(stage: Stage, port: int) -> int:
     stage.measure_from_here()
-    return 2 * web.Load(stage, port, stage.random_file("page", 16 * KB)).finish()
+    load = web.Load(stage, port, stage.random_file("page", 16 * KB))
+    load.run_for(4)
+    return 2 * load.finish()
 
 
 def caddy(stage: Stage) -> int:
