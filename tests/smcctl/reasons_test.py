@@ -194,7 +194,7 @@ class SummaryTest(puppet.Test):
             server, client = self.pair(["--summary"])
             self.assertTrue(server("signal.getsignal(signal.SIGTERM) == signal.SIG_DFL"))
             client.accelerate()
-            server("signal.signal(signal.SIGINT, signal.SIG_DFL) and None")
+            server("_ = signal.signal(signal.SIGINT, signal.SIG_DFL)")
             server.stop(number)
             self.assertEqual(server.popen.returncode, -number)
             self.assertEqual(summary.parse(server.stderr).accelerated, 1)
@@ -203,7 +203,7 @@ class SummaryTest(puppet.Test):
         ignoring = ["env", "--ignore-signal=TERM"]
         server = self.puppet(["--summary"], launcher=ignoring)
         client = self.dial(server)
-        server("signal.signal(signal.SIGHUP, lambda *_: None) and None")
+        server("_ = signal.signal(signal.SIGHUP, lambda *_: None)")
         for number in signal.SIGTERM, signal.SIGHUP:
             os.kill(server.pid, number)
         client("chat()")

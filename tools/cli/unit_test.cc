@@ -20,7 +20,7 @@ std::vector<std::string> Settings(const std::string& shown, bool rdma = false) {
   std::vector<std::string> lines =
       Allowances(Unit(shown), kLibrary, rdma).value();
   for (std::string& line : lines) {
-    line.erase(0, line.find('\n') + 1);
+    line = line.substr(line.find('\n') + 1);
     line.pop_back();
   }
   return lines;
@@ -45,7 +45,7 @@ TEST(UnitTest, OnlyWhatAListForbidsIsAdded) {
 
 TEST(UnitTest, TheLibraryMustBeExecutable) {
   EXPECT_THAT(Settings("NoExecPaths=/\nExecPaths=/usr/lib /opt/smc\n"),
-              ElementsAre(std::string("ExecPaths=") + kLibrary));
+              ElementsAre("ExecPaths=/opt/smcsock/lib/libsmcsock-preload.so"));
   EXPECT_THAT(Settings("NoExecPaths=/\nExecPaths=/usr/lib -/opt\n"), IsEmpty());
 }
 
