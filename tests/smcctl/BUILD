@@ -19,6 +19,7 @@ py_library(
     "command_line_test",
     "doctor_test",
     "listings_test",
+    "old_kernel_test",
     "other_programs_test",
     "shared_dir_test",
 ]]

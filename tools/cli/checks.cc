@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -80,6 +81,16 @@ Finding CheckDescriptors() {
 
 // A ring's window must fit the send buffer, to be sent again over TCP.
 Finding CheckSendBuffer() {
+  const File tcp(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  int locks = 0;
+  socklen_t size = sizeof locks;
+  if (tcp &&
+      getsockopt(tcp.fd(), SOL_SOCKET, SO_BUF_LOCK, &locks, &size) != 0) {
+    return {"send_buffer", kNote,
+            "the kernel lacks SO_BUF_LOCK, so rings stay small, and a "
+            "hand-back can end a socket's automatic buffer sizing",
+            "Use Linux 5.15 or later."};
+  }
   constexpr uint64_t kEnough = uint64_t{1} << 20;
   uint64_t most = 0;
   if (!absl::SimpleAtoi(ReadFile("/proc/sys/net/core/wmem_max"), &most)) {
