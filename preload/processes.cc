@@ -49,13 +49,16 @@ int WithArguments(const char* first, va_list list, Runner run) {
 // For what glibc has only since 2.39. With an older one, a library may supply
 // it, or a weak reference may have found our wrapper alone.
 template <typename... Arguments>
-int SpawnIfPresent(const char* name, Lookup lookup, Arguments... arguments) {
+int SpawnIfPresent(const char* name, Lookup lookup, int* pidfd,
+                   const char* program, Arguments... rest) {
   void* next = FindNextFunction(name);
   if (next == nullptr) next = FindInAnyLaterObject(name);
   if (next == nullptr) return ENOSYS;
-  const Suspension suspension(Suspension::For::kSpawn);
-  return LaunchBySpawn(lookup, reinterpret_cast<SpawnFunction>(next),
-                       arguments...);
+  const Suspension suspension(Suspension::For::kSpawn, program);
+  const int error = LaunchBySpawn(lookup, reinterpret_cast<SpawnFunction>(next),
+                                  pidfd, program, rest...);
+  if (error != 0) suspension.OnSpawnFailed();
+  return error;
 }
 
 struct CloneStart {
