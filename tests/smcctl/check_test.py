@@ -43,7 +43,7 @@ class LoopbackTest(Check):
             done = ctl.smcctl("check", address, "--timeout", 50, *BRIEF)
             report = self.agree(server, done)
             self.assertEqual(done.returncode, 0, report)
-            self.assertRegex(report, r"[1-9]\d*% of the bytes went by shm")
+            self.assertRegex(prose(report), r"[1-9]\d*% of the round trips .* by shm")
             self.assertEqual(len(re.findall(r"(?:[\d.]+ (?:us|Gbit/s) +){2}[\d.]+x", report)), 4)
             self.assertIn("RDMA was not tried", report)
 

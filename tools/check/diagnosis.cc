@@ -143,6 +143,9 @@ std::string Remedy(Reason reason) {
     case Reason::kNoRdmaDevice:
       return "Connect by an address of a port that `smcctl devices` lists, and "
              "that SMCSOCK_RDMA_DEVICES allows.";
+    case Reason::kRingFull:
+      return "The rings were too small for the stream. Raise net.core.wmem_max "
+             "and `ulimit -l` at both ends.";
     case Reason::kPeerVersion:
       return "Install the same release at both ends.";
     default:
@@ -213,10 +216,11 @@ void AddTransfer(const Report& report, Steps& steps) {
   }
   Finding transfer{
       "transfer", kOk,
-      absl::StrFormat("%.0f%% of the bytes went by %s, and the samples came "
-                      "back intact",
-                      client.share * 100, client.mode)};
-  if (client.share < kEnough) {
+      absl::StrFormat("%.0f%% of the round trips and %.0f%% of the streams "
+                      "went by %s, and the samples came back intact",
+                      client.round_trip_share * 100, client.stream_share * 100,
+                      client.mode)};
+  if (std::min(client.round_trip_share, client.stream_share) < kEnough) {
     const Reason reason = IsVague(ReasonOf(client))
                               ? ReasonOf(report.server.trial)
                               : ReasonOf(client);

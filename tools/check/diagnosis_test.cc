@@ -42,7 +42,8 @@ class DiagnosisTest : public ::testing::Test {
   }
 
   void Upgrade() {
-    client_.trial = server_.trial = {.mode = "rdma", .share = 1};
+    client_.trial = server_.trial = {
+        .mode = "rdma", .round_trip_share = 1, .stream_share = 1};
   }
 
   std::vector<std::string> Failures() {
@@ -75,7 +76,7 @@ TEST_F(DiagnosisTest, ChangedBytesOutweighAnUpgrade) {
 
 TEST_F(DiagnosisTest, NotesBytesThatWentBackToTcp) {
   Upgrade();
-  client_.trial.share = 0.4;
+  client_.trial.stream_share = 0.4;
   SetReasons(Reason::kPeerHandedBack, Reason::kPacketLoss);
   const cli::Finding last = Diagnose(report_).back().finding;
   EXPECT_EQ(last.verdict, kNote);

@@ -38,7 +38,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, listen, address, port, duration,
                                    upgrade_patience, patience)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Speed, median_nanos, p99_nanos, to_server,
                                    to_client)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, problem, mode, reason, links, share,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, problem, mode, reason, links,
+                                   round_trip_share, stream_share,
                                    packets_received, speed)
 
 template <typename T>

@@ -34,7 +34,8 @@ void PrintSpeeds(const Speed& tcp, const Trial& trial) {
   Table table({{"MEASURED"},
                {"TCP", Table::kRight},
                {"SMCSOCK", Table::kRight},
-               {"GAIN", Table::kRight}});
+               {"GAIN", Table::kRight},
+               {"OFF TCP", Table::kRight}});
   const auto add = [&](const char* name, double Speed::* field, bool is_time) {
     const auto text = [is_time](double value) -> cli::Cell {
       if (!(value > 0)) return {"-"};
@@ -47,7 +48,12 @@ void PrintSpeeds(const Speed& tcp, const Trial& trial) {
     if (plain > 0 && ours > 0) {
       gain = absl::StrFormat("%.2fx", is_time ? plain / ours : ours / plain);
     }
-    table.Add({{name}, text(plain), text(ours), {gain}});
+    const double share = is_time ? trial.round_trip_share : trial.stream_share;
+    table.Add({{name},
+               text(plain),
+               text(ours),
+               {gain},
+               {absl::StrFormat("%.0f%%", share * 100)}});
   };
   add("64 B round trip, median", &Speed::median_nanos, true);
   add("64 B round trip, p99", &Speed::p99_nanos, true);

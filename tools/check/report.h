@@ -43,7 +43,9 @@ struct Trial {
   std::string mode = "tcp";
   int reason = 0;  // Why it stayed on TCP, or last went back.
   std::vector<std::string> links;
-  double share = 0;  // Of the measured bytes, those that kept off TCP.
+  // Of the measured bytes, the parts that kept off TCP.
+  double round_trip_share = 0;
+  double stream_share = 0;
   int64_t packets_received = -1;  // By the host's RDMA ports; -1 if unknown.
   Speed speed;                    // Only the client's.
 };

@@ -80,7 +80,8 @@ void Verify(const Socket& socket) {
   if (received != sent) throw Error("bytes were changed on the way");
 }
 
-Speed Measure(const Socket& socket, Nanos duration) {
+Speed Measure(const Socket& socket, Nanos duration,
+              const std::function<void()>& before_streams) {
   bench::Histogram round_trips;
   const Nanos end = Now() + duration;
   for (Nanos before = Now(), after = 0; after < end; before = after) {
@@ -88,6 +89,7 @@ Speed Measure(const Socket& socket, Nanos duration) {
     after = Now();
     round_trips.Add(after - before);
   }
+  before_streams();
   return {.median_nanos = round_trips.Quantile(0.5),
           .p99_nanos = round_trips.Quantile(0.99),
           .to_server = StreamToServer(socket, duration),

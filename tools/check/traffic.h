@@ -15,7 +15,9 @@ namespace smcsock::check {
 // Has new bytes echoed, and compares them.
 void Verify(const Socket& socket);
 // Takes `duration` for the round trips, and for each direction of the stream.
-Speed Measure(const Socket& socket, Nanos duration);
+Speed Measure(
+    const Socket& socket, Nanos duration,
+    const std::function<void()>& before_streams = [] {});
 // Tells the server that a measurement starts or has ended.
 void Mark(const Socket& socket);
 void Finish(const Socket& socket);

@@ -53,17 +53,15 @@ class Observer {
     }
   }
 
-  // The first call starts a measurement, and the second ends it.
-  void Mark() {
+  // Of the bytes since the last call, the part that kept off TCP.
+  double TakeShare() {
     Look();
     state::Traffic now = connection_.sent.traffic;
     cli::Add(now, connection_.received.traffic);
-    if (start_) {
-      const auto off = static_cast<double>(OffTcp(now) - OffTcp(*start_));
-      const auto on = static_cast<double>(now.tcp_bytes - start_->tcp_bytes);
-      trial_.share = off > 0 ? off / (off + on) : 0;
-    }
-    start_ = now;
+    const state::Traffic start = std::exchange(start_, now);
+    const auto off = static_cast<double>(OffTcp(now) - OffTcp(start));
+    const auto on = static_cast<double>(now.tcp_bytes - start.tcp_bytes);
+    return off > 0 ? off / (off + on) : 0;
   }
 
   bool upgraded() const { return trial_.mode != "tcp"; }
@@ -89,7 +87,7 @@ class Observer {
   const int port_;
   Trial& trial_;
   state::Connection connection_{};
-  std::optional<state::Traffic> start_;
+  state::Traffic start_{};
 };
 
 void Lead(const Plan& plan, Trial& trial) {
@@ -104,14 +102,15 @@ void Lead(const Plan& plan, Trial& trial) {
     observer.Look();
   } while (!observer.upgraded() && Now() < deadline);
   if (observer.upgraded()) {
-    // Lets the rings grow, and a second link come up.
-    Measure(socket, plan.duration / 4);
     Mark(socket);
-    observer.Mark();
-    trial.speed = Measure(socket, plan.duration);
+    observer.TakeShare();
+    // The round trips come first, since a stream may send it back to TCP.
+    trial.speed = Measure(socket, plan.duration, [&] {
+      trial.round_trip_share = observer.TakeShare();
+    });
+    trial.stream_share = observer.TakeShare();
     Verify(socket);
     Mark(socket);
-    observer.Mark();
   }
   Finish(socket);
 }
@@ -121,7 +120,8 @@ void Follow(const Plan& plan, const Socket& listener, Trial& trial) {
   const Socket socket = listener.Accept();
   socket.SetPatience(plan.patience);
   Observer observer(plan.port, trial);
-  Serve(socket, [&] { observer.Look(); }, [&] { observer.Mark(); });
+  const auto look = [&] { observer.Look(); };
+  Serve(socket, look, look);
 }
 
 [[noreturn]] void BecomeTrial(const Socket& channel) {

@@ -32,6 +32,7 @@ def set_up(a: Host, b: Host) -> None:
     """devices, doctor and check pass on working hosts, and check names the end that is at fault."""
     fingerprints = set()
     for host in a, b:
+        host.shell("/run/modprobe tcp_diag")  # Loading it on demand uses up doctor's time.
         devices = host.guest.run(smcctl("devices"))
         check(re.search(r"rxe0 +1 +ACTIVE", devices) and "eth1" in devices, devices)
         findings = {x["check"]: x for x in json.loads(host.guest.run(smcctl("doctor", "--json")))}
@@ -41,7 +42,8 @@ def set_up(a: Host, b: Host) -> None:
     check(len(fingerprints) == 1, f"fingerprints: {fingerprints}")
 
     report = check_path(a, b, [])
-    check(re.search(r"[1-9]\d*% of the bytes went by rdma", report), "no bytes went by RDMA")
+    check(re.search(r"[1-9]\d*% of the round trips", report), "no bytes went by RDMA")
+    check("RDMA works" in report, "it did not use RDMA")
     check(len(re.findall(r"(?:[\d.]+ (?:us|Gbit/s) +){2}", report)) == 4, "figures are missing")
 
     check_path(a, b, ["server locked_memory"], locked=8 << 10)
