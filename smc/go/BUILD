@@ -50,6 +50,7 @@ cc_library(
         ":signals",
         ":threads",
         "//base:arch",
+        "//base:clock",
         "//base:sys",
         "//smc/launch",
         "//smc/process",

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/arch.h"
+#include "base/clock.h"
 #include "base/sys.h"
 #include "smc/go/entry.h"
 #include "smc/go/own_file.h"
@@ -26,6 +27,20 @@ using syscalls::Arguments;
 using Answer = std::optional<int64_t>;
 
 constinit const char* preload_path = nullptr;
+// The process that has begun to exit, which a fork child is not.
+constinit std::atomic<int64_t> exiting{0};
+
+// Go counts on exit to end every thread at once, but we hand back first. A
+// goroutine must not see that happen, or it might exit with another status.
+[[noreturn]] void AwaitExit() {
+  for (;;) sys::SleepFor(kSecond);
+}
+
+void BeginExit() {
+  if (syscalls::HandlersAreOff() || process::InVforkChild()) return;
+  const int64_t self = sys::Call(SYS_getpid);
+  if (exiting.exchange(self) == self) AwaitExit();
+}
 
 template <typename T>
 T* Pointer(int64_t value) {
@@ -85,6 +100,9 @@ Answer Serve(const Frame& frame) {
     case SYS_exit:
       if (!go_thread.was_cloned || !process::Tracking()) return std::nullopt;
       GoLeave();
+    case SYS_exit_group:
+      BeginExit();
+      break;
     case SYS_rt_sigaction:
       return signals::SetAction(static_cast<int>(arguments[0]),
                                 Pointer<const sys::SignalAction>(arguments[1]),
@@ -136,6 +154,7 @@ void GoDispatch(Frame* frame) {
   }
   Enter(Thread::State::kServing);
   const Answer answer = Serve(*frame);
+  if (exiting != 0 && exiting == sys::Call(SYS_getpid)) AwaitExit();
   Enter(Thread::State::kPassing);
   if (!answer) return;
   frame->number = *answer;

@@ -106,6 +106,11 @@ def setuid(subject: Subject) -> None:
     check_served([subject.program(), "setuid"], SMCSOCK_UPGRADE="eager")
 
 
+def leave(subject: Subject) -> None:
+    """No goroutine sees an error while the process exits and hands its connections back."""
+    check_served([subject.program(), "leave"])
+
+
 def faults(subject: Subject) -> None:
     """A bad buffer gives EFAULT, and a nil pointer panics."""
     check_served([subject.program(), "faults"])
@@ -186,7 +191,7 @@ def sandbox(subject: Subject) -> None:
 
 def own_libc(subject: Subject) -> None:
     """A static program with cgo is refused."""
-    flags = ("-tags=netgo", "-ldflags=-linkmode=external -extldflags=-static")
+    flags = ("-tags=netgo,libc", "-ldflags=-linkmode=external -extldflags=-static")
     check_refused([subject.program(*flags, name="own_libc"), "faults"], "with a C library")
 
 
@@ -201,5 +206,5 @@ def too_old(subject: Subject) -> None:
 
 
 COMMON: list[Case] = [audit, echo, unmapped, multipath, storm, profile, children, setuid, faults]
-COMMON += [identity, reexec, script, off, stub, unwritable, damaged]
+COMMON += [leave, identity, reexec, script, off, stub, unwritable, damaged]
 BY_FLAVOR: dict[str, list[Case]] = {"static": [set_id, sandbox], "cgo": [own_libc, plugins]}

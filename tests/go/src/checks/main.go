@@ -19,7 +19,7 @@ import (
 
 var checks = map[string]func(){
 	"echo": echo, "server": server, "storm": storm, "profile": profile, "children": children,
-	"multipath": multipath, "setuid": setuid, "faults": faults, "identity": identity, "reexec": reexec,
+	"multipath": multipath, "leave": leave, "busy": busy, "setuid": setuid, "faults": faults, "identity": identity, "reexec": reexec,
 }
 
 func main() { checks[os.Args[1]]() }
@@ -62,6 +62,30 @@ func echo() {
 	streams(address, func(round int) bool { return round == 200 })
 	input.Close()
 	succeed(child.Wait())
+}
+
+// Exits amid exchanges, none of which may fail.
+func busy() {
+	connections := make([]net.Conn, 32)
+	for i := range connections {
+		connections[i] = warm(dial(os.Args[2]))
+	}
+	for _, c := range connections {
+		go func(c net.Conn) {
+			for {
+				exchange(c, 64)
+			}
+		}(c)
+	}
+	time.Sleep(20 * time.Millisecond)
+}
+
+func leave() {
+	address := serve()
+	for i := 0; i < 3; i++ {
+		output, err := exec.Command(os.Args[0], "busy", address).CombinedOutput()
+		check(err == nil && len(output) == 0, err, string(output))
+	}
 }
 
 // The listener is made by hand, since older releases have no setting for it.
