@@ -246,7 +246,10 @@ def checked(result):
 
 
 def get_option(end, level, number, room):
-    return end.sock.getsockopt(level, number, room)
+    """Some options read the buffer too, and Python's own is not zeroed."""
+    buffer, size = ctypes.create_string_buffer(room), ctypes.c_uint(room)
+    checked(harness.libc.getsockopt(end.fileno(), level, number, buffer, ctypes.byref(size)))
+    return buffer.raw[: size.value]
 
 
 def set_option(end, level, number, value):

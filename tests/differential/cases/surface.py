@@ -29,7 +29,7 @@ SIZES = re.compile(r"BUF(FORCE)?$|WINDOW_CLAMP|PACING")
 # Each connection has its own value of these, or it follows the traffic that TCP has carried.
 VARYING = re.compile(
     r"INFO$|COOKIE|INCOMING|PEERNAME|(SND|RCV)BUF$|QUICKACK|WINDOW_CLAMP|MAXSEG|TCP_TIMESTAMP"
-    r"|SIOCOUTQ|TIOCOUTQ|SIOCGSTAMP|RESERVE_MEM|PKTOPTIONS"
+    r"|SIOCOUTQ|TIOCOUTQ|SIOCGSTAMP|RESERVE_MEM|PKTOPTIONS|IP_PROTOCOL"
 )
 
 # The calls whose first argument is a descriptor, and that the episode has no step for.
