@@ -98,6 +98,16 @@ class ReasonsTest(puppet.Test):
             self.expect_hand_back(client, code)
             server.stop(signal.SIGKILL)
 
+    def test_short_lived(self):
+        server, client = self.puppet(), self.puppet()
+        port = server("listen()")
+        server("fork(lambda: echo(listener.accept()[0]))")
+        client(f"dial({port})")
+        # That worker ends with its connection, before its link group has paid.
+        client.chat_until(puppet.on_rings, "an upgrade", "chat(10)")
+        redial = f"s.close(); dial({port})"
+        client.chat_until(lambda row: row["reason_code"] == "short_lived", "short_lived", redial)
+
     def test_peer_gone(self):
         server, client = self.pair()
         client.accelerate()
