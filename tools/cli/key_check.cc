@@ -61,7 +61,7 @@ std::string MendAccess(const std::string& path) {
   const bool seen = stat(path.c_str(), &status) == 0;
   if (seen && IsForItsGroup(status) && (me == 0 || me != status.st_uid) &&
       (me == 0 || status.st_gid == getegid() || group_member(status.st_gid))) {
-    const std::string close = sudo + "chmod 640 " + file;
+    std::string close = sudo + "chmod 640 " + file;
     if (status.st_uid == 0) return close;
     return absl::StrCat(sudo, "chown root ", file, " && ", close);
   }
