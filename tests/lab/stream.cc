@@ -24,6 +24,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <ctime>
 #include <random>
 #include <span>
 #include <string>
@@ -33,6 +34,7 @@
 namespace {
 
 constexpr size_t kLargestCall = 64 << 10;
+constexpr size_t kFewConnections = 10;
 // A prime, so that no ring size or count of laps hides a gap.
 constexpr size_t kPeriod = 1'000'003;
 
@@ -154,9 +156,11 @@ void BreakQueuePairs() {
 
 // Returns the count of bytes received.
 uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
-  std::uniform_int_distribution<size_t> sizes(1, kLargestCall / connections.size());
+  std::uniform_int_distribution<size_t> sizes(
+      1, kLargestCall / connections.size());
   std::minstd_rand random;
   std::vector<pollfd> polls(connections.size());
+  clock_t rested = std::clock();
   for (uint64_t received = 0;;) {
     if (breaking != 0) {
       breaking = 0;
@@ -168,6 +172,12 @@ uint64_t Pump(std::span<Connection> connections, uint64_t& sent) {
     std::ranges::transform(connections, polls.begin(), &Connection::Interest);
     if (std::ranges::all_of(polls, [](pollfd p) { return p.fd < 0; })) {
       return received;
+    }
+    // Bulk streams would leave the commands that watch us no part of a guest's
+    // one core. Many connections, with their small messages, never rest.
+    if (connections.size() <= kFewConnections) {
+      usleep(std::clamp<clock_t>(4 * (std::clock() - rested), 2000, 60000));
+      rested = std::clock();
     }
     // The timeout covers a signal that comes just before the call.
     if (poll(polls.data(), polls.size(), 1000) <= 0) continue;
