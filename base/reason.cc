@@ -73,7 +73,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kOtherNamespace, "other_namespace",
      "it crosses network namespaces on this host"},
     {kSharedDir, "shared_dir", "SMCSOCK_SHARED_DIR cannot be used"},
-    {kProxy, "unproven",
+    {kUnproven, "unproven",
      "the ends cannot prove that no proxy lies between them"},
     {kIwarp, "iwarp", "the RDMA device is iWARP, which is not supported"},
     {kPacketLoss, "packet_loss",

@@ -61,7 +61,7 @@ enum class Reason : uint8_t {
   kPaused,
   kOtherNamespace,
   kSharedDir,
-  kProxy,
+  kUnproven,
   kIwarp,
   kPacketLoss,
   kControlBlocked,

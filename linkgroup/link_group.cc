@@ -306,10 +306,14 @@ void LinkGroup::Shutdown() {
 bool LinkGroup::WantsLink() const {
   // Each try would leave more messages waiting for a peer that is stopped.
   if (channel_closed_ || outbox_->queued() != 0) return false;
-  return role_ == Role::kServer && !links_.empty() &&
-         links_.size() < kMaxLinks && links_.front().link->active() &&
-         (links_share_device_ ? links_.front().link->subscribers() > 0
-                              : devices_.size() > 1);
+  if (role_ != Role::kServer || links_.empty() || links_.size() >= kMaxLinks ||
+      !links_.front().link->active()) {
+    return false;
+  }
+  if (!links_share_device_) return devices_.size() > 1;
+  // Short connections that come one at a time have no use for it.
+  const LinkEntry& first = links_.front();
+  return first.connections() > (first.spares != 0 ? 1 : 0);
 }
 
 // A second link only spreads the load. Another peer needs its descriptor.

@@ -50,8 +50,11 @@ class LinkGroup {
     LinkEntry(std::shared_ptr<Link> new_link, RingBudget& budget)
         : link(std::move(new_link)), pool(link->domain(), budget) {}
 
+    size_t connections() const { return link->subscribers() - spares; }
+
     std::shared_ptr<Link> link;
     RingPool pool;
+    size_t spares = 0;  // Subscribers that have no connection yet.
     std::map<wr::Rkey, uint64_t> peer_rings;  // Their addresses.
     std::map<wr::Rkey, std::weak_ptr<Ring>> unconfirmed;
     std::set<wr::Rkey> freed;  // The peer has yet to be told.

@@ -145,7 +145,7 @@ Loaded Load(const char* path) {
   int64_t result = sys::Stat(path, &status);
   if (const auto refusal = Refusal(result, status)) return *refusal;
 
-  const PrivateFd file = PrivateFd::Open([&] {
+  const PrivateFd file = PrivateFd::OpenBriefly([&] {
     return result =
                sys::Open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   });

@@ -46,7 +46,7 @@ cc_library(
         "//smc/tcp:heirs",
         "//smc/tcp:ownership",
         "//smc/wait:epoll_set",
-        "//smc/wait:sleeper",
+        "//smc/wait:spare_alarms",
     ],
 )
 

@@ -32,7 +32,7 @@
 #include "smc/state/family.h"
 #include "smc/state/publisher.h"
 #include "smc/wait/epoll_set.h"
-#include "smc/wait/sleeper.h"
+#include "smc/wait/spare_alarms.h"
 
 namespace smcsock::process {
 namespace {
@@ -171,7 +171,7 @@ void AfterForkInChild() {
   ServiceHistory::ResetAfterFork();
   descriptors::ResetAfterFork();
   ResetStrategiesAfterFork();
-  Sleeper::ResetAfterFork();
+  spare_alarms::ResetAfterFork();
   ProgressThread::Install();
   ForEachSocket([](Socket& socket) { socket.ResetAfterFork(); });
   ForEachSet([](EpollSet& set) { set.ResetAfterFork(); });

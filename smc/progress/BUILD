@@ -48,7 +48,7 @@ cc_library(
         "//linkgroup:outbox",
         "//smc/mailbox",
         "//smc/socket:lease_slot",
-        "//smc/wait:sleeper",
+        "//smc/wait:spare_alarms",
     ],
 )
 
@@ -285,6 +285,7 @@ cc_library(
         "//base:reason",
         "//base:sys",
         "//smc/rendezvous",
+        "//smc/rendezvous:socket_owner",
         "//smc/ring:liveness",
         "//smc/tcp:ownership",
         "//smc/wait:spinner",

@@ -12,6 +12,8 @@ namespace smcsock {
 namespace {
 
 Reason Prove(const Candidate& candidate, const PeerTraits& peer) {
+  // The kernel would search long for a socket that has been closed.
+  if (!candidate.socket.valid()) return Reason::kShutdown;
   const Reason reason = peer.verify(candidate.end);
   // Two connections to one peer can take different paths.
   return reason != Reason::kNone ? reason

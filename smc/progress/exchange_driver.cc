@@ -54,11 +54,19 @@ ExchangeDriver::ExchangeDriver(const ExchangeContext& context, uint64_t wire_id,
       peer_terms_(proposal) {}
 
 ExchangeDriver::~ExchangeDriver() {
+  CountAsSpare(false);
   if (lease_ != nullptr) {
     context_.leases.Remove(lease_->id());
     ring_->spoiled |= !lease_->RingIsReusable();
   }
   ReturnRings();
+}
+
+void ExchangeDriver::CountAsSpare(bool spare) {
+  if (std::exchange(counts_as_spare_, spare) == spare) return;
+  if (LinkGroup::LinkEntry* entry = context_.group.Find(*link_)) {
+    spare ? ++entry->spares : --entry->spares;
+  }
 }
 
 // This is the only way back to a pool, which never reuses a spoiled ring.
@@ -255,7 +263,10 @@ Reason ExchangeDriver::TakeRings() {
                            .group_id = static_cast<uint32_t>(context_.peer_id),
                            .peer_liveness = context_.peer_liveness},
                           link_, ring_);
-  if (lease_ != nullptr) return Reason::kNone;
+  if (lease_ != nullptr) {
+    CountAsSpare(exchange_.is_spare());
+    return Reason::kNone;
+  }
   context_.leases.Remove(id);
   return Reason::kRingBudget;
 }
@@ -297,6 +308,7 @@ Reason ExchangeDriver::BindSpare() {
           .id = wire_id_,
           .tuple = candidate_.end.tuple});
   }
+  CountAsSpare(false);
   BeginLease(largest_size_);
   return Reason::kNone;
 }

@@ -98,6 +98,7 @@ class ExchangeDriver {
   void Revoke();
   void SendClc(Clc::Type type) const;
   void SendRelease() const;
+  void CountAsSpare(bool spare);
   void ReturnRings();
 
   const ExchangeContext& context_;
@@ -111,6 +112,7 @@ class ExchangeDriver {
   std::unique_ptr<LeaseHandle> lease_;
   bool has_asked_for_memory_ = false;
   bool uses_shared_channel_ = false;
+  bool counts_as_spare_ = false;
   FourTuple bound_to_;
   size_t largest_size_ = 0;  // For a spare, whose connection decides it.
   uint64_t worth_ = 0;

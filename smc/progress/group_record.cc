@@ -28,7 +28,7 @@ state::Link Describe(const LinkGroup::LinkEntry& entry, uint32_t group_id) {
       .psn = link.local.psn.value(),
       .peer_psn = link.peer.psn.value(),
       .mtu = wr::MtuBytes(link.local.mtu),
-      .connections = static_cast<uint32_t>(entry.link->subscribers()),
+      .connections = static_cast<uint32_t>(entry.connections()),
       .access = link.attr.access,
       .max_send_wr = link.capacity.max_send_wr,
       .max_recv_wr = link.capacity.max_recv_wr,

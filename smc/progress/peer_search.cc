@@ -130,6 +130,7 @@ void PeerSearch::Maintain(Nanos now) {
 }
 
 void PeerSearch::StepAttempt(Nanos now) {
+  if (!candidate_.socket.valid()) return Fail(Reason::kShutdown);
   if (std::optional<FoundPeer> found = attempt_->Step()) {
     return OnFound(std::move(*found), now);
   }

@@ -7,6 +7,7 @@
 #include "base/sys.h"
 #include "smc/progress/cpu_quota.h"
 #include "smc/progress/ring_budget.h"
+#include "smc/rendezvous/socket_owner.h"
 #include "smc/wait/spinner.h"
 
 namespace smcsock {
@@ -141,6 +142,7 @@ void PeerTable::Clear(Nanos now) {
   for (auto& [id, peer] : peers_) peer.Close(Reason::kSandbox, now);
   CollectReports();
   peers_.clear();
+  SocketFinder::CloseKept();
   PublishRingBudget();
 }
 
@@ -151,6 +153,7 @@ Nanos PeerTable::Maintain(Nanos now) {
   for (auto& [id, peer] : peers_) next = std::min(next, peer.Maintain(now));
   CollectReports();
   std::erase_if(peers_, [](const auto& entry) { return entry.second.over(); });
+  if (peers_.empty()) SocketFinder::CloseKept();
   PublishRingBudget();
   return next;
 }

@@ -21,7 +21,7 @@
 #include "smc/progress/ring_budget.h"
 #include "smc/progress/task_limit.h"
 #include "smc/socket/lease_slot.h"
-#include "smc/wait/sleeper.h"
+#include "smc/wait/spare_alarms.h"
 
 namespace smcsock {
 namespace {
@@ -220,6 +220,7 @@ void ProgressThread::Run() {
   {
     const Reactor::Watch watch(plane->reactor(), alarm.get(),
                                mailbox::ClearAlarm);
+    spare_alarms::StartKeeping();
     const Lock lock(plane_mutex_);
     running_plane_ = plane.get();
     while (Turn(*plane)) {
@@ -231,7 +232,7 @@ void ProgressThread::Run() {
   Flush();
   plane.reset();
   alarm.Reset();
-  Sleeper::ReleaseSpares();
+  spare_alarms::StopKeeping();
   const Lock lock(mutex_);
   SMCSOCK_DCHECK(state_ == State::kEnding && orders_.empty());
   Enter(State::kOff);

@@ -11,6 +11,7 @@
 #include "smc/progress/progress_thread.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/pause.h"
+#include "smc/socket/pause.h"
 
 namespace smcsock {
 namespace {

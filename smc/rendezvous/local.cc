@@ -31,11 +31,13 @@ AbstractAddress OfferAddress(const FourTuple& tuple) {
 
 // Gives kNone if `uid` owns the other end.
 Reason VerifyOwner(const ConnectionEnd& end, uid_t uid, bool first_contact) {
-  const SocketFinder finder;
+  std::optional<SocketFinder> fresh;
+  const SocketFinder& finder = first_contact ? fresh.emplace() : SocketFinder::Kept();
   // A socket from another network namespace could have a namesake in this one.
   const std::optional<SocketOwner> ours = finder.Find(end.here(), end.there());
+  if (ours && ours->inode == 0) return Reason::kShutdown;
   if (!ours || ours->inode != end.inode) {
-    return finder.ExplainMissing(end.here(), end.there(), end.inode);
+    return SocketFinder().ExplainMissing(end.here(), end.there(), end.inode);
   }
   // The peer is about to refuse us, who have changed user since the connection
   // was made.
@@ -111,7 +113,7 @@ class LocalOffer final : public Attempt {
 };
 
 Started Offer(const ConnectionEnd& end) {
-  PrivateFd listener = PrivateFd::Open(
+  PrivateFd listener = PrivateFd::OpenBriefly(
       [] { return sys::Call(SYS_socket, AF_UNIX, kSocketType, 0); });
   if (!listener) return {.reason = Reason::kNoDescriptors};
   listener.MarkExposed();
@@ -150,7 +152,7 @@ constinit const Strategy kStrategy{
     .obstacle = [](const ConnectionEnd&) { return Reason::kNone; },
     .offer = Offer,
     .probe = Probe,
-    .reset_after_fork = wr::ResetShmAfterFork,
+    .reset_after_fork = [] { wr::ResetShmAfterFork(); SocketFinder::ResetAfterFork(); },
     .attempt_time = kOfferTime,
     .probe_is_immediate = true,
     .same_namespace = true,

@@ -103,7 +103,7 @@ rtmsg RouteTo(const Endpoint& destination) {
 }  // namespace
 
 Routes::Routes()
-    : netlink_(PrivateFd::Open([] {
+    : netlink_(PrivateFd::OpenBriefly([] {
         return sys::Call(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC,
                          NETLINK_ROUTE);
       })) {}

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/sys.h"
 
@@ -20,6 +21,7 @@ namespace {
 
 constexpr int64_t kUnknown = -2;
 constinit std::atomic<int64_t> ambiguous{kUnknown};
+constinit SocketFinder* kept = nullptr;
 
 struct Request {
   nlmsghdr header;
@@ -50,10 +52,23 @@ void PutAddress(const Endpoint& endpoint, void* out) {
 }  // namespace
 
 SocketFinder::SocketFinder()
-    : netlink_(PrivateFd::Open([this] {
+    : netlink_(PrivateFd::OpenBriefly([this] {
         return error_ = sys::Call(SYS_socket, AF_NETLINK,
                                   SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
       })) {}
+
+const SocketFinder& SocketFinder::Kept() {
+  if (kept == nullptr || !kept->valid()) {
+    CloseKept();
+    kept = new SocketFinder;
+    if (kept->valid()) kept->netlink_.Keep();
+  }
+  return *kept;
+}
+
+void SocketFinder::CloseKept() { delete std::exchange(kept, nullptr); }
+
+void SocketFinder::ResetAfterFork() { kept = nullptr; }
 
 std::optional<SocketOwner> SocketFinder::Find(const Endpoint& self,
                                               const Endpoint& peer) const {

@@ -22,6 +22,13 @@ struct SocketOwner {
 class SocketFinder {
  public:
   SocketFinder();
+
+  // One that stays open, for whoever holds the control plane. Opening it costs
+  // more than the rest of an upgrade's check.
+  static const SocketFinder& Kept();
+  static void CloseKept();
+  static void ResetAfterFork();
+
   bool valid() const { return static_cast<bool>(netlink_); }
   // The connected socket at `self`, in this network namespace.
   std::optional<SocketOwner> Find(const Endpoint& self,

@@ -79,7 +79,7 @@ std::atomic_ref<uint32_t> OwnLiveness::word() const {
 }
 
 PrivateFd OwnLiveness::Share() const {
-  return PrivateFd::Open(
+  return PrivateFd::OpenBriefly(
       [this] { return sys::Call(SYS_fcntl, file_.get(), F_DUPFD_CLOEXEC, 0); });
 }
 

@@ -44,7 +44,7 @@ size_t Count(int fd, int request) {
 size_t LargestSendBuffer() {
   static constinit std::atomic<size_t> largest{0};
   if (largest == 0) {
-    const PrivateFd probe = PrivateFd::Open([] {
+    const PrivateFd probe = PrivateFd::OpenBriefly([] {
       return sys::Call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     });
     sys::SetIntOption(probe.get(), SOL_SOCKET, SO_SNDBUF, INT_MAX / 2);

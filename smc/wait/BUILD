@@ -68,6 +68,7 @@ cc_library(
     hdrs = ["epoll_alarm.h"],
     deps = [
         ":epoll_tag",
+        ":spare_alarms",
         "//base:private_fd",
         "//base:sys",
     ],
@@ -257,8 +258,8 @@ cc_library(
     visibility = ["//smc:above_wait"],
     deps = [
         ":sleep_cost",
+        ":spare_alarms",
         "//base:clock",
-        "//base:mutex",
         "//base:private_fd",
         "//base:signal_deferral",
         "//base:sys",
@@ -273,6 +274,18 @@ cc_library(
     deps = [
         "//base:clock",
         "//base:glibc",
+        "//base:sys",
+    ],
+)
+
+cc_library(
+    name = "spare_alarms",
+    srcs = ["spare_alarms.cc"],
+    hdrs = ["spare_alarms.h"],
+    visibility = ["//smc:above_wait"],
+    deps = [
+        "//base:mutex",
+        "//base:private_fd",
         "//base:sys",
     ],
 )

@@ -3,14 +3,13 @@
 #ifndef SMCSOCK_SMC_WAIT_EPOLL_ALARM_H_
 #define SMCSOCK_SMC_WAIT_EPOLL_ALARM_H_
 
-#include <sys/eventfd.h>
-
 #include <cstdint>
 #include <utility>
 
 #include "base/private_fd.h"
 #include "base/sys.h"
 #include "smc/wait/epoll_tag.h"
+#include "smc/wait/spare_alarms.h"
 
 namespace smcsock {
 
@@ -20,16 +19,15 @@ class EpollAlarm {
   // Succeeds also if it is open already.
   [[nodiscard]] bool Open(int set_fd) {
     if (fd_) return true;
-    fd_ = PrivateFd::Open(
-        [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); });
+    fd_ = spare_alarms::Take();
     if (fd_ && !epoll_tag::Add(set_fd, fd_.get())) fd_.Reset();
     return static_cast<bool>(fd_);
   }
 
   void Close(int set_fd) {
     epoll_tag::Remove(set_fd, fd_.get());
-    fd_.Reset();
-    signalled_ = false;
+    Silence();
+    spare_alarms::GiveBack(std::move(fd_));
   }
 
   void Signal() {

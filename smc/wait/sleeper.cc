@@ -1,41 +1,18 @@
 #include "smc/wait/sleeper.h"
 
-#include <sys/eventfd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <utility>
-#include <vector>
 
-#include "base/mutex.h"
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/wait/sleep_cost.h"
+#include "smc/wait/spare_alarms.h"
 
 namespace smcsock {
-namespace {
-
-constinit Mutex mutex{LockRank::kSpareAlarms};
-constinit std::vector<PrivateFd>* spares = nullptr;
-
-PrivateFd TakeAlarm() {
-  {
-    const Lock lock(mutex);
-    if (spares == nullptr) spares = new std::vector<PrivateFd>;
-    if (!spares->empty()) {
-      PrivateFd alarm = std::move(spares->back());
-      spares->pop_back();
-      return alarm;
-    }
-  }
-  return PrivateFd::Open(
-      [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK); });
-}
-
-}  // namespace
 
 Sleeper::Sleeper(std::span<Lease* const> leases)
-    : leases_(leases), nodes_(leases.size()), alarm_(TakeAlarm()) {
+    : leases_(leases), nodes_(leases.size()), alarm_(spare_alarms::Take()) {
   for (size_t i = 0; i < leases.size(); ++i) {
     nodes_[i].sleeper = this;
     leases[i]->watchers().AddSleeper(nodes_[i]);
@@ -61,8 +38,7 @@ Sleeper::~Sleeper() {
     uint64_t count = 0;
     sys::Call(SYS_read, alarm_.get(), &count, sizeof count);
   }
-  const Lock lock(mutex);
-  if (spares != nullptr) spares->push_back(std::move(alarm_));
+  spare_alarms::GiveBack(std::move(alarm_));
 }
 
 void Sleeper::Wake() {
@@ -101,16 +77,6 @@ int64_t Sleeper::Sleep(PollFds& fds, Nanos deadline, const sigset_t* mask) {
   links_.clear();
   fds.resize(first_channel);
   return std::min<int64_t>(result, 0);
-}
-
-void Sleeper::ReleaseSpares() {
-  const Lock lock(mutex);
-  delete std::exchange(spares, nullptr);
-}
-
-void Sleeper::ResetAfterFork() {
-  mutex.ResetAfterFork();
-  spares = nullptr;
 }
 
 }  // namespace smcsock

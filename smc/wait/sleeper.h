@@ -35,10 +35,6 @@ class Sleeper {
   // must hand its sockets back. A cancellation point.
   int64_t Sleep(PollFds& fds, Nanos deadline, const sigset_t* mask);
 
-  // Closes the descriptors that are kept for later sleeps.
-  static void ReleaseSpares();
-  static void ResetAfterFork();
-
  private:
   struct Node final : Watcher {
     void OnNews(uint32_t /*news*/) override { sleeper->Wake(); }

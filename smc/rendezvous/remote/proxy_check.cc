@@ -41,7 +41,7 @@ Reason CheckTimestamp(const ConnectionEnd& end, uint32_t openers) {
   const syn::Record::Plain& plain = record->plain;
   if (!plain.syn) return Reason::kNone;
   // The opener has agreed on timestamps with somebody else.
-  if (plain.syn->timestamp == 0) return Reason::kProxy;
+  if (plain.syn->timestamp == 0) return Reason::kUnproven;
   const bool known = plain.accepted_at != 0;
   const int64_t age =
       known ? (Now() - plain.accepted_at) / kMillisecond : kUnknownAge;
@@ -50,7 +50,7 @@ Reason CheckTimestamp(const ConnectionEnd& end, uint32_t openers) {
   const auto error = static_cast<int32_t>(openers - plain.syn->timestamp -
                                           static_cast<uint32_t>(age));
   return -tolerance <= error && error <= tolerance ? Reason::kNone
-                                                   : Reason::kProxy;
+                                                   : Reason::kUnproven;
 }
 
 }  // namespace smcsock::remote

@@ -84,7 +84,7 @@ Evidence EvidenceOf(const ConnectionEnd& end) {
     }
     if (!plain.syn || plain.failed_proofs >= kMostFailuresPerConnection ||
         !guesses.Allows(Now())) {
-      evidence.obstacle = Reason::kProxy;
+      evidence.obstacle = Reason::kUnproven;
       return;
     }
     evidence = {.syn = *plain.syn, .refused_offer = plain.refused_offer};

@@ -101,7 +101,7 @@ class FolderOffer final : public Attempt {
     if (proven) {
       found = caller.guess->Succeed(*proven, std::move(caller.channel));
     } else {
-      reason_ = Reason::kProxy;
+      reason_ = Reason::kUnproven;
     }
     return false;
   }

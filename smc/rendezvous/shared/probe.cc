@@ -44,7 +44,7 @@ class FolderProbe final : public Attempt {
         guess ? proof_.Check(self_, answer.bytes(), end_.tuple, verdict)
               : std::nullopt;
     if (!proven) {
-      reason_ = Reason::kProxy;
+      reason_ = Reason::kUnproven;
       WithRecord(end_, [this](syn::Record& record) {
         record.plain.refused_offer = offer_.sighting.serial;
       });

@@ -24,7 +24,7 @@ Reason Obstacle(const ConnectionEnd& end) {
   }
   const Sighting offer = LookForOffer(NameOf(evidence.syn));
   return offer.reason == Reason::kNone && offer.serial == evidence.refused_offer
-             ? Reason::kProxy
+             ? Reason::kUnproven
              : offer.reason;
 }
 

@@ -168,12 +168,12 @@ Reason RequestEcho(Socket& socket, Record& record) {
     return record.stamp == kEchoing ? Reason::kLittleTraffic : Reason::kNone;
   }
   if (!MayStamp(socket, plain)) {
-    return socket.shared() ? Reason::kShared : Reason::kProxy;
+    return socket.shared() ? Reason::kShared : Reason::kUnproven;
   }
   if (plain.requests == 0) credit.OnMiss(plain.destination);
   plain.looks_left = kLooksPerRequest;
   if (record.stamp == kUnwanted) record.stamp = kWanted;
-  if (plain.requests == kHopefulRequests) return Reason::kProxy;
+  if (plain.requests == kHopefulRequests) return Reason::kUnproven;
   ++plain.requests;
   return Reason::kLittleTraffic;
 }
@@ -199,7 +199,7 @@ void StopEchoes(Socket& socket) {
       if (record->stamp != kEchoing) return;
       // A stray echo does less harm than taking the application's entries.
       if (Now() >= deadline) {
-        socket.MarkPinned(Reason::kProxy);
+        socket.MarkPinned(Reason::kUnproven);
         return EndEchoing(*record);
       }
       tcp::Push(socket.fd());
