@@ -7,7 +7,8 @@
 
 namespace smcsock {
 
-// Set when this thread has had to wake a peer, and cleared by its next wait.
+// Whether this thread's last message had to wake a peer. Its next wait clears
+// it.
 inline SMCSOCK_THREAD_LOCAL bool woke_peer = false;
 
 }  // namespace smcsock

@@ -201,6 +201,10 @@ class Lease final : private Transport::Listener,
   bool PaidForItself() const;
   // Its traffic, as the number of calls on TCP that would have cost as much.
   uint64_t Worth(size_t bytes_per_call) const;
+  // Whether both ends slept for most of its messages.
+  bool MostlySlept() const {
+    return 4 * transport_->sleeps() > 5 * transport_->cdcs_sent();
+  }
   Reason reason() const;
 
  private:

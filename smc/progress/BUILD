@@ -96,6 +96,7 @@ cc_library(
         "//smc/socket",
         "//smc/socket:lease_slot",
         "//smc/socket:pause",
+        "//smc/wait:spinner",
     ],
 )
 

@@ -43,6 +43,7 @@ class ControlPlane {
 
   // These are as in PeerTable.
   bool Offer(const Candidate& candidate, Nanos now);
+  bool HasRecentOffers(Nanos now) { return peers_.HasRecentOffers(now); }
   bool Answer(const Candidate& candidate, Nanos now);
   // Takes the answers to offers.
   void Pass(Nanos now);

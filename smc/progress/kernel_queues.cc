@@ -45,10 +45,10 @@ bool Search() {
 
 }  // namespace
 
-bool HasIoUring() {
+bool HasIoUring(Nanos max_age) {
   const int64_t pid = sys::Call(SYS_getpid);
   const Nanos start = Now();
-  if (pid == good_for_pid && start < good_until) return found;
+  if (pid == good_for_pid && start < good_until + max_age) return found;
   found = Search();
   good_until = start + std::min(kReuseFactor * (Now() - start), kLongestReuse);
   good_for_pid = pid;

@@ -6,11 +6,13 @@
 #ifndef SMCSOCK_SMC_PROGRESS_KERNEL_QUEUES_H_
 #define SMCSOCK_SMC_PROGRESS_KERNEL_QUEUES_H_
 
+#include "base/clock.h"
+
 namespace smcsock {
 
-// The answer may be a little old, and is no without /proc. Call inside a
-// SignalDeferral.
-bool HasIoUring();
+// The answer may be a little old, and older still by `max_age`. It is no
+// without /proc. Call inside a SignalDeferral.
+bool HasIoUring(Nanos max_age = 0);
 
 }  // namespace smcsock
 

@@ -79,6 +79,10 @@ class Peer {
 
   // For the server.
 
+  bool TakeNewOffers() const {
+    return has_shared_channel() && !context_.is_client() &&
+           context_.shared_channel->TakeNewOffers();
+  }
   // Gives the connection a spare lease, if this peer has offered it.
   bool Answer(const Candidate& candidate, Nanos now);
 

@@ -15,6 +15,8 @@ namespace {
 
 // A peer that has owed an answer for this long gets no more guesses.
 constexpr Nanos kGuessPatience = kSecond;
+// An acceptor that has seen no new offer for this long stops looking.
+constexpr Nanos kOfferLife = 50 * kMillisecond;
 constexpr ptrdiff_t kMostPeersPerSocket = 4;
 // A group needs a channel and two links, and a few more for a moment.
 constexpr int kDescriptorsPerGroup = 8;
@@ -95,6 +97,13 @@ bool PeerTable::Offer(const Candidate& candidate, Peer* also, Nanos now) {
   }
   if (any) offered_.Add(candidate);
   return any;
+}
+
+bool PeerTable::HasRecentOffers(Nanos now) {
+  for (const auto& [id, peer] : peers_) {
+    if (peer.TakeNewOffers()) last_offer_ = now;
+  }
+  return now - last_offer_ < kOfferLife;
 }
 
 bool PeerTable::Answer(const Candidate& candidate, Nanos now) {

@@ -43,6 +43,8 @@ class PeerTable {
   // Offers the connection to each peer that has served its address, and to
   // `also`, which may be null. Returns whether there was any.
   bool Offer(const Candidate& candidate, Peer* also, Nanos now);
+  // Whether any peer has offered a connection lately.
+  bool HasRecentOffers(Nanos now);
   // Gives it a spare lease, if some peer has offered it.
   bool Answer(const Candidate& candidate, Nanos now);
   void ReceiveShared(Nanos now);
@@ -76,6 +78,7 @@ class PeerTable {
   LeaseDirectory leases_;
   OfferedConnections offered_;
   std::map<PeerId, Peer> peers_;  // Oldest first.
+  Nanos last_offer_ = 0;
   PeerReport report_;
 };
 

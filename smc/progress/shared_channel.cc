@@ -44,6 +44,7 @@ struct SharedChannel::Queue {
 
 struct SharedChannel::Layout {
   std::array<std::atomic<uint64_t>, kOffers> offers;
+  std::atomic<uint32_t> offers_made;
   Queue to_server;
   Queue to_client;
 };
@@ -106,6 +107,12 @@ std::optional<linkgroup::ControlMessage> SharedChannel::Receive() {
 void SharedChannel::Offer(const FourTuple& tuple) {
   layout_.offers[IndexFor(tuple)].store(WordFor(tuple),
                                         std::memory_order_relaxed);
+  layout_.offers_made.store(++offers_made_, std::memory_order_release);
+}
+
+bool SharedChannel::TakeNewOffers() {
+  const uint32_t made = layout_.offers_made.load(std::memory_order_acquire);
+  return std::exchange(offers_made_, made) != made;
 }
 
 bool SharedChannel::IsOffered(const FourTuple& tuple) const {

@@ -35,6 +35,8 @@ class SharedChannel {
 
   // An offer is only a hint. A later one may displace it.
   void Offer(const FourTuple& tuple);
+  // Whether any offer has been made since the last call.
+  bool TakeNewOffers();
   bool IsOffered(const FourTuple& tuple) const;
   void Withdraw(const FourTuple& tuple);
 
@@ -48,6 +50,7 @@ class SharedChannel {
   Layout& layout_;
   Queue& out_;
   Queue& in_;
+  uint32_t offers_made_ = 0;
   uint32_t sent_ = 0;
   uint32_t received_ = 0;
 };

@@ -11,10 +11,12 @@
 #include "smc/progress/progress_thread.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/pause.h"
-#include "smc/socket/pause.h"
 
 namespace smcsock {
 namespace {
+
+// That check costs more than all the rest of a spare lease.
+constexpr Nanos kQueueCheckInterval = 100 * kMillisecond;
 
 std::optional<Candidate> Nominate(Socket& socket) {
   const SocketRef ref(socket);
@@ -22,7 +24,7 @@ std::optional<Candidate> Nominate(Socket& socket) {
   if (!identity) return std::nullopt;
   const auto& [tuple, is_opener] = *identity;
   if (!settings().AllowsPorts(tuple.opener.port, tuple.acceptor.port) ||
-      IsPaused(socket.fd()) || HasIoUring()) {
+      IsPaused(socket.fd()) || HasIoUring(kQueueCheckInterval)) {
     return std::nullopt;
   }
   return Candidate{.socket = ref,
@@ -37,10 +39,12 @@ bool Try(Socket& socket, ProgressThread& thread) {
     thread.Borrow([](ControlPlane& plane) { plane.Pass(Now()); });
     return true;
   }
-  const std::optional<Candidate> candidate = Nominate(socket);
   bool done = false;
-  if (!candidate) return false;
   thread.Borrow([&](ControlPlane& plane) {
+    if (socket.role() != Socket::Role::kOpener && !plane.HasRecentOffers(Now()))
+      return;
+    const std::optional<Candidate> candidate = Nominate(socket);
+    if (!candidate) return;
     if (!candidate->end.is_opener) {
       done = plane.Answer(*candidate, Now());
       return;

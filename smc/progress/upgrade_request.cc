@@ -15,6 +15,7 @@
 #include "smc/rendezvous/strategies.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/socket/pause.h"
+#include "smc/wait/spinner.h"
 
 namespace smcsock {
 namespace {
@@ -57,11 +58,23 @@ Reason Submit(const Candidate& candidate) {
   return reason;
 }
 
+// On crowded cores both ends would sleep for each message, and short
+// connections would gain too little. It is cheaper to learn that here than from
+// a lease.
+bool IsCrowdedOut(const Candidate& candidate) {
+  ServiceHistory* service = candidate.service;
+  if (!candidate.is_early || service->sleepy() || !Spinner::CoreIsWanted())
+    return false;
+  service->OnLease(/*slept=*/true);
+  return true;
+}
+
 // Returns kNone if the socket's trigger has been seen to, or will be.
 Reason BeginAttempt(Candidate& candidate) {
   Socket& socket = *candidate.socket.socket;
   if (upgrades_suspended != 0) return suspension_reason;
   if (MemoryIsShort()) return Reason::kNoMemory;
+  if (IsCrowdedOut(candidate)) return Reason::kLittleTraffic;
   // The application's call must not queue behind an RDMA library's.
   if (PrivateFd::SlowOpening::UnderWay()) {
     socket.trigger().Postpone(Now(), kSlowOpeningPause);

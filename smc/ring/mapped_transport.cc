@@ -108,6 +108,7 @@ void MappedTransport::SendCdc(uint64_t produced, Coalescing coalescing,
   std::atomic<uint32_t>& interest = tx_.header->interest;
   const bool solicited = changed || (interest.load(std::memory_order_relaxed) &
                                      RingHeader::kWantsEvent) != 0;
+  woke_peer = false;
   link_->Send({}, cdc, solicited, without_credit);
   reported_ = consumed;
   // Pairs with Sleep and WantEvents: a sleeper finds the CDC when it polls, or
@@ -121,6 +122,7 @@ void MappedTransport::SendCdc(uint64_t produced, Coalescing coalescing,
     woke_peer = true;
     Wake(*tx_.header);
   }
+  if (woke_peer) sleeps_ += 1;
 }
 
 uint64_t MappedTransport::ChooseResendStart(bool offer_resend) {
@@ -188,6 +190,7 @@ std::optional<int64_t> MappedTransport::Sleep(absl::FunctionRef<bool()> ready,
   link_->PollLocking();
   // A CDC that began coalescing promises no further one.
   if (following() || ready()) return -EAGAIN;
+  sleeps_ += 1;
   return sys::CallCancellable(SYS_futex, &interest, FUTEX_WAIT, expected,
                               SignalDeferral::SleepTimeout(timeout));
 }

@@ -85,7 +85,9 @@ class Transport : private linkgroup::Subscriber {
   }
   // Moves on whenever the peer sends anything, for any of its connections.
   uint64_t Arrivals() const { return link_->Arrivals(); }
-  uint16_t cdcs_sent() const { return sequence_; }  // It wraps.
+  // These two wrap. The second counts the sleeps of both ends that we know of.
+  uint16_t cdcs_sent() const { return sequence_; }
+  uint16_t sleeps() const { return sleeps_; }
   uint8_t link_number() const { return link_->number(); }
 
   // Writing.
@@ -294,6 +296,7 @@ class Transport : private linkgroup::Subscriber {
   alignas(kCacheLine) Relaxed<uint64_t> produced_;
   std::atomic<uint64_t> acknowledged_{0};  // Set under the link's lock.
   Relaxed<uint16_t> sequence_;  // Informative, so a lost count is harmless.
+  Relaxed<uint16_t> sleeps_;    // Likewise.
 
   // The reader's.
   alignas(kCacheLine) Relaxed<uint64_t> consumed_;

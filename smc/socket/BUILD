@@ -202,10 +202,7 @@ cc_library(
 cc_library(
     name = "spare_trigger",
     hdrs = ["spare_trigger.h"],
-    deps = [
-        ":service_history",
-        "//base:mutex",
-    ],
+    deps = ["//base:mutex"],
 )
 
 cc_test(

@@ -84,9 +84,11 @@ class LeaseHandle {
   bool EndIfIdle(Nanos since);
 
   bool finished() const { return lease_->finished(); }
-  // See Lease.
+  // What it has saved, in calls. See ServiceHistory.
   uint64_t Worth() const {
-    return lease_->Worth(ServiceHistory::kBytesPerCall);
+    const uint64_t worth = lease_->Worth(ServiceHistory::kBytesPerCall);
+    return lease_->MostlySlept() ? worth / ServiceHistory::kSleepingShare
+                                 : worth;
   }
   // Whether the way that it finished casts doubt on the link.
   bool SuspectsLink() const;

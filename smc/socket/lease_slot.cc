@@ -148,7 +148,8 @@ void DetachIfFinished(Socket& socket) {
   if (!lease->tail_only()) {
     lease->tcp_watch().Stop();
     ownership::Release(socket.fd());
-    socket.trigger().CountLease(lease->Worth(ServiceHistory::kBytesPerCall));
+    socket.trigger().CountLease(lease->Worth(ServiceHistory::kBytesPerCall),
+                                lease->MostlySlept());
     socket.trigger().HandedBack(Now(), reason, lease->PaidForItself());
   }
   socket.SetReason(socket.pinned() ? socket.reason() : reason);

@@ -16,8 +16,10 @@ constexpr uint32_t kConnectionsAveraged = 8;
 // A process that ends sooner than this would never make up for a first contact.
 constexpr uint32_t kFirstThreshold = 128;
 constexpr uint32_t kLaterThreshold = 32;
+constexpr uint32_t kSleepingByChance = 3;
+constexpr uint32_t kMostSleepingLeases = 9;
 constexpr uint32_t kMostUnpaidGroups = 6;
-constexpr uint32_t kMostGroupsCounted = 64;
+constexpr uint32_t kMostGroupsCounted = 24;
 // An acceptor that finds no offer goes on to probe only some connections, and
 // an opener offers on enough in a row to meet one of those.
 constexpr uint32_t kFreeProbes = 16;
@@ -60,32 +62,46 @@ ServiceHistory& ServiceHistory::OfListener(const void* listener,
 void ServiceHistory::ResetAfterFork() {
   // A store would copy the page, which most children never use.
   for (ServiceHistory& history : table) {
-    if (history.long_share_ != 0 || history.groups_ != 0) history.Forget();
+    if (history.has_had_connections_ || history.groups_ != 0) history.Forget();
   }
 }
 
 void ServiceHistory::Forget() {
+  has_had_connections_ = false;
   long_share_ = 0;
+  very_long_share_ = 0;
+  sleeping_leases_ = 0;
+  sleepy_for_ = 0;
   groups_ = 0;
-  points_on_tcp_ = 0;
+  on_tcp_ = 0;
   early_attempts_ = 0;
 }
 
-void ServiceHistory::OnClosed(uint64_t worth, uint64_t points_on_tcp,
-                              bool in_vain) {
-  // The first request and its reply always go through TCP.
-  const bool is_long = worth >= kSpareCost + 2;
-  const uint32_t share = long_share_;
-  long_share_ =
-      in_vain ? share / 2
-              : (share * (kConnectionsAveraged - 1) + (is_long ? kWhole : 0)) /
-                    kConnectionsAveraged;
-  if (is_long) points_on_tcp_ += points_on_tcp;
+void ServiceHistory::OnClosed(uint64_t worth, uint64_t on_tcp, bool in_vain) {
+  const auto average = [=](Relaxed<uint32_t>& share, uint32_t cost) {
+    // The first request and its reply always go through TCP.
+    const uint32_t sample = worth >= cost + 2 ? kWhole : 0;
+    share = in_vain ? share / 2
+                    : (share * (kConnectionsAveraged - 1) + sample) /
+                          kConnectionsAveraged;
+  };
+  average(long_share_, kSpareCost);
+  average(very_long_share_, kSpareCost * kSleepingShare);
+  if (sleepy()) sleepy_for_ = sleepy_for_ - 1;
+  has_had_connections_ = true;
+  if (worth > SpareCost()) on_tcp_ += on_tcp;
+}
+
+void ServiceHistory::OnLease(bool slept) {
+  sleeping_leases_ =
+      slept ? std::min(sleeping_leases_ + 1, kMostSleepingLeases) : 0;
+  sleepy_for_ =
+      sleeping_leases_ < kSleepingByChance ? 0 : 4U << sleeping_leases_;
 }
 
 void ServiceHistory::OnGroupBegan() {
   groups_ += 1;
-  points_on_tcp_ = 0;
+  on_tcp_ = 0;
   early_attempts_ = 0;
 }
 
@@ -96,26 +112,29 @@ void ServiceHistory::OnGroupEnded(bool paid) {
 }
 
 // The more workers a service has, the less of its traffic each group carries.
-uint32_t ServiceHistory::PointsForAnotherGroup() const {
+uint32_t ServiceHistory::TrafficForAnotherGroup() const {
   const uint32_t groups = std::min(groups_.get(), kMostGroupsCounted);
-  return (kFirstThreshold << unpaid_groups_) * (1 + groups * groups / 8);
+  return (kFirstThreshold << unpaid_groups_) * (sleepy() ? kSleepingShare : 1) *
+         (1 + groups * groups / 8);
 }
 
-uint32_t ServiceHistory::Threshold() const {
-  if (spares_pay()) return PointsForAnotherGroup();
-  return groups_ != 0 && !peers_are_brief() ? kLaterThreshold
-                                            : kFirstThreshold << unpaid_groups_;
+uint32_t ServiceHistory::OfferDoublings() const {
+  return std::min(early_attempts_ / kOffersInARow, kMostOfferDoublings);
+}
+
+// The acceptor is ready first, so that the opener's proposal finds it.
+uint32_t ServiceHistory::Threshold(bool is_opener) const {
+  // Once connections come and go, the longer ones get spares.
+  const bool only_exchange = groups_ != 0 && !has_had_connections_;
+  const uint32_t threshold =
+      only_exchange ? kLaterThreshold : TrafficForAnotherGroup();
+  return is_opener ? threshold << OfferDoublings() : threshold / 4 * 3;
 }
 
 bool ServiceHistory::TakeEarlyOffer() {
-  const uint32_t doublings =
-      std::min(early_attempts_ / kOffersInARow, kMostOfferDoublings);
-  if (!spares_pay() || points_on_tcp_ < uint64_t{PointsForAnotherGroup()}
-                                            << doublings) {
-    return false;
-  }
+  if (!spares_pay() || on_tcp_ < Threshold(/*is_opener=*/true)) return false;
   early_attempts_ += 1;
-  if (early_attempts_ % kOffersInARow == 0) points_on_tcp_ = 0;
+  if (early_attempts_ % kOffersInARow == 0) on_tcp_ = 0;
   return true;
 }
 

@@ -2,7 +2,7 @@
 // destination, or from one listener. Threads may race on it, and two services
 // may share one. The worst outcome is an upgrade that comes early or late.
 //
-// Traffic is counted in points: one for each call, and one for each 4 KiB.
+// Traffic is counted in calls, of which a large one counts as several.
 
 #ifndef SMCSOCK_SMC_SOCKET_SERVICE_HISTORY_H_
 #define SMCSOCK_SMC_SOCKET_SERVICE_HISTORY_H_
@@ -23,8 +23,10 @@ class ServiceHistory {
   static constexpr uint32_t kSpareCost = 14;
   static constexpr uint32_t kExchangeCost = 48;
   static constexpr uint32_t kFirstContactCost = 256;
+  // Where both ends sleep for each message, a ring saves only this part.
+  static constexpr uint32_t kSleepingShare = 5;
   // A ring saves about as much on this many bytes as on one call.
-  static constexpr size_t kBytesPerCall = 16 << 10;
+  static constexpr size_t kBytesPerCall = 32 << 10;
 
   // The kernel has accepted `address`, so it can be read.
   static ServiceHistory& OfDestination(const sockaddr* address, socklen_t size);
@@ -32,18 +34,27 @@ class ServiceHistory {
   // A fork child has yet to earn its link groups.
   static void ResetAfterFork();
 
-  // `worth` is all of its traffic, in calls. `in_vain` if it had a spare lease
-  // that did not pay.
-  void OnClosed(uint64_t worth, uint64_t points_on_tcp, bool in_vain);
+  // `worth` is all of its traffic. `in_vain` if it had a spare lease that did
+  // not pay.
+  void OnClosed(uint64_t worth, uint64_t on_tcp, bool in_vain);
+  void OnLease(bool slept);
   void OnGroupBegan();
   void OnGroupEnded(bool paid);
 
+  // Whether its leases have lately slept for most messages, or would have.
+  bool sleepy() const { return sleepy_for_ != 0; }
   // Whether most connections have outlasted the cost of a spare lease.
-  bool spares_pay() const { return long_share_ >= kWhole / 2; }
+  bool spares_pay() const {
+    return (sleepy() ? very_long_share_ : long_share_) >= kWhole / 2;
+  }
+  uint32_t SpareCost() const {
+    return sleepy() ? kSpareCost * kSleepingShare : kSpareCost;
+  }
   // Whether its peers have lately gone before their link groups had paid.
   bool peers_are_brief() const { return unpaid_groups_ != 0; }
-  // The points at which an opener looks for its peer on its own account.
-  uint32_t Threshold() const;
+  bool has_had_connections() const { return has_had_connections_; }
+  // The traffic at which a connection looks for its peer on its own account.
+  uint32_t Threshold(bool is_opener) const;
 
   // Short connections never reach that, so some of them make an early attempt
   // for the sake of later ones. These say whether this one should.
@@ -55,14 +66,20 @@ class ServiceHistory {
 
   static ServiceHistory& Of(uint64_t key);
   void Forget();
-  uint32_t PointsForAnotherGroup() const;
+  uint32_t TrafficForAnotherGroup() const;
+  uint32_t OfferDoublings() const;
 
   Relaxed<uint64_t> key_;
-  Relaxed<uint32_t> long_share_;  // Of kWhole.
+  Relaxed<bool> has_had_connections_;
+  // Of kWhole: those that a spare would pay for, and would even if they slept.
+  Relaxed<uint32_t> long_share_;
+  Relaxed<uint32_t> very_long_share_;
+  Relaxed<uint32_t> sleeping_leases_;  // In a row.
+  Relaxed<uint32_t> sleepy_for_;       // Connections, until we try again.
   Relaxed<uint32_t> unpaid_groups_;
   Relaxed<uint32_t> groups_;
   // Since a group last began.
-  Relaxed<uint64_t> points_on_tcp_;
+  Relaxed<uint64_t> on_tcp_;
   Relaxed<uint32_t> early_attempts_;
 };
 

@@ -52,6 +52,18 @@ TEST_F(ServiceHistoryTest, ShortConnectionsLookForAPeerTogether) {
   EXPECT_FALSE(offered_at_once_);
 }
 
+TEST_F(ServiceHistoryTest, WhereBothEndsSleepOnlyLongerConnectionsPay) {
+  RunMany(20, true, 40);
+  for (int i = 0; i < 6; ++i) history_.OnLease(/*slept=*/true);
+  RunMany(100, true, 40);
+  EXPECT_FALSE(offered_at_once_);
+  RunMany(20, true, 100);
+  EXPECT_TRUE(offered_at_once_);
+  // The cores may have become free meanwhile.
+  RunMany(200, true, 40);
+  EXPECT_TRUE(offered_at_once_);
+}
+
 TEST_F(ServiceHistoryTest, AnOpenerSeldomTroublesAPlainServer) {
   RunMany(5000, true, 40);
   EXPECT_LT(RunMany(10'000, true, 40), 50);
@@ -59,22 +71,22 @@ TEST_F(ServiceHistoryTest, AnOpenerSeldomTroublesAPlainServer) {
 
 TEST_F(ServiceHistoryTest, AnAcceptorProbesSomeOfItsPlainClients) {
   RunMany(100, false, 40);
-  EXPECT_EQ(RunMany(400, false, 40), 300);
+  EXPECT_EQ(RunMany(400, false, 40), 200);
 }
 
 TEST_F(ServiceHistoryTest, PeersThatGoTooSoonRaiseTheBarAndOthersLowerIt) {
-  const uint32_t first = history_.Threshold();
+  const uint32_t first = history_.Threshold(true);
   for (int i = 0; i < 3; ++i) {
     history_.OnGroupBegan();
     history_.OnGroupEnded(/*paid=*/false);
   }
   EXPECT_TRUE(history_.peers_are_brief());
-  EXPECT_EQ(history_.Threshold(), 8 * first);
+  EXPECT_EQ(history_.Threshold(true), 8 * first);
   for (int i = 0; i < 2; ++i) {
     history_.OnGroupBegan();
     history_.OnGroupEnded(/*paid=*/true);
   }
-  EXPECT_EQ(history_.Threshold(), first);
+  EXPECT_EQ(history_.Threshold(true), first);
 }
 
 }  // namespace

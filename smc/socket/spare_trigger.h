@@ -8,16 +8,15 @@
 #include <cstdint>
 
 #include "base/mutex.h"
-#include "smc/socket/service_history.h"
 
 namespace smcsock {
 
 class SpareTrigger {
  public:
-  // `expected` if the connection is likely to be long enough.
-  void Start(bool is_opener, bool expected) {
+  // `expected` if the connection is likely to outlast `cost`.
+  void Start(bool is_opener, bool expected, uint64_t cost) {
     offered_ = false;
-    due_at_ = !is_opener ? kFirstLook : expected ? 0 : kLateOffer;
+    due_at_ = !is_opener ? kFirstLook : expected ? 0 : 2 * cost;
   }
   void Stop() {
     offered_ = false;
@@ -37,7 +36,6 @@ class SpareTrigger {
  private:
   // After the first reply, the opener's wake-up hides the acceptor's work.
   static constexpr uint64_t kFirstLook = 2;
-  static constexpr uint64_t kLateOffer = 2 * ServiceHistory::kSpareCost;
 
   Relaxed<bool> offered_;
   Relaxed<uint64_t> due_at_{UINT64_MAX};

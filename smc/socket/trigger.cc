@@ -9,10 +9,10 @@ namespace smcsock {
 namespace {
 
 // An opener makes its early offer once it is plain that no spare is coming. The
-// acceptor probes a little later, and twice more.
+// acceptor probes a little later, and once more.
 constexpr uint32_t kEarlyOffer = 4;
 constexpr uint32_t kFirstEarlyProbe = 7;
-constexpr uint32_t kLastEarlyProbe = 4 * kFirstEarlyProbe;
+constexpr uint32_t kLastEarlyProbe = 2 * kFirstEarlyProbe;
 constexpr uint32_t kRetryThreshold = 4;
 constexpr uint32_t kFreeProbes = 3;
 constexpr uint32_t kMostRemoteProbes = 48;
@@ -34,14 +34,16 @@ void Trigger::Reset(bool is_opener, bool eager) {
   score_ = 0;
   threshold_ = eager ? 0 : FirstThreshold();
   worth_ = 0;
-  points_on_tcp_ = 0;
+  on_tcp_ = 0;
   is_early_ = false;
+  is_first_ = service() == nullptr || !service()->has_had_connections();
   const bool learns = !eager && service() != nullptr;
   const bool expected = learns && service()->spares_pay();
   expects_spare_ = expected && is_opener;
   in_vain_ = false;
   early_at_ = !expected ? 0 : is_opener ? kEarlyOffer : kFirstEarlyProbe;
-  learns ? spare_.Start(is_opener, expected) : spare_.Stop();
+  learns ? spare_.Start(is_opener, expected, service()->SpareCost())
+         : spare_.Stop();
   failures_ = 0;
   hand_backs_ = 0;
   since_ = 0;
@@ -52,20 +54,18 @@ void Trigger::Reset(bool is_opener, bool eager) {
   largest_write_ = eager ? kBulkRingSize : 0;
 }
 
-// The acceptor is ready first, so that the opener's proposal finds it.
 uint32_t Trigger::FirstThreshold() const {
   static constinit const ServiceHistory kUnknown;
-  const uint32_t threshold =
-      (service() != nullptr ? *service() : kUnknown).Threshold();
-  return is_opener_ ? threshold : threshold / 2;
+  return (service() != nullptr ? *service() : kUnknown).Threshold(is_opener_);
 }
 
 void Trigger::OnClosed(bool usable) {
   if (service() == nullptr) return;
-  service()->OnClosed(usable ? worth() : 0, points_on_tcp_, in_vain_);
+  service()->OnClosed(usable ? worth() : 0, on_tcp_, in_vain_);
 }
 
-void Trigger::CountLease(uint64_t worth) {
+void Trigger::CountLease(uint64_t worth, bool slept) {
+  if (service() != nullptr && worth != 0) service()->OnLease(slept);
   worth_ += worth;
   // A late offer may well come to nothing, and says little about an early one.
   if (expects_spare_) in_vain_ = worth < ServiceHistory::kSpareCost;

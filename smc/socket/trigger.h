@@ -5,6 +5,7 @@
 #ifndef SMCSOCK_SMC_SOCKET_TRIGGER_H_
 #define SMCSOCK_SMC_SOCKET_TRIGGER_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -34,14 +35,15 @@ class Trigger {
   // Counts a call that moved `bytes` over TCP. Returns whether to ask Due and
   // SpareIsDue.
   bool Count(size_t bytes) {
-    const uint64_t points = 1 + bytes / kBytesPerPoint;
-    score_ += points;
-    points_on_tcp_ += points;
-    worth_ += 1 + bytes / ServiceHistory::kBytesPerCall;
+    const uint64_t worth =
+        std::max<uint64_t>(bytes / ServiceHistory::kBytesPerCall, 1);
+    score_ += is_first_ ? 1 + bytes / kFirstBytesPerCall : worth;
+    on_tcp_ += worth;
+    worth_ += worth;
     return !busy_.load(std::memory_order_relaxed) || SpareIsDue();
   }
   // See Lease::Worth.
-  void CountLease(uint64_t worth);
+  void CountLease(uint64_t worth, bool slept);
   void CountWrite(size_t bytes) {
     if (bytes > largest_write_) largest_write_ = bytes;
   }
@@ -86,7 +88,8 @@ class Trigger {
   void Outgrew(size_t ring_size, size_t write_size);
 
  private:
-  static constexpr size_t kBytesPerPoint = 4096;
+  // With no history to go by, bulk is taken for the start of a long transfer.
+  static constexpr size_t kFirstBytesPerCall = 4096;
   static constexpr uint32_t kHopefulOffers = 3;
   static constexpr uint32_t kHopefulProbes = 16;
 
@@ -97,7 +100,8 @@ class Trigger {
   Relaxed<ServiceHistory*> service_;
   SpareTrigger spare_;
   Relaxed<uint64_t> worth_;
-  Relaxed<uint64_t> points_on_tcp_;
+  Relaxed<bool> is_first_;
+  Relaxed<uint64_t> on_tcp_;
   Relaxed<uint32_t> early_at_;  // The score for an early attempt, or 0.
   Relaxed<bool> is_early_;
   Relaxed<bool> expects_spare_;

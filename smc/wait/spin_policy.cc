@@ -19,9 +19,7 @@ constexpr uint32_t kMostSkipped = 64;
 // are short, and once one has outlasted a sleep's cost.
 constexpr Nanos kYieldInterval = 250 * kMicrosecond;
 constexpr Nanos kLateYieldInterval = 25 * kMicrosecond;
-// A yield that takes longer than the first ran another task. One that takes
-// longer than the second gave a time slice away, which a sleeper would not.
-constexpr Nanos kEmptyYield = 2500;
+// A yield that takes longer gave a time slice away, which a sleeper would not.
 constexpr Nanos kCostlyYield = kMillisecond;
 constexpr Nanos kFirstCrowdedPause = 50 * kMicrosecond;
 constexpr uint32_t kMostCrowding = 10;

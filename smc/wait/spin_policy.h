@@ -19,6 +19,9 @@ namespace smcsock {
 
 class SpinPolicy {
  public:
+  // A yield that takes longer has run another task.
+  static constexpr Nanos kEmptyYield = 2500;
+
   // What one thread has learnt from its earlier waits. It starts as zeros.
   struct History {
     Nanos debt;

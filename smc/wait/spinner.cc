@@ -38,6 +38,12 @@ Spinner::~Spinner() {
   }
 }
 
+bool Spinner::CoreIsWanted() {
+  const Nanos before = RoughNow();
+  sys::Call(SYS_sched_yield);
+  return RoughNow() - before > SpinPolicy::kEmptyYield;
+}
+
 bool Spinner::Reconsider() {
   if (!policy_.spinning() || SignalDeferral::Signalled()) return false;
   now_ = RoughNow();

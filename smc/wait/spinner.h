@@ -16,6 +16,9 @@ class Spinner {
   // See SpinPolicy::Terms.
   static inline constinit std::atomic<bool> has_quota{false};
 
+  // Gives the core away for a moment. Returns whether another task took it.
+  static bool CoreIsWanted();
+
   // `timeout` is what the caller has left. Unless Continue says no before the
   // spinner is destroyed, the spin counts as a success.
   explicit Spinner(Nanos timeout);
