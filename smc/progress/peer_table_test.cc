@@ -84,13 +84,15 @@ TEST_F(PeerTableTest, ReportsAShortageOfRings) {
 }
 
 TEST_F(PeerTableTest, FreesSparesForAnExchangeThatLacksMemory) {
+  linkgroup::RingBudget& budget = CurrentRingBudget(peers_.now);
+  // A ring with room to grow could be reused at any size.
+  budget.limit = linkgroup::kGrownRingSize;
   MutableSettingsForTest().ring_size = 4 * kMinRingSize;
   ASSERT_EQ(peers_.Upgrade(second_), Reason::kNone);
   BeginHandBack(second_.opener, Socket::Need::kEndNow, Reason::kRequested);
   peers_.Settle();
   // Those spares use up the budget, and are too large to be reused.
   MutableSettingsForTest().ring_size = 0;
-  linkgroup::RingBudget& budget = CurrentRingBudget(peers_.now);
   budget.limit = budget.used;
   EXPECT_EQ(peers_.Upgrade(second_), Reason::kNone);
   EXPECT_TRUE(peers_.was_short_of_rings);

@@ -23,8 +23,9 @@ void ResetStrategiesAfterFork() {
 
 Reason MoreTelling(Reason earlier, Reason later) {
   // Nobody has set the later strategy up, so the user expects the earlier one.
-  const bool unused =
-      later == Reason::kNoKey || later == Reason::kOtherNamespace;
+  const bool unused = later == Reason::kNoKey ||
+                      later == Reason::kNoRdmaDevice ||
+                      later == Reason::kOtherNamespace;
   return earlier != Reason::kNone && unused ? earlier : later;
 }
 

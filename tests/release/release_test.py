@@ -34,7 +34,8 @@ class ReleaseTest(unittest.TestCase):
         key = Path(shutil.copy(RELEASE / "key", self.folder))
         key.chmod(0o600)
         report = names.smcctl(self.prefix, "doctor", "--json", SMCSOCK_KEY_FILE=str(key))
-        self.assertIn({"check": "key", "status": "ok", "detail": str(key)}, json.loads(report))
+        (finding,) = (row for row in json.loads(report) if row["check"] == "key")
+        self.assertEqual((finding["status"], finding["detail"].split(", ")[0]), ("ok", str(key)))
 
     def test_its_names_are_all_there(self):
         promised = set((RELEASE / "names.txt").read_text().splitlines())

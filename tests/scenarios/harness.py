@@ -595,7 +595,12 @@ def leaves_tcp_at_once(end: End, peer: Peer) -> bool:
     before = loopback_bytes()
     with peer.doing(End.answer, 8, MESSAGE):
         end.ask(8, MESSAGE)
-    return loopback_bytes() - before < MESSAGE
+    if loopback_bytes() - before < MESSAGE:
+        return True
+    # So that the next one is expected to pay on crowded cores too.
+    with peer.doing(End.answer, 33, MESSAGE):
+        end.ask(33, MESSAGE)
+    return False
 
 
 def connect_many(count: int) -> tuple[list[End], Peer]:

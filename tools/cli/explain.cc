@@ -106,7 +106,7 @@ class Host {
 Reason Refine(const Process& process, Connection& connection, Host& host) {
   const Reason reason = connection.reason();
   if (IsPassive(reason) && IsPaused(process, connection)) return kPaused;
-  if (reason == kNoKey) {
+  if (reason == kNoKey || reason == kNoRdmaDevice) {
     return host.HasPeerOutside(process.network, connection.socket)
                ? kOtherNamespace
                : reason;

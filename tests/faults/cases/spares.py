@@ -10,8 +10,9 @@ from harness import (
     expect_event, leaves_bytes_unread, loopback_bytes, needs_library, poll, skip, watch,
 )  # fmt: skip
 
-ROUNDS = 20
-CONNECTIONS = 20
+# Enough to pay on crowded cores too, and too few for an exchange of their own.
+ROUNDS = 45
+CONNECTIONS = 10
 TICK = 0.05
 
 
@@ -109,7 +110,7 @@ def rings(pid):
 
 @case
 def in_blocking_calls():
-    """Connections of twenty requests leave TCP, each with its own bytes and its end."""
+    """Connections of some dozen requests leave TCP, each with its own bytes and its end."""
     short_connections(wait_in_call)
 
 

@@ -37,7 +37,8 @@ def check_path(site: Site, stream: Stream, traffic_class: int) -> None:
 @case(quick=True, every_profile=True)
 def resolved_path(site: Site) -> None:
     """Packets carry the path's marks, and smcctl shows them. Links are drained at the end."""
-    stream = Stream(site, connections=2)
+    # Only a thread that sleeps arms its queue.
+    stream = Stream(site, connections=2, SMCSOCK_SPIN="off")
     check_path(site, stream, profiles.TRAFFIC_CLASS)
     armings = site.fabric.armings
     check(armings[True] > armings[False], f"armed for solicited completions only: {armings}")
