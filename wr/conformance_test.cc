@@ -1,7 +1,7 @@
 // What every provider must do. Where they disagree, the real device is right.
 //
-// The verbs half joins two queue pairs on the first active RDMA port. Without one
-// it is skipped, or fails if WR_REQUIRE_VERBS is set.
+// The verbs half joins two queue pairs on the first active RDMA port. Without
+// one it is skipped, or fails if WR_REQUIRE_VERBS is set.
 
 #include <fcntl.h>
 

@@ -32,7 +32,8 @@ class SparesTest : public testing::Test {
     return bound;
   }
   size_t messages() const {
-    return peers_.client.channel.sent.size() + peers_.server.channel.sent.size();
+    return peers_.client.channel.sent.size() +
+           peers_.server.channel.sent.size();
   }
 
   TestSockets first_;
@@ -85,8 +86,9 @@ TEST_F(SparesTest, TheClientChecksTooAndTheServersLeaseEnds) {
 }
 
 TEST_F(SparesTest, AClientCannotBind) {
-  peers_.server.channel.inbox.push_back(
-      Notice{.type = Notice::Type::kBind, .id = 1, .tuple = first_.End(true).end.tuple}.Encode());
+  peers_.server.channel.inbox.push_back(Notice{
+      .type = Notice::Type::kBind, .id = 1, .tuple = first_.End(true).end.tuple}
+                                            .Encode());
   peers_.Turn();
   EXPECT_FALSE(first_.acceptor.leased());
   EXPECT_TRUE(peers_.server.channel.closed);
@@ -94,8 +96,11 @@ TEST_F(SparesTest, AClientCannotBind) {
 
 TEST_F(SparesTest, AServerHoldsOnlySoMany) {
   for (uint64_t id = 100; id < 200; ++id) {
-    peers_.server.channel.inbox.push_back(
-        Notice{.type = Notice::Type::kClc, .id = id, .wanted_size = 16 << 10, .mapped = true}.Encode());
+    peers_.server.channel.inbox.push_back(Notice{.type = Notice::Type::kClc,
+                                                 .id = id,
+                                                 .wanted_size = 16 << 10,
+                                                 .mapped = true}
+                                              .Encode());
   }
   peers_.Turn();
   peers_.Turn();

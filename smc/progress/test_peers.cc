@@ -78,13 +78,12 @@ TestMailbox::TestMailbox(Reactor& reactor)
 }
 
 FoundPeer TestChannelEnd::Find() {
-  return {
-      .channel = std::make_unique<Channel>(*this),
-      .devices = {.list = {wr::OpenShmDevice()}, .links_share = true},
-      .traits = {.verify = [this](const ConnectionEnd&) { return proof; },
-                 .mode = state::Mode::kShm,
-                 .shares_memory = true,
-                 .same_namespace = true}};
+  return {.channel = std::make_unique<Channel>(*this),
+          .devices = {.list = {wr::OpenShmDevice()}, .links_share = true},
+          .traits = {.verify = [this](const ConnectionEnd&) { return proof; },
+                     .mode = state::Mode::kShm,
+                     .shares_memory = true,
+                     .same_namespace = true}};
 }
 
 TestPeers::TestPeers(TestSockets& origin, bool mapped) {

@@ -72,7 +72,7 @@ struct TestChannelEnd {
   bool can_fall_silent = false;
   bool silent = false;
   Reason proof = Reason::kNone;  // What checking the peer gives.
-  bool closed = false;  // By the Peer.
+  bool closed = false;           // By the Peer.
 };
 
 // Sockets must outlive it.

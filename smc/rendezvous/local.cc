@@ -32,7 +32,8 @@ AbstractAddress OfferAddress(const FourTuple& tuple) {
 // Gives kNone if `uid` owns the other end.
 Reason VerifyOwner(const ConnectionEnd& end, uid_t uid, bool first_contact) {
   std::optional<SocketFinder> fresh;
-  const SocketFinder& finder = first_contact ? fresh.emplace() : SocketFinder::Kept();
+  const SocketFinder& finder =
+      first_contact ? fresh.emplace() : SocketFinder::Kept();
   // A socket from another network namespace could have a namesake in this one.
   const std::optional<SocketOwner> ours = finder.Find(end.here(), end.there());
   if (ours && ours->inode == 0) return Reason::kShutdown;
@@ -152,7 +153,11 @@ constinit const Strategy kStrategy{
     .obstacle = [](const ConnectionEnd&) { return Reason::kNone; },
     .offer = Offer,
     .probe = Probe,
-    .reset_after_fork = [] { wr::ResetShmAfterFork(); SocketFinder::ResetAfterFork(); },
+    .reset_after_fork =
+        [] {
+          wr::ResetShmAfterFork();
+          SocketFinder::ResetAfterFork();
+        },
     .attempt_time = kOfferTime,
     .probe_is_immediate = true,
     .same_namespace = true,

@@ -1,5 +1,5 @@
-// The eventfds by which threads wake each other. Each sleep or short lease needs
-// one, so they are kept for as long as the progress thread runs.
+// The eventfds by which threads wake each other. Each sleep or short lease
+// needs one, so they are kept for as long as the progress thread runs.
 
 #ifndef SMCSOCK_SMC_WAIT_SPARE_ALARMS_H_
 #define SMCSOCK_SMC_WAIT_SPARE_ALARMS_H_

@@ -44,7 +44,8 @@ int Connect(const char* node) {
   sockaddr_un address{.sun_family = AF_UNIX};
   std::strncpy(address.sun_path, node, sizeof address.sun_path - 1);
   const int64_t result =
-      socket < 0 ? socket : sys::Call(SYS_connect, socket, &address, sizeof address);
+      socket < 0 ? socket
+                 : sys::Call(SYS_connect, socket, &address, sizeof address);
   if (result == 0) return static_cast<int>(socket);
   sys::Call(SYS_close, socket);
   errno = static_cast<int>(-result);

@@ -68,7 +68,7 @@ class Host:
 
     def start(self, command: Command, locked: int = LOCKED_MEMORY, **settings: str) -> Process:
         """Starts a preloaded program, which may lock only that much memory."""
-        limits = ["prlimit", f"--memlock={locked}:", "setpriv", "--bounding-set=-ipc_lock"]
+        limits = ["prlimit", f"--memlock={locked}:", "--nofile=1024:", "setpriv", "--bounding-set=-ipc_lock"]
         limits += ["--inh-caps=-ipc_lock", "--ambient-caps=-ipc_lock"]
         preload = f"LD_PRELOAD={artifacts.preload_env()['LD_PRELOAD']}"
         variables = {"SMCSOCK_LOG": "info", **settings}

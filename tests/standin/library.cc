@@ -90,9 +90,11 @@ int Destroy(Object* object, const char* verb) {
 }
 
 // Returns our end of a new stream of events, or -1.
-int OpenEvents(ibv_context* context, const char* verb, int64_t number, Reply& reply) {
+int OpenEvents(ibv_context* context, const char* verb, int64_t number,
+               Reply& reply) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return -1;
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return -1;
   reply = Command(context, {verb, {number}, {}, ends[1]});
   sys::Call(SYS_close, ends[1]);
   if (reply.error == 0) return ends[0];
@@ -121,7 +123,8 @@ int PollCq(ibv_cq* base, int most, ibv_wc* out) {
 }
 
 int Arm(ibv_cq* cq, int solicited_only) {
-  Tell(cq->context->cmd_fd, {"arm", {cq->handle, solicited_only, Word(As<Cq>(cq).produced.load())}});
+  Tell(cq->context->cmd_fd,
+       {"arm", {cq->handle, solicited_only, Word(As<Cq>(cq).produced.load())}});
   return 0;
 }
 
@@ -129,9 +132,11 @@ int PostSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad) {
   for (; wr != nullptr; wr = wr->next) {
     const ibv_sge sge = wr->num_sge == 1 ? *wr->sg_list : ibv_sge{};
     const bool is_inline = (wr->send_flags & IBV_SEND_INLINE) != 0;
-    int error = qp->state == IBV_QPS_ERR ? As<Context>(qp->context).send_in_error : 0;
+    int error =
+        qp->state == IBV_QPS_ERR ? As<Context>(qp->context).send_in_error : 0;
     // To some adapters, an element of length 0 means 2 GiB.
-    if (qp->state < IBV_QPS_RTS || wr->num_sge > 1 || (wr->num_sge == 1 && sge.length == 0) ||
+    if (qp->state < IBV_QPS_RTS || wr->num_sge > 1 ||
+        (wr->num_sge == 1 && sge.length == 0) ||
         (is_inline && sge.length > As<Qp>(qp).capacity.max_inline_data)) {
       error = EINVAL;
     }
@@ -141,15 +146,18 @@ int PostSend(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad) {
     }
     Tell(qp->context->cmd_fd,
          {"post_send",
-          {qp->handle, Word(wr->wr_id), wr->opcode, wr->send_flags, Word(sge.addr), sge.length,
-           sge.lkey, Word(wr->wr.rdma.remote_addr), wr->wr.rdma.rkey},
-          {reinterpret_cast<const std::byte*>(sge.addr), is_inline ? sge.length : 0}});
+          {qp->handle, Word(wr->wr_id), wr->opcode, wr->send_flags,
+           Word(sge.addr), sge.length, sge.lkey, Word(wr->wr.rdma.remote_addr),
+           wr->wr.rdma.rkey},
+          {reinterpret_cast<const std::byte*>(sge.addr),
+           is_inline ? sge.length : 0}});
   }
   return 0;
 }
 
 int PostRecv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad) {
-  int error = qp->state == IBV_QPS_ERR ? As<Context>(qp->context).receive_in_error : 0;
+  int error =
+      qp->state == IBV_QPS_ERR ? As<Context>(qp->context).receive_in_error : 0;
   if (qp->state == IBV_QPS_RESET) error = EINVAL;
   if (error != 0) *bad = wr;
   while (error == 0 && wr != nullptr) {
@@ -159,7 +167,9 @@ int PostRecv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad) {
       const ibv_sge sge = wr->num_sge == 1 ? *wr->sg_list : ibv_sge{};
       batch[count++] = {wr->wr_id, sge.addr, sge.length, sge.lkey};
     }
-    Tell(qp->context->cmd_fd, {"post_recv", {qp->handle}, std::as_bytes(std::span(batch).first(count))});
+    Tell(qp->context->cmd_fd, {"post_recv",
+                               {qp->handle},
+                               std::as_bytes(std::span(batch).first(count))});
   }
   return error;
 }
@@ -175,7 +185,8 @@ ssize_t WriteCm(int fd, const void* data, size_t size) asm("write");
 int OpenCm(const char* path, int /*flags*/, ...) { return Connect(path); }
 
 ssize_t WriteCm(int fd, const void* data, size_t size) {
-  const Reply reply = Ask(fd, {"cm", {}, {static_cast<const std::byte*>(data), size}});
+  const Reply reply =
+      Ask(fd, {"cm", {}, {static_cast<const std::byte*>(data), size}});
   return reply.error == 0 ? static_cast<ssize_t>(size) : -1;
 }
 
@@ -191,8 +202,10 @@ ibv_device** ibv_get_device_list(int* count) {
     if (reply.error != 0) break;
     auto* device = New<Device>();
     device->index = static_cast<int>(reply.numbers[0]);
-    device->base.transport_type = static_cast<ibv_transport_type>(reply.numbers[1]);
-    std::memcpy(device->base.name, reply.bytes.data(), sizeof device->base.name);
+    device->base.transport_type =
+        static_cast<ibv_transport_type>(reply.numbers[1]);
+    std::memcpy(device->base.name, reply.bytes.data(),
+                sizeof device->base.name);
     list[found] = &device->base;
   }
   sys::Call(SYS_close, socket);
@@ -201,11 +214,14 @@ ibv_device** ibv_get_device_list(int* count) {
 }
 
 void ibv_free_device_list(ibv_device** list) {
-  for (ibv_device** device = list; *device != nullptr; ++device) std::free(*device);
+  for (ibv_device** device = list; *device != nullptr; ++device)
+    std::free(*device);
   std::free(list);
 }
 
-int ibv_get_device_index(ibv_device* device) { return As<Device>(device).index; }
+int ibv_get_device_index(ibv_device* device) {
+  return As<Device>(device).index;
+}
 
 ibv_context* ibv_open_device(ibv_device* device) {
   auto* context = New<Context>();
@@ -245,7 +261,8 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
   return static_cast<int>(reply.error);
 }
 
-int ibv_query_port(ibv_context* context, uint8_t port, _compat_ibv_port_attr* out) {
+int ibv_query_port(ibv_context* context, uint8_t port,
+                   _compat_ibv_port_attr* out) {
   const Reply reply = Command(context, {"query_port", {port}});
   auto& attr = As<ibv_port_attr>(out);
   attr.state = static_cast<ibv_port_state>(reply.numbers[0]);
@@ -257,7 +274,8 @@ int ibv_query_port(ibv_context* context, uint8_t port, _compat_ibv_port_attr* ou
 }
 
 int _ibv_query_gid_ex(ibv_context* context, uint32_t port, uint32_t index,
-                      ibv_gid_entry* entry, uint32_t /*flags*/, size_t /*size*/) {
+                      ibv_gid_entry* entry, uint32_t /*flags*/,
+                      size_t /*size*/) {
   const Reply reply = Command(context, {"query_gid", {index}});
   *entry = {.gid_index = index,
             .port_num = port,
@@ -292,8 +310,11 @@ ibv_pd* ibv_alloc_pd(ibv_context* context) {
 
 int ibv_dealloc_pd(ibv_pd* pd) { return Destroy(pd, "dealloc_pd"); }
 
-ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t size, uint64_t iova, unsigned access) {
-  const Reply reply = Command(pd->context, {"reg_mr", {pd->handle, Word(address), Word(size), Word(iova), access}});
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t size, uint64_t iova,
+                         unsigned access) {
+  const Reply reply = Command(
+      pd->context,
+      {"reg_mr", {pd->handle, Word(address), Word(size), Word(iova), access}});
   if (reply.error != 0) return nullptr;
   const auto key = static_cast<uint32_t>(reply.numbers[0]);
   auto* mr = New<ibv_mr>();
@@ -320,16 +341,21 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
   return 0;
 }
 
-ibv_cq* ibv_create_cq(ibv_context* context, int size, void* cq_context, ibv_comp_channel* channel, int /*vector*/) {
+ibv_cq* ibv_create_cq(ibv_context* context, int size, void* cq_context,
+                      ibv_comp_channel* channel, int /*vector*/) {
   auto* cq = New<Cq>();
   cq->entries = New<Entry>(size);
-  const Reply reply = Command(context, {"create_cq", {size, channel->refcnt, Word(cq), Word(&cq->produced), Word(cq->entries)}});
+  const Reply reply =
+      Command(context, {"create_cq",
+                        {size, channel->refcnt, Word(cq), Word(&cq->produced),
+                         Word(cq->entries)}});
   if (reply.error != 0) {
     std::free(cq->entries);
     std::free(cq);
     return nullptr;
   }
-  cq->base = {context, channel, cq_context, static_cast<uint32_t>(reply.numbers[0]), size};
+  cq->base = {context, channel, cq_context,
+              static_cast<uint32_t>(reply.numbers[0]), size};
   return &cq->base;
 }
 
@@ -342,7 +368,8 @@ int ibv_destroy_cq(ibv_cq* cq) {
   return error;
 }
 
-int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
+int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq,
+                     void** cq_context) {
   std::array<int64_t, 2> event{};
   if (!ReadEvent(channel->fd, event)) return -1;
   *cq = reinterpret_cast<ibv_cq*>(event[1]);
@@ -351,12 +378,18 @@ int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) 
   return 0;
 }
 
-void ibv_ack_cq_events(ibv_cq* cq, unsigned count) { As<Cq>(cq).unacknowledged -= count; }
+void ibv_ack_cq_events(ibv_cq* cq, unsigned count) {
+  As<Cq>(cq).unacknowledged -= count;
+}
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* init) {
   auto* qp = New<Qp>();
   ibv_qp_cap& capacity = init->cap;
-  const Reply reply = Command(pd->context, {"create_qp", {pd->handle, init->send_cq->handle, capacity.max_send_wr, capacity.max_recv_wr, capacity.max_inline_data, Word(qp)}});
+  const Reply reply =
+      Command(pd->context,
+              {"create_qp",
+               {pd->handle, init->send_cq->handle, capacity.max_send_wr,
+                capacity.max_recv_wr, capacity.max_inline_data, Word(qp)}});
   if (reply.error != 0) {
     std::free(qp);
     return nullptr;
@@ -375,16 +408,19 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
   const Reply reply = Command(
       qp->context,
       {"modify_qp",
-       {qp->handle, mask, attr->qp_state, attr->qp_access_flags, attr->pkey_index, attr->port_num,
-        attr->path_mtu, attr->dest_qp_num, attr->rq_psn, attr->sq_psn, attr->timeout, attr->retry_cnt,
-        path.is_global, path.dlid, path.sl, path.grh.sgid_index, path.grh.hop_limit, path.grh.traffic_class, path.grh.flow_label},
+       {qp->handle, mask, attr->qp_state, attr->qp_access_flags,
+        attr->pkey_index, attr->port_num, attr->path_mtu, attr->dest_qp_num,
+        attr->rq_psn, attr->sq_psn, attr->timeout, attr->retry_cnt,
+        path.is_global, path.dlid, path.sl, path.grh.sgid_index,
+        path.grh.hop_limit, path.grh.traffic_class, path.grh.flow_label},
        std::as_bytes(std::span(path.grh.dgid.raw))});
   if (reply.error == 0) qp->state = attr->qp_state;
   return static_cast<int>(reply.error);
 }
 
 // Like some drivers, it reports little more than the state.
-int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* /*init*/) {
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/,
+                 ibv_qp_init_attr* /*init*/) {
   const Reply reply = Command(qp->context, {"query_qp", {qp->handle}});
   *attr = {.qp_state = static_cast<ibv_qp_state>(reply.numbers[0])};
   if (reply.error == 0) qp->state = attr->qp_state;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include <cerrno>
 #include <utility>
@@ -55,9 +56,14 @@ std::optional<AsyncEvent> Interpret(const ibv_async_event& event) {
 
 }  // namespace
 
+// dup3 refuses a number above the soft limit, where a lasting one might go.
 PrivateFd ReserveFd() {
-  return PrivateFd::Open(
+  PrivateFd fd = PrivateFd::OpenBriefly(
       [] { return sys::Call(SYS_eventfd2, 0, EFD_CLOEXEC); });
+  rlimit limit{};
+  sys::Call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
+  if (static_cast<rlim_t>(fd.get()) >= limit.rlim_cur) fd.Reset();
+  return fd;
 }
 
 Context::Inbox::Inbox(Context& context, uint8_t port)
