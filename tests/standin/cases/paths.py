@@ -37,13 +37,21 @@ def check_path(site: Site, stream: Stream, traffic_class: int) -> None:
 @case(quick=True, every_profile=True)
 def resolved_path(site: Site) -> None:
     """Packets carry the path's marks, and smcctl shows them. Links are drained at the end."""
-    # Only a thread that sleeps arms its queue.
-    stream = Stream(site, connections=2, SMCSOCK_SPIN="off")
+    stream = Stream(site, connections=2)
     check_path(site, stream, profiles.TRAFFIC_CLASS)
-    armings = site.fabric.armings
-    check(armings[True] > armings[False], f"armed for solicited completions only: {armings}")
     stream.finish()
     eventually(lambda: check(not site.fabric.contexts, "a context is still open"), PATIENCE)
+
+
+@case(quick=True)
+def solicited_only(site: Site) -> None:
+    """A thread that sleeps arms its queue for solicited completions only."""
+    # Fewer connections would rest between their calls, and never have to wait.
+    stream = Stream(site, connections=12, SMCSOCK_SPIN="off")
+    stream.await_rdma(16 << 10)
+    armings = site.fabric.armings
+    eventually(lambda: check(armings[True] > armings[False] + 10, f"armed {armings}"), PATIENCE)
+    stream.finish()
 
 
 @case()
