@@ -61,6 +61,7 @@ struct Qp {
 
 template <typename T>
 T* New(size_t count = 1) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a device list holds pointers.
   return static_cast<T*>(std::calloc(count, sizeof(T)));
 }
 

@@ -13,6 +13,7 @@ cc_library(
         ":tcp_table",
         "//base:reason",
         "//smc/state:layout",
+        "//wr/verbs:cm_id",
         "@absl",
     ],
 )

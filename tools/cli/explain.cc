@@ -1,5 +1,7 @@
 #include "tools/cli/explain.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <initializer_list>
 #include <map>
@@ -13,6 +15,7 @@
 #include "smc/state/pause.h"
 #include "tools/cli/file.h"
 #include "tools/cli/tcp_table.h"
+#include "wr/verbs/cm_id.h"
 
 namespace smcsock::cli {
 
@@ -106,7 +109,10 @@ class Host {
 Reason Refine(const Process& process, Connection& connection, Host& host) {
   const Reason reason = connection.reason();
   if (IsPassive(reason) && IsPaused(process, connection)) return kPaused;
-  if (reason == kNoKey || reason == kNoRdmaDevice) {
+  // On a host with a device, the user may have meant it for this peer.
+  const bool lacks_rdma =
+      reason == kNoRdmaDevice && access(wr::kCmDevice, F_OK) != 0;
+  if (reason == kNoKey || lacks_rdma) {
     return host.HasPeerOutside(process.network, connection.socket)
                ? kOtherNamespace
                : reason;

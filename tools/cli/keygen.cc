@@ -20,7 +20,7 @@ bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 // Root means to replace the key in use, and not to hide it behind a new one.
 std::string DefaultPath(bool force) {
-  const std::string in_use = key::PathToRead().data();
+  std::string in_use = key::PathToRead().data();
   if (force && geteuid() == 0 && Exists(in_use)) return in_use;
   return key::PathToWrite().data();
 }

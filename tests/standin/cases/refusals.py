@@ -108,4 +108,4 @@ def transparent_proxy(site: Site) -> None:
     relay = [sys.executable, "-c", RELAY, a.address, str(port), f"/proc/{sides[1]}/ns/net"]
     proxy = site.start(["nsenter", "--target", sides[0], "--net", *relay])
     proxy.wait_for(lambda: "listening" in proxy.stdout, "the proxy")
-    Stream(site, port=port).stays_on_tcp("proxy", None)
+    Stream(site, port=port).stays_on_tcp("unproven", None)
