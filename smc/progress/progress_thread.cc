@@ -23,6 +23,10 @@
 #include "smc/socket/lease_slot.h"
 #include "smc/wait/spare_alarms.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace smcsock {
 namespace {
 
@@ -200,6 +204,12 @@ void ProgressThread::AwaitSteadyState() {
 }
 
 void* ProgressThread::Main(void* self) {
+#ifdef __SANITIZE_ADDRESS__
+  // The sanitizer does not see this thread start. In a fork child, its stack
+  // may be the one that the parent's had, and still bear that thread's marks.
+  __asan_unpoison_memory_region(
+      static_cast<char*>(__builtin_frame_address(0)) - kStackSize, kStackSize);
+#endif
   sys::Call(SYS_prctl, PR_SET_NAME, "smcsock");
   PrivateFd::MarkOwnThread();
   UnlockStack(kStackSize);
