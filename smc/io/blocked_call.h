@@ -9,6 +9,7 @@
 #define SMCSOCK_SMC_IO_BLOCKED_CALL_H_
 
 #include <optional>
+#include <utility>
 
 #include "base/signal_deferral.h"
 #include "smc/lease/gate.h"
@@ -25,8 +26,19 @@ class BlockedCall {
 
   // Before a call that may block takes its first step outside the kernel.
   void Count() {
-    if (!pass_) pass_.emplace(socket_.blocked_calls().count);
+    if (pass_) return;
+    outer_ = std::exchange(own_, {.socket = &socket_});
+    pass_.emplace(socket_.blocked_calls().count);
   }
+
+  // Whether any call needs a keeper. If the closer's own thread has one, then a
+  // signal handler is closing, and the kernel would have ended that call.
+  static bool OutlastsClose(Socket& socket) {
+    const bool is_own = own_.socket == &socket;
+    if (is_own) own_.closed = true;
+    return socket.blocked_calls().count.calls() > (is_own ? 1 : 0);
+  }
+  static bool ClosedByHandler() { return own_.closed; }
 
   // The closer sets `close_keeper` and then looks at the count, and a call does
   // the reverse, so one of them sees both.
@@ -39,16 +51,25 @@ class BlockedCall {
   }
 
  private:
+  // The innermost call of this thread that is counted.
+  struct Own {
+    const Socket* socket;
+    bool closed;
+  };
   struct End {
     void operator()() const {
       if (!self->pass_) return;
       self->pass_.reset();
+      own_ = self->outer_;
       CloseKeeperIfUnused(self->socket_);
     }
     BlockedCall* self;
   };
 
+  static inline SMCSOCK_THREAD_LOCAL Own own_ = {};
+
   Socket& socket_;
+  Own outer_{};
   std::optional<Gate::Pass> pass_;
   const OnJump<End> on_jump_{End{this}};
 };

@@ -6,6 +6,7 @@
 
 #include "base/glibc.h"
 #include "base/sys.h"
+#include "smc/io/blocked_call.h"
 #include "smc/io/void_on_close.h"
 #include "smc/progress/upgrade_request.h"
 #include "smc/socket/lease_slot.h"
@@ -24,7 +25,8 @@ bool Call::FindDescriptor() {
 }
 
 int64_t Call::AfterClose(KernelCall kernel) const {
-  if (bound()) return Fail(EBADF);
+  const bool starts_over = restarted && BlockedCall::ClosedByHandler();
+  if (bound() && !starts_over) return Fail(EBADF);
   // The call counts as made after the close, on whatever has the number now.
   std::optional<Hold> hold;
   if (auto* successor = FdTable::Get<Socket>(fd)) {

@@ -81,6 +81,7 @@ struct Call {
   bool MayBlock() const {
     return (flags & MSG_DONTWAIT) == 0 && !socket.nonblocking();
   }
+  void StopWaiting() { flags = (flags & ~MSG_WAITALL) | MSG_DONTWAIT; }
   // As the kernel does, reports bytes already moved rather than an error.
   int64_t Fail(int error) const {
     return total > 0 ? static_cast<int64_t>(total) : -error;

@@ -13,15 +13,36 @@
 namespace smcsock {
 namespace {
 
+// A hand-back may leave fewer bytes than SO_RCVLOWAT in the kernel. A blocking
+// recvmsg would take them, and then be woken only by as many again as the mark.
+void AwaitLowWater(Call& call, size_t least) {
+  const auto look = [&]() -> int64_t {
+    const auto unread = static_cast<size_t>(tcp::Unread(call.fd));
+    const bool enough = unread == 0 || unread >= least ||
+                        sys::PollNow(call.fd, POLLIN | POLLPRI) != 0;
+    return enough ? 0 : -EAGAIN;
+  };
+  if (call.Resume(POLLIN | POLLPRI, look) != 0) call.StopWaiting();
+}
+
+int64_t ReadFirstFromTcp(Call& call, Buffers& buffers) {
+  // A peek cannot be continued, so the kernel must do its waiting.
+  const bool peeks = (call.flags & MSG_PEEK) != 0;
+  const size_t least =
+      std::min(call.socket.tcp().low_water(), buffers.remaining());
+  if (least > 1 && !peeks) AwaitLowWater(call, least);
+  bool whole = false;
+  const int64_t count =
+      call.Transfer(SYS_recvmsg, buffers, SIZE_MAX,
+                    peeks ? call.flags : call.flags & ~MSG_WAITALL, whole);
+  // The kernel gives less only if a signal or a timeout has ended the call.
+  if (count > 0 && static_cast<size_t>(count) < least) call.StopWaiting();
+  return count;
+}
+
 // The next part of a read that began on a lease.
 int64_t ContinueOnTcp(Call& call, Buffers& buffers) {
-  if (call.total == 0) {
-    // A peek cannot be continued, so the kernel must do its waiting.
-    const int dropped = (call.flags & MSG_PEEK) != 0 ? 0 : MSG_WAITALL;
-    bool whole = false;
-    return call.Transfer(SYS_recvmsg, buffers, SIZE_MAX, call.flags & ~dropped,
-                         whole);
-  }
+  if (call.total == 0) return ReadFirstFromTcp(call, buffers);
   const auto read = [&] { return ReadTcpNow(call, buffers, SIZE_MAX); };
   return IsSatisfied(call, buffers) ? read()
                                     : call.Resume(POLLIN | POLLPRI, read);

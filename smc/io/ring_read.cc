@@ -189,9 +189,9 @@ std::optional<int64_t> Gather(Call& call, Lease& lease, size_t size,
   if (lease.alerted()) Advance(call.socket);
   const std::optional<int64_t> result = call.Wait(
       call.socket.rx(), lease, epoch, [&] { return HasGathered(lease, size); });
-  if (!result || lease.CountUnread() == 0) return result;
+  if ((!result && !call.restarted) || lease.CountUnread() == 0) return result;
   // A timeout or a signal ends it with what there is.
-  call.flags = (call.flags & ~MSG_WAITALL) | MSG_DONTWAIT;
+  call.StopWaiting();
   return std::nullopt;
 }
 

@@ -1,6 +1,7 @@
 #include "smc/process/descriptors.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -167,7 +168,7 @@ class Closing {
       last = socket.descriptors == 1;
       // So that no event comes of the hand-back.
       if (last && !socket.shared()) socket.watchers().DestroyRegistrations();
-      keeps_ = last && socket.blocked_calls().count.busy();
+      keeps_ = last && BlockedCall::OutlastsClose(socket);
       last &= !keeps_;
       const Lock watchers(socket.watchers().mutex());
       const auto uses_fd = [fd](Registration& r) { return r.Uses(fd); };
@@ -224,6 +225,16 @@ void PinFromVforkChild(Socket& socket, int fd, Reason reason) {
   if (sys::SocketInode(fd) == 0) return;
   ownership::Pin(fd);
   HandBackFromVforkChild(socket, fd, reason);
+}
+
+bool CanDuplicate(int fd, int target) {
+  rlimit limit{.rlim_cur = RLIM_INFINITY};
+  // A sandbox may forbid that call, and has left us no descriptors.
+  if (process::Tracking()) {
+    sys::Call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
+  }
+  return static_cast<rlim_t>(target) < limit.rlim_cur &&
+         sys::Call(SYS_fcntl, fd, F_GETFD) >= 0;
 }
 
 }  // namespace
@@ -330,7 +341,7 @@ int Replace(int fd, int target, absl::FunctionRef<int()> duplicate) {
   const bool occupied =
       PrivateFd::IsPrivate(target) || FdTable::Get(target) != nullptr;
   // A call that will fail must leave the target as it is.
-  if (fd == target || (occupied && sys::Call(SYS_fcntl, fd, F_GETFD) < 0))
+  if (fd == target || (occupied && !CanDuplicate(fd, target)))
     return duplicate();
   if (PrivateFd::IsPrivate(target) && !process::InVforkChild()) {
     // A keeper moves on as any last descriptor does.
@@ -375,7 +386,8 @@ void Bequeath(int fd, heirs::Token token) {
     hold.emplace(*socket, Reason::kExec, Need::kEndNow);
   }
   if (!heirs::Leave(fd, token)) return Pin(fd, Reason::kExec);
-  if (!hold) HandBackFromVforkChild(*socket, fd, Reason::kExec);
+  hold ? syn::StopEchoes(*socket)
+       : HandBackFromVforkChild(*socket, fd, Reason::kExec);
   MarkShared(*socket);
 }
 

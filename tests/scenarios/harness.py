@@ -484,6 +484,9 @@ class Task:
                 if status.read().rpartition(") ")[2].startswith("S"):
                     return self
 
+    def signal(self, number: int) -> None:
+        signal.pthread_kill(self._thread.ident, number)
+
     def join(self) -> Any:
         self._thread.join()
         return self._result

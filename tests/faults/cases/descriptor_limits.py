@@ -3,7 +3,7 @@
 import os
 import resource
 import subprocess
-from errno import EMFILE
+from errno import EBADF, EMFILE
 
 from harness import (
     BURST, MESSAGE, End, Peer, accelerated, case, equal, fails, helper_path, needs_library, skip,
@@ -63,6 +63,24 @@ def take_every_number(end: End):
         end.listener.accept()
     for fd in files:
         os.close(fd)
+
+
+def duplicate_above_limit(_):
+    def ours():
+        return sorted(fd for fd in map(int, os.listdir("/proc/self/fd")) if fd >= LIMIT)
+
+    before = ours()
+    assert before, "the library has no descriptor above the limit"
+    for fd in before:
+        with fails(EBADF):
+            os.dup2(0, fd)
+    equal(ours(), before)
+
+
+@case
+def dup2_above_the_limit():
+    """It fails, and leaves the library's descriptors there alone."""
+    with_clients(1, 4 * LIMIT, duplicate_above_limit)
 
 
 @case

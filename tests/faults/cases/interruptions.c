@@ -115,8 +115,31 @@ static void read_outlives_descriptor(void) {
   close_and_connect_again(loop.in);
 }
 
+static struct loop interrupted;
+static int successor;
+
+static void replace_and_await_end(int number) {
+  (void)number;
+  CHECK(dup3(successor, interrupted.in, O_CLOEXEC) == interrupted.in);
+  const int patience = (int)(1000 * (deadline() - now()));
+  CHECK(poll(&(struct pollfd){interrupted.out, POLLRDHUP, 0}, 1, patience) ==
+        1);
+}
+
+static void close_in_handler(void) {
+  interrupted = warm(connect_to_self());
+  int ends[2];
+  CHECK(pipe(ends) == 0 && write(ends[1], "N", 1) == 1);
+  successor = ends[0];
+  on_alarm(replace_and_await_end, SA_RESTART);
+  pthread_detach(start_thread(interrupt_sleep, NULL));
+  char byte = 0;
+  CHECK(read(interrupted.in, &byte, 1) == 1 && byte == 'N');
+}
+
 int main(int argc, char** argv) {
   static const struct scenario scenarios[] = {
+      SCENARIO(close_in_handler),
       SCENARIO(fork_in_handler),
       SCENARIO(jump_out_of_splice),
       SCENARIO(read_outlives_descriptor),

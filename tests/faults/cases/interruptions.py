@@ -5,6 +5,12 @@ from rings import stalling_case
 
 
 @stalling_case
+def close_in_handler():
+    """A handler that replaces a blocked read's descriptor ends its connection there and then."""
+    run_alone("interruptions", "close_in_handler")
+
+
+@stalling_case
 def fork_in_handler():
     """A child forked by a signal handler, in the middle of a wait, can use the socket."""
     run_alone("interruptions", "fork_in_handler")

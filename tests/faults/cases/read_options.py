@@ -1,6 +1,7 @@
 """SO_RCVLOWAT, SO_PEEK_OFF, TCP_INQ and SO_ZEROCOPY, where the bytes lie in a ring."""
 
 import select
+import signal
 import socket
 import struct
 import time
@@ -8,8 +9,8 @@ from errno import EAGAIN, ENOPROTOOPT, EOPNOTSUPP
 from socket import IPPROTO_TCP, MSG_DONTWAIT, MSG_PEEK, SOL_SOCKET
 
 from harness import (
-    SOON, End, Peer, Task, case, connect, equal, eventually, expect_event, fails, pattern, poll,
-    skip, stays_on_tcp, still_accelerated, warm_up, watch,
+    SOON, STALL, End, Peer, Task, case, connect, equal, eventually, expect_event, fails, pattern,
+    poll, skip, stays_on_tcp, still_accelerated, warm_up, watch,
 )  # fmt: skip
 from rings import SMALL, promptly, resume, stalling_case, stop, with_unread
 
@@ -42,6 +43,33 @@ def low_water_mark():
     eventually(end.unread, 10)
     end.check(end.sock.recv(5000, MSG_DONTWAIT), 10)
     still_accelerated(end, peer)
+
+
+@stalling_case
+def low_water_mark_across_a_hand_back():
+    """Bytes from before and after it make up the mark together."""
+    end, peer = connect()
+    set_low_water(end, 1000)
+    reader = Task(end.sock.recv, 5000).blocked()
+    peer.send(600)
+    time.sleep(2 * STALL)
+    peer.send(600)
+    end.check(reader.join(), 1200)
+
+
+@stalling_case
+def signal_below_the_mark():
+    """Even one that restarts calls ends a read that has some bytes."""
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGALRM, False)
+    for delay in SOON, 2 * STALL:
+        end, peer = connect()
+        set_low_water(end, 1000)
+        reader = Task(end.sock.recv, 5000).blocked()
+        peer.send(600)
+        time.sleep(delay)
+        reader.signal(signal.SIGALRM)
+        end.check(reader.join(), 600)
 
 
 @case
