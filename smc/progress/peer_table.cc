@@ -86,6 +86,9 @@ Peer& PeerTable::Merge(Peer& added, Nanos now) {
 }
 
 bool PeerTable::Offer(const Candidate& candidate, Peer* also, Nanos now) {
+  // A Bind names only a tuple, so one that is still queued for an earlier
+  // connection from this port would be taken for this one's.
+  ReceiveShared(now);
   offered_.Sweep([this](const FourTuple& tuple) {
     for (const auto& [id, peer] : peers_) peer.WithdrawOffer(tuple);
   });

@@ -71,6 +71,15 @@ TEST_F(SparesTest, ServeOnlyWhatHasBeenOffered) {
   EXPECT_TRUE(Bind(second_));
 }
 
+TEST_F(SparesTest, AnUnreadBindDoesNotPassToTheNextConnectionFromThatPort) {
+  ASSERT_TRUE(peers_.table.Answer(first_.End(false), peers_.now));
+  Candidate next = second_.End(true);
+  next.end.tuple = first_.End(true).end.tuple;
+  ASSERT_TRUE(peers_.table.Offer(next, &client(), peers_.now));
+  peers_.table.ReceiveShared(peers_.now);
+  EXPECT_FALSE(second_.opener.leased());
+}
+
 TEST_F(SparesTest, TheServerChecksWhoOwnsTheOtherEnd) {
   peers_.server.channel.proof = Reason::kPeerUid;
   EXPECT_FALSE(Bind(first_));
