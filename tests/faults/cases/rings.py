@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 
 from harness import (
     BURST, CHECKING, MAPPED, MESSAGE, PATIENCE, SLOWDOWN, TIME_LIMITS, End, Failure, Peer,
-    accelerated, burst, case, connect, equal, hand_back, leaves_bytes_unread, libc, loopback_bytes,
-    skip,
+    accelerated, burst, case, connect, equal, eventually, hand_back, leaves_bytes_unread, libc,
+    loopback_bytes, skip,
 )  # fmt: skip
 
 SMALL = 1000
@@ -84,6 +84,8 @@ def leave_unread(end, peer, size, *, reader_is_peer=False):
             end.send(size) if reader_is_peer else end.expect(size)
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
+        # What TCP carried last has no reply to bring its ACK, which is delayed.
+        eventually(lambda: unsent(end) if reader_is_peer else peer.call(unsent), 0)
         before = loopback_bytes()
         writer.send(size)
         off_tcp = not CHECKING or loopback_bytes() - before < size // 4

@@ -5,37 +5,43 @@ import select
 import time
 from contextlib import suppress
 
-from harness import SOON, End, Peer, Task, case, connect, equal, poll, run_alone
+from harness import SOON, TIME_LIMITS, End, Peer, Task, case, connect, equal, poll, run_alone
 
 
-@case
+def stepping_case(function):
+    """It makes two connections for every few instructions of a call, which takes long."""
+    TIME_LIMITS[function] = 120
+    return case(function)
+
+
+@stepping_case
 def writes():
     """A write to a descriptor that dup2 overwrites never reaches the next client."""
     run_alone("replaced", "during_write")
     run_alone("replaced", "during_writev")
 
 
-@case
+@stepping_case
 def reads():
     """A read from a descriptor that dup2 overwrites never takes the next client's bytes."""
     run_alone("replaced", "during_read")
     run_alone("replaced", "during_readv")
 
 
-@case
+@stepping_case
 def questions():
     """Nor does FIONREAD count them, or a wait on an overwritten epoll set take their event."""
     run_alone("replaced", "during_fionread")
     run_alone("replaced", "during_epoll_wait")
 
 
-@case
+@stepping_case
 def long_write():
     """Once a client has the start of a write, the rest does not follow the descriptor's number."""
     run_alone("replaced", "long_write")
 
 
-@case
+@stepping_case
 def long_sendfile():
     """Nor does the rest of a sendfile, blocking or not."""
     run_alone("replaced", "nonblocking_sendfile")
@@ -45,14 +51,14 @@ def long_sendfile():
     run_alone("replaced", "long_sendfile")
 
 
-@case
+@stepping_case
 def several_messages():
     """All messages of one sendmmsg or recvmmsg belong to one connection."""
     run_alone("replaced", "two_sent")
     run_alone("replaced", "two_received")
 
 
-@case
+@stepping_case
 def woken_read():
     """A blocked read that a hand-back moves to TCP stays with its connection."""
     run_alone("replaced", "woken_read")
