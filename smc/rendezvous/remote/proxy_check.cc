@@ -39,9 +39,9 @@ Reason CheckTimestamp(const ConnectionEnd& end, uint32_t openers) {
   if (!record) return Reason::kShutdown;
   syn::FetchSaved(*end.socket, *record);
   const syn::Record::Plain& plain = record->plain;
-  if (!plain.syn) return Reason::kNone;
-  // The opener has agreed on timestamps with somebody else.
-  if (plain.syn->timestamp == 0) return Reason::kUnproven;
+  // With no timestamp in the SYN, the opener has agreed on them with somebody
+  // else.
+  if (!plain.syn || plain.syn->timestamp == 0) return Reason::kUnproven;
   const bool known = plain.accepted_at != 0;
   const int64_t age =
       known ? (Now() - plain.accepted_at) / kMillisecond : kUnknownAge;
