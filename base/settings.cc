@@ -339,7 +339,9 @@ bool Settings::AllowsPorts(uint16_t local, uint16_t peer) const {
 
 std::span<const SettingInfo> SettingsTable() { return kTable; }
 
-void ParseSettings(const char* const* environment, Settings& settings) {
+void ParseSettings(const char* const* environment, Settings& settings,
+                   Complaints complaints) {
+  const bool complains = complaints == Complaints::kPrint;
   bool off = false;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     constexpr std::string_view kPrefix = "SMCSOCK_";
@@ -351,11 +353,12 @@ void ParseSettings(const char* const* environment, Settings& settings) {
     const auto* info = std::ranges::find_if(
         kTable, [name](const SettingInfo& row) { return Is(name, row.name); });
     if (info == kTable.end()) {
+      if (!complains) continue;
       PrintLine("%.*s is not a setting; `smcctl settings` lists them",
                 Shown(name), name.data());
     } else if (std::string_view unread = value;
                !value.empty() && !info->parse(unread, settings)) {
-      ReportBadValue(*info, value, unread);
+      if (complains) ReportBadValue(*info, value, unread);
       off |= info->bad_value == kTurnsOff;
     }
   }

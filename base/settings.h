@@ -70,9 +70,12 @@ struct SettingInfo {
 
 std::span<const SettingInfo> SettingsTable();
 
-// Reads a null-terminated environment. Prints one line for each bad value or
-// unknown SMCSOCK_ name. Never allocates.
-void ParseSettings(const char* const* environment, Settings& settings);
+// One line for each bad value or unknown SMCSOCK_ name.
+enum class Complaints : uint8_t { kPrint, kOmit };
+
+// Reads a null-terminated environment. Never allocates.
+void ParseSettings(const char* const* environment, Settings& settings,
+                   Complaints complaints = Complaints::kPrint);
 
 // This process's settings, read on first use. A program that has gained
 // privileges by exec has the defaults.

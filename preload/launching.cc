@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/glibc.h"
 #include "base/symbol_table.h"
 #include "base/sys.h"
 #include "preload/symbols.h"
@@ -15,21 +16,28 @@ using launch::Strings;
 
 // A sandbox may kill the process for looking at the file.
 int64_t Launch(Lookup lookup, const char* name, Strings environment,
-               launch::Start start) {
+               bool may_pass_file, launch::Start start) {
   if (!process::Tracking()) return start(name, environment);
-  return launch::Launch({name, lookup, environment, OwnObject().l_name}, start);
+  return launch::Launch({.name = name,
+                         .lookup = lookup,
+                         .environment = environment,
+                         .preload = OwnObject().l_name,
+                         .may_pass_file = may_pass_file},
+                        start);
 }
 
 }  // namespace
 
 int64_t LaunchByExec(Lookup lookup, const char* name, Strings arguments,
                      Strings environment, absl::FunctionRef<int64_t()> real) {
-  return Launch(lookup, name, environment, [&](const char* path, Strings used) {
-    if (path == name && used == environment) return real();
-    const auto exec = reinterpret_cast<decltype(&execve)>(
-        FindNextFunction(lookup == Lookup::kSearch ? "execvpe" : "execve"));
-    return ToCode(exec(path, arguments, used));
-  });
+  return Launch(
+      lookup, name, environment, /*may_pass_file=*/true,
+      [&](const char* path, Strings used) {
+        if (path == name && used == environment) return real();
+        const auto exec = reinterpret_cast<decltype(&execve)>(
+            FindNextFunction(lookup == Lookup::kSearch ? "execvpe" : "execve"));
+        return ToCode(exec(path, arguments, used));
+      });
 }
 
 int64_t LaunchByExecAt(int folder, const char* name, Strings arguments,
@@ -49,9 +57,10 @@ int LaunchBySpawn(Lookup lookup, SpawnFunction real, int* child,
                   const posix_spawnattr_t* attributes, Strings arguments,
                   Strings environment) {
   return static_cast<int>(
-      -Launch(lookup, name, environment, [&](const char* path, Strings used) {
-        return -real(child, path, actions, attributes, arguments, used);
-      }));
+      -Launch(lookup, name, environment, glibc::IsSingleThreaded(),
+              [&](const char* path, Strings used) {
+                return -real(child, path, actions, attributes, arguments, used);
+              }));
 }
 
 }  // namespace smcsock::preload

@@ -98,7 +98,11 @@ Answer Serve(const Frame& frame) {
       signals::ForgetFaultHandlers();
       return 0;
     case SYS_exit:
-      if (!go_thread.was_cloned || !process::Tracking()) return std::nullopt;
+      // A vfork child whose exec has failed has its parent's thread variables.
+      if (!go_thread.was_cloned || !process::Tracking() ||
+          process::InVforkChild()) {
+        return std::nullopt;
+      }
       GoLeave();
     case SYS_exit_group:
       BeginExit();

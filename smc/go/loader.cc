@@ -12,10 +12,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "base/arch.h"
 #include "base/sys.h"
@@ -27,6 +30,8 @@ namespace smcsock::go {
 namespace {
 
 using launch::ElfFile;
+using launch::File;
+using launch::FileIdentity;
 
 // Go keeps its goroutine at %fs:-8. That is where a program's only thread-local
 // variable lies, so no library's does.
@@ -56,7 +61,7 @@ bool Map(int fd, const Elf64_Phdr& segment) {
   return true;
 }
 
-bool MapAll(const launch::File& file, const ElfFile& elf) {
+bool MapAll(const File& file, const ElfFile& elf) {
   struct stat status{};
   return fstat(file.fd(), &status) == 0 && elf.IsMappable(status.st_size) &&
          std::ranges::all_of(elf.segments(), [&](const Elf64_Phdr& segment) {
@@ -113,28 +118,70 @@ uint64_t AuxiliaryValue(const Elf64_auxv_t& entry, const ElfFile& elf,
   __builtin_unreachable();
 }
 
-// Returns only if the program has to run by itself.
-void Load(const char* path, std::span<char*> arguments,
-          const Elf64_auxv_t* auxiliary) {
+// See kProgramVariable.
+struct Program {
+  const char* path = nullptr;
+  int fd = -1;
+};
+
+Program OpenProgram(const char* variable) {
+  const char* identity = std::strchr(variable, ' ');
+  const char* path = identity ? std::strchr(++identity, ' ') : nullptr;
+  if (path == nullptr) return {};
+  int fd = -1;
+  std::from_chars(variable, identity, fd);
+  // An action of posix_spawn may have put another file there.
+  const bool inherited =
+      path != identity &&
+      FileIdentity(fd).text() == std::string_view(identity, path);
+  if (inherited) sys::Call(SYS_fcntl, fd, F_SETFD, FD_CLOEXEC);
+  ++path;
+  return {path, inherited ? fd
+                          : static_cast<int>(sys::Open(
+                                path, O_RDONLY | O_CLOEXEC | O_NONBLOCK))};
+}
+
+bool Names(const char* path, const File& file) {
+  return path != nullptr &&
+         FileIdentity(File(path).fd()).text() == FileIdentity(file.fd()).text();
+}
+
+// Returns nothing if the program has to run by itself.
+std::optional<ElfFile> Load(const char* path, const File& file) {
+  // It stands in for /proc/self/exe.
   const char* absolute = realpath(path, nullptr);
-  if (smcsock_serve_go == nullptr || !HasSlotForGo() || absolute == nullptr) {
-    return;
+  if (smcsock_serve_go == nullptr || !HasSlotForGo() ||
+      !Names(absolute, file)) {
+    return std::nullopt;
   }
-  bool mapped = false;
-  const ElfFile elf = [&] {
-    const launch::File file(path);
-    const ElfFile headers(file);
-    mapped = MapAll(file, headers);
-    return headers;
-  }();
+  const ElfFile elf(file);
   // With no segments it is refused like any other program that cannot be read.
-  if (!smcsock_serve_go(elf.segments().data(),
-                        mapped ? elf.segments().size() : 0, absolute)) {
-    return;
+  const size_t segments = MapAll(file, elf) ? elf.segments().size() : 0;
+  if (!smcsock_serve_go(elf.segments().data(), segments, absolute)) {
+    return std::nullopt;
   }
   const char* slash = std::strrchr(path, '/');
   sys::Call(SYS_prctl, PR_SET_NAME, slash != nullptr ? slash + 1 : path);
-  Enter(elf, path, arguments, auxiliary);
+  return elf;
+}
+
+// libc's execve would be the preload's, which would choose the loader again.
+int64_t Exec(const char* path, const File& file, char** arguments) {
+  // By its path if possible, since the process is named after that.
+  if (Names(path, file)) sys::Call(SYS_execve, path, arguments, environ);
+  return file.fd() < 0 ? file.fd()
+                       : sys::Call(SYS_execveat, file.fd(), "", arguments,
+                                   environ, AT_EMPTY_PATH);
+}
+
+// Returns -errno, if at all.
+int64_t Run(Program program, std::span<char*> arguments,
+            const Elf64_auxv_t* auxiliary) {
+  std::optional<File> file(program.fd);
+  const std::optional<ElfFile> elf = Load(program.path, *file);
+  if (!elf) return Exec(program.path, *file, arguments.data());
+  file.reset();
+  Enter(*elf, program.path, arguments, auxiliary);
 }
 
 }  // namespace
@@ -148,17 +195,16 @@ int main(int count, char** arguments) {
   while (*end != nullptr) ++end;
   while (*end == nullptr) ++end;
   const char* variable = smcsock::launch::kProgramVariable.data();
-  const char* path = std::getenv(variable);
-  if (path == nullptr) {
+  const char* value = std::getenv(variable);
+  const auto program = smcsock::go::OpenProgram(value != nullptr ? value : "");
+  if (program.path == nullptr) {
     std::fputs("smcsock-go-loader: use `smcctl run PROGRAM` instead\n", stderr);
     return kCannotRun;
   }
   unsetenv(variable);
-  smcsock::go::Load(path, {arguments, static_cast<size_t>(count)},
-                    reinterpret_cast<const Elf64_auxv_t*>(end));
-  // libc's execve would be the preload's, which would choose the loader again.
   const int64_t error =
-      smcsock::sys::Call(SYS_execve, path, arguments, environ);
+      smcsock::go::Run(program, {arguments, static_cast<size_t>(count)},
+                       reinterpret_cast<const Elf64_auxv_t*>(end));
   std::fprintf(stderr, "smcsock-go-loader: cannot run the program: %s\n",
                std::strerror(static_cast<int>(-error)));
   return kCannotRun;

@@ -19,6 +19,7 @@ cc_library(
     hdrs = ["launch.h"],
     visibility = ["//smc:above_launch"],
     deps = [
+        ":file",
         ":names",
         ":program",
         "//base:settings",

@@ -5,11 +5,13 @@
 #define SMCSOCK_SMC_LAUNCH_FILE_H_
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <span>
 #include <string_view>
 
@@ -17,11 +19,30 @@
 
 namespace smcsock::launch {
 
+// An open file's device and inode, as one word that can cross an exec.
+class FileIdentity {
+ public:
+  explicit FileIdentity(int fd) {
+    struct stat status{};
+    if (sys::Call(SYS_fstat, fd, &status) != 0) return;
+    snprintf(text_.data(), text_.size(), "%lx:%lx", status.st_dev,
+             status.st_ino);
+  }
+
+  // Empty if the descriptor was not open.
+  std::string_view text() const { return text_.data(); }
+
+ private:
+  std::array<char, 40> text_{};
+};
+
 class File {
  public:
   explicit File(const char* path)
-      : fd_(static_cast<int>(
-            sys::Open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY))) {
+      : File(static_cast<int>(
+            sys::Open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY))) {}
+  // Takes the descriptor over.
+  explicit File(int fd) : fd_(fd) {
     if (fd_ >= 0)
       size_ = ReadSome(0, std::as_writable_bytes(std::span(start_)));
   }

@@ -2,6 +2,8 @@
 
 #include <alloca.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +17,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/sys.h"
+#include "smc/launch/file.h"
 #include "smc/launch/names.h"
 #include "smc/launch/program.h"
 
@@ -99,12 +102,8 @@ int64_t StartWithoutUs(const Request& request, Start start) {
 // The new program's own settings count, which may differ from ours. Apart,
 // since they take much stack.
 [[gnu::noinline]] bool WantsGo(Strings environment) {
-  constexpr std::string_view kName = "SMCSOCK_GO";
-  std::string_view text = ValueOf(environment, kName);
   Settings theirs;
-  for (const SettingInfo& setting : SettingsTable()) {
-    if (setting.name == kName && !text.empty()) setting.parse(text, theirs);
-  }
+  ParseSettings(environment, theirs, Complaints::kOmit);
   return theirs.go;
 }
 
@@ -119,10 +118,20 @@ int64_t StartInLoader(const Request& request, const char* path, Start start) {
   folder.remove_suffix(BaseName(folder).size());
   return WithText({folder, kLoaderName}, [&](const char* loader) -> int64_t {
     if (folder.empty() || !IsExecutable(loader)) return -1;
-    return WithText({kProgramVariable, "=", path}, [&](char* entry) {
-      return StartWith(loader, request.environment, kProgramVariable, entry,
-                       start);
-    });
+    // The path may be gone by the time that the loader runs, so it inherits the
+    // file too.
+    const File file(path);
+    const bool passes = request.may_pass_file &&
+                        sys::Call(SYS_fcntl, file.fd(), F_SETFD, 0) == 0;
+    const FileIdentity identity(passes ? file.fd() : -1);
+    std::array<char, 16> number{};
+    snprintf(number.data(), number.size(), "%d", file.fd());
+    return WithText(
+        {kProgramVariable, "=", number.data(), " ", identity.text(), " ", path},
+        [&](char* entry) {
+          return StartWith(loader, request.environment, kProgramVariable, entry,
+                           start);
+        });
   });
 }
 
@@ -163,8 +172,13 @@ int64_t LaunchFile(const Request& request, const char* path, Start start) {
 }  // namespace
 
 void ReportFromLibrary(const char* path, const char* obstacle) {
-  if (std::getenv(kRunVariable.data()) != nullptr ||
-      settings().log >= LogLevel::kInfo) {
+  // A parent that has redirected stderr may take the line for the program's.
+  const char* run = std::getenv(kRunVariable.data());
+  const bool wanted =
+      (run != nullptr && FileIdentity(STDERR_FILENO).text() == run) ||
+      settings().log >= LogLevel::kInfo;
+  if (wanted && sys::GetIntOption(STDERR_FILENO, SOL_SOCKET, SO_PROTOCOL) !=
+                    IPPROTO_TCP) {
     PrintLine("%.300s %s, so it stays on TCP", path, obstacle);
   }
 }

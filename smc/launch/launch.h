@@ -33,6 +33,8 @@ struct Request {
   Strings environment;
   const char* preload;  // The library's own path.
   Report report = ReportFromLibrary;
+  // False where another thread's child could inherit a descriptor as well.
+  bool may_pass_file = true;
 };
 
 // `start` gets the request's own name and environment unless they must change.

@@ -12,9 +12,12 @@ inline constexpr std::string_view kPreloadName = "libsmcsock-preload.so";
 inline constexpr std::string_view kLoaderName = "smcsock-go-loader";
 
 // These are not settings, so they lack the settings' prefix.
-// The program that the loader is to run. That program does not see it.
+// The program that the loader is to run: a descriptor's number, the
+// FileIdentity that it has if it was inherited, and the path, with a space
+// after each but the last. That program does not see it.
 inline constexpr std::string_view kProgramVariable = "SMCCTL_GO_PROGRAM";
-// Set by `smcctl run`, whose user is told of each program that stays on TCP.
+// The FileIdentity of the stderr of `smcctl run`, whose user is told of each
+// program that stays on TCP.
 inline constexpr std::string_view kRunVariable = "SMCCTL_RUN";
 
 }  // namespace smcsock::launch

@@ -145,7 +145,21 @@ def script(subject: Subject) -> None:
 
 def off(subject: Subject) -> None:
     """SMCSOCK_GO=off leaves it unchanged."""
-    check_refused([subject.program(), "faults"], "SMCSOCK_GO is off", SMCSOCK_GO="off")
+    for setting in {"SMCSOCK_GO": "off"}, {"smcsock_go": '"Off"\r'}:
+        check_refused([subject.program(), "faults"], "SMCSOCK_GO is off", **setting)
+
+
+def vanishing(subject: Subject) -> None:
+    """It runs though its path is gone once the exec has succeeded."""
+    copy = subject.folder / "vanishing"
+    start = "import os, subprocess, sys; _, p = sys.argv; a = [p, 'server']; "
+    for way in (
+        "os.execv(f'/proc/self/fd/{os.open(p, os.O_RDONLY)}', a)",
+        "child = subprocess.Popen(a); os.unlink(p); sys.exit(child.wait())",
+        "os.posix_spawn(p, a, os.environ); os.unlink(p); sys.exit(os.wait()[1] != 0)",
+    ):
+        shutil.copy(subject.program(), copy)
+        check_served(["sh", "-c", '"$@" </dev/null', "sh", "python3", "-c", start + way, copy])
 
 
 def stub(subject: Subject) -> None:
@@ -207,4 +221,7 @@ def too_old(subject: Subject) -> None:
 
 COMMON: list[Case] = [audit, echo, unmapped, multipath, storm, profile, children, setuid, faults]
 COMMON += [leave, identity, reexec, script, off, stub, unwritable, damaged]
-BY_FLAVOR: dict[str, list[Case]] = {"static": [set_id, sandbox], "cgo": [own_libc, plugins]}
+BY_FLAVOR: dict[str, list[Case]] = {
+    "static": [set_id, sandbox, vanishing],
+    "cgo": [own_libc, plugins],
+}

@@ -70,6 +70,10 @@ class OtherProgramsTest(unittest.TestCase):
         self.assert_one_line(done, "statically linked")
         self.assertIn("libsmcsock-preload.so", done.stdout)
 
+    def test_the_line_is_not_mixed_into_output_that_a_parent_collects(self):
+        done = self.smcctl_run("sh", "-c", 'echo "$("$0" 2>&1)"', self.musl)
+        self.assertEqual((done.stdout, done.stderr), ("none\n", ""))
+
     def test_a_script_is_judged_by_its_interpreter(self):
         script = self.folder / "script"
         script.write_text(f"#! {self.musl} -x\n")

@@ -132,6 +132,7 @@ cc_library(
         "//base:clock",
         "//base:reason",
         "//smc/key:key_file",
+        "//smc/launch:program",
         "//smc/state:layout",
         "//wr:link_failure",
         "//wr:provider",
@@ -281,6 +282,7 @@ cc_library(
     deps = [
         ":terminal",
         "//smc/launch",
+        "//smc/launch:file",
         "//smc/launch:names",
         "@absl",
     ],

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "smc/launch/file.h"
 #include "smc/launch/launch.h"
 #include "smc/launch/names.h"
 #include "tools/cli/terminal.h"
@@ -28,7 +29,8 @@ int ExecProgram(const std::vector<std::string>& words,
   }
   arguments.push_back(nullptr);
   // The library then warns of the program's children.
-  setenv(launch::kRunVariable.data(), "1", /*replace=*/1);
+  setenv(launch::kRunVariable.data(),
+         launch::FileIdentity(STDERR_FILENO).text().data(), /*replace=*/1);
   const int64_t result =
       launch::Launch({arguments[0], launch::Request::Lookup::kSearch, environ,
                       library.c_str(), Report},

@@ -168,6 +168,19 @@ func children() {
 		exec.Command(program).Run()
 		warm(c)
 	}
+	// Such a thread can also end.
+	for i := 0; i < 50; i++ {
+		done := make(chan bool)
+		go func() {
+			runtime.LockOSThread()
+			for tries := 0; tries < 2; tries++ {
+				check(exec.Command("/missing").Run() != nil, "no error")
+			}
+			close(done)
+		}()
+		<-done
+	}
+	warm(c)
 }
 
 func setuid() {
