@@ -44,6 +44,15 @@ class TotalsTest(puppet.Test):
         self.assertEqual(series().keys(), empty.keys())
         self.assertNotIn("pid", "".join(empty))
 
+    def test_an_upgrade_pays_once_its_rings_have_carried_enough(self):
+        server, client = self.pair(["--upgrade", "eager"])
+        for end in server, client:
+            end("libc.smcsock_fault(b'no-stall-timer')")
+        client.chat_until(puppet.on_rings, "an upgrade", "chat(1)")
+        self.assertEqual(client.stats()["upgrades_paid"], 0)
+        client("chat(1000); s.close()")
+        client.wait_for(lambda: client.stats()["upgrades_paid"] == 1, "the upgrade to have paid")
+
     def test_a_total_is_exact_while_connections_close_and_open(self):
         holder = self.puppet(["--upgrade", "off"])
         holder("""

@@ -173,6 +173,19 @@ class PauseTest(puppet.Test):
         server.wait_for(lambda: server.connections()[0]["mode"] == "tcp", "the hand-back")
         self.assert_on_tcp(client)
 
+    def test_a_stopped_peer_is_not_blamed_on_the_process(self):
+        server, client = self.pair()
+        for end in server, client:
+            end("libc.smcsock_fault(b'no-stall-timer')")
+        client.accelerate()
+        os.kill(client.pid, signal.SIGSTOP)
+        os.waitpid(client.pid, os.WUNTRACED)
+        done = smcctl("pause", "--pid", server.pid)
+        os.kill(client.pid, signal.SIGCONT)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("when the other end runs", done.stderr)
+        self.assert_on_tcp(client)
+
     def test_another_user_is_refused(self):
         server, client = self.pair()
         # In a user namespace of its own, smcctl has no rights over a process outside.

@@ -21,6 +21,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "smc/launch/program.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/file.h"
@@ -121,6 +122,28 @@ void WarnOfEnvironmentFiles(const Unit& unit) {
   }
 }
 
+// systemd starts the program itself, so nothing chooses how it gets the
+// library.
+absl::Status CheckProgram(const Unit& unit) {
+  const std::string command = unit.Get("ExecStart");
+  absl::string_view rest = command;
+  if (!absl::ConsumePrefix(&rest, "{ path=")) return absl::OkStatus();
+  const std::string path(rest.substr(0, rest.find(" ; ")));
+  const launch::Kind kind = launch::Inspect(path.c_str()).kind;
+  if (kind == launch::Kind::kOrdinary) return absl::OkStatus();
+  const std::string what = absl::StrCat(path, " ", launch::Obstacle(kind));
+  if (kind == launch::Kind::kOtherLibc ||
+      kind == launch::Kind::kOtherProcessor) {
+    return absl::FailedPreconditionError(what +
+                                         ", so it cannot load the library");
+  }
+  Warn(absl::StrCat("warning: ", what, ", so it stays on TCP",
+                    kind == launch::Kind::kStaticGo
+                        ? " unless ExecStart= begins with /usr/bin/env"
+                        : ""));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Variables> ChosenVariables(const std::string& library) {
   const Environment environment = ReadEnvironment();
   if (!environment.complaints.empty()) {
@@ -148,6 +171,7 @@ absl::StatusOr<Files> Plan(const Unit& unit) {
         unit.Get("Id"), " runs nothing itself. Name one of its parts: ",
         unit.Get("ConsistsOf")));
   }
+  if (absl::Status status = CheckProgram(unit); !status.ok()) return status;
   const absl::StatusOr<std::string> library = FindPreload();
   if (!library.ok()) return library.status();
   absl::StatusOr<Variables> variables = ChosenVariables(*library);

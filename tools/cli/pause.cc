@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <chrono>
 #include <cstdio>
 #include <map>
@@ -42,6 +43,17 @@ bool IsStopped(int pid) {
   const std::string status = ReadFile(ProcFile(pid, "status"));
   return absl::StrContains(status, "\nState:\tT") ||
          absl::StrContains(status, "\nState:\tt");
+}
+
+int ParentOf(int pid) {
+  constexpr std::string_view kField = "\nPPid:\t";
+  const std::string status = ReadFile(ProcFile(pid, "status"));
+  const size_t field = status.find(kField);
+  int parent = 0;
+  if (field != std::string::npos) {
+    std::from_chars(&status[field + kField.size()], &status.back(), parent);
+  }
+  return parent;
 }
 
 // Null if there is no room for another port.
@@ -103,7 +115,10 @@ bool Switcher::Inherits(int pid, const state::Pause& pause) const {
 }
 
 void Switcher::NoteUnreachable(int pid, Status status) {
-  if (!filter_.pids.empty() && !named(pid)) return;
+  // A child may have its pause from a named process, and we cannot look.
+  const bool may_inherit =
+      status == Status::kMemoryDenied && named(ParentOf(pid));
+  if (!filter_.pids.empty() && !named(pid) && !may_inherit) return;
   if (status == Status::kMemoryDenied) {
     troubles_[pid] = {"it has had no connection, so only root can reach it"};
   } else if (status == Status::kOtherRelease) {
@@ -166,11 +181,16 @@ void Switcher::AwaitHandBacks(const std::vector<int>& pids) {
     const bool late = header.pause_bell != 0 && !stopped &&
                       header.pause_obeyed != header.pause.generation;
     if (rings == 0 && !late) continue;
+    const bool obeyed = header.pause_obeyed == header.pause.generation;
     troubles_[process.pid] = {
-        absl::StrCat(stopped ? "it is stopped" : "it does not answer",
+        absl::StrCat(stopped  ? "it is stopped"
+                     : obeyed ? "it has obeyed"
+                              : "it does not answer",
                      ", and has ", rings,
-                     rings == 1 ? " connection" : " connections",
-                     " on rings. The pause takes effect when it runs"),
+                     rings == 1 ? " connection" : " connections", " on rings. ",
+                     obeyed && !stopped
+                         ? "The pause takes effect when the other end runs"
+                         : "The pause takes effect when it runs"),
         /*may_pass=*/!stopped};
   }
 }

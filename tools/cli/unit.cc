@@ -29,16 +29,17 @@ namespace {
 // What the library calls of its own accord, and glibc for its thread. All are
 // in systemd's group @system-service.
 constexpr const char* kSystemCalls =
-    "accept4 access bind clone clone3 close connect dup3 epoll_create1 "
-    "epoll_ctl epoll_pwait epoll_pwait2 eventfd2 exit faccessat fcntl fstat "
-    "fstatfs ftruncate futex get_robust_list getdents64 geteuid getpeername "
-    "getpid getrandom getsockname getsockopt gettid getuid ioctl listen lseek "
-    "madvise memfd_create mmap mprotect mremap munlock munmap nanosleep "
-    "newfstatat openat pipe2 ppoll prctl pread64 prlimit64 read readlinkat "
-    "recvfrom recvmmsg recvmsg rseq rt_sigaction rt_sigprocmask rt_sigreturn "
-    "rt_tgsigqueueinfo sched_yield sendmsg sendto set_robust_list setsockopt "
-    "shutdown socket stat sysinfo tgkill timer_create timer_delete "
-    "timer_settime write";
+    "accept4 access bind capget clone clone3 close connect dup3 epoll_create1 "
+    "epoll_ctl epoll_pwait epoll_pwait2 eventfd2 exit faccessat fchmodat fcntl "
+    "fstat fstatfs ftruncate futex get_robust_list getdents64 getegid geteuid "
+    "getgid getpeername getpid getppid getrandom getsockname getsockopt gettid "
+    "getuid getxattr ioctl listen lseek madvise memfd_create mmap mprotect "
+    "mremap munlock munmap nanosleep newfstatat openat pipe2 ppoll prctl "
+    "pread64 prlimit64 pselect6 read readlinkat recvfrom recvmmsg recvmsg rseq "
+    "rt_sigaction rt_sigprocmask rt_sigreturn rt_tgsigqueueinfo "
+    "sched_getaffinity sched_yield sendmsg sendto set_robust_list setsockopt "
+    "shutdown socket splice stat sysinfo tgkill timer_create timer_delete "
+    "timer_settime unlinkat vmsplice wait4 write";
 constexpr uint64_t kLeastTasks = 256;
 constexpr uint64_t kLeastLockedMemory = uint64_t{256} << 20;
 
