@@ -32,7 +32,11 @@ bool WatchList::HasSleepingRegistration() const {
 
 bool WatchList::AdoptAll() {
   const Lock lock(mutex_);
-  return Find([this](Registration& r) { return !r.Adopt(*lease_); }) == nullptr;
+  bool all = true;
+  for (Watcher* w = registrations_; w != nullptr; w = w->next_watcher) {
+    all &= static_cast<Registration*>(w)->Adopt(*lease_);
+  }
+  return all;
 }
 
 void WatchList::AddSleeper(Watcher& sleeper) {

@@ -61,7 +61,11 @@ bool EpollMember::Adopt(Lease& lease) {
   if (unconfirmed_ && socket_.sharing().took_over) return true;
   const Lock lock(core_.mutex());
   // Only the kernel knows whether it has fired, until it is armed again.
-  if (in_kernel_ && trigger_.one_shot()) return false;
+  if (in_kernel_ && trigger_.one_shot() &&
+      !(armed_at_fork_ && lease.tail_only())) {
+    return false;
+  }
+  armed_at_fork_ = false;
   const bool reported = KernelReportedWritable();
   if (!TakeFromKernel(lease)) return false;
   if (reported) trigger_.NoteWritableAtStart();
@@ -177,7 +181,7 @@ void EpollMember::ResetAfterFork() {
   const Lock lock(core_.mutex());
   // The parent puts it back in the kernel's set when we claim the socket.
   if (std::exchange(lease_, nullptr) != nullptr) {
-    in_kernel_ = registered_ && !trigger_.spent();
+    armed_at_fork_ = in_kernel_ = registered_ && !trigger_.spent();
   }
   refused_ = false;
   ForgetList();

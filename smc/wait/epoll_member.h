@@ -94,6 +94,7 @@ class EpollMember final : public Registration, private EpollCore::Member {
   bool registered_ = false;  // As the application sees it.
   bool inherited_ = false;
   bool unconfirmed_ = false;
+  bool armed_at_fork_ = false;  // While the parent's lease served it.
   EpollTrigger trigger_;
 
   bool in_kernel_ ABSL_GUARDED_BY(core_.mutex()) = false;

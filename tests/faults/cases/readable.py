@@ -1,10 +1,11 @@
 """A byte that could be read stays readable, whatever its writer does or suffers next."""
 
 import os
+import select
 import socket
 import time
 
-from harness import STALL, Child, End, Peer, equal, eventually, variant
+from harness import STALL, Child, End, Peer, equal, eventually, expect_event, variant, watch
 from rings import (
     LARGE, SMALL, expect_death, promptly, read_to_end, resume, splice_out, stalling_case, stop,
     terminate, unsent, with_unread,
@@ -91,6 +92,22 @@ def child_reads_while_stopped():
     peer.send(10)
     peer.close()
     equal(read_to_end(end), (10, "EOF"))
+
+
+@stalling_case
+def child_waits_in_inherited_sets():
+    """Each epoll set shows a child what a stopped writer left, one with EPOLLONESHOT too."""
+    end, peer = with_unread(SMALL)
+    modes = select.EPOLLIN, select.EPOLLIN | select.EPOLLONESHOT
+    sets = [watch(end, mode) for mode in modes]
+
+    def wait_and_read():
+        for epoll in sets:
+            expect_event(epoll, end, select.EPOLLIN)
+        end.expect(SMALL)
+
+    with peer.stopped(), promptly():
+        Child(wait_and_read).join()
 
 
 @stalling_case
