@@ -348,6 +348,8 @@ class Episode:
         values = (0, 1, 1, 2, 100, 3000, -1)
         if surface.matches(surface.SIZES, names):
             values = (2 * MB,)
+        elif "BINDTO" in names:
+            values = (0, 1)  # Bound to any device but lo, it answers a late ACK with a reset.
         elif names == "SO_RCVLOWAT":
             values = values[:-1]  # The largest is half of the receive buffer, which varies.
         value = struct.pack("i12x", self.random.choice(values))[: self.random.choice((1, 4, 4, 16))]
