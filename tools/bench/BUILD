@@ -131,6 +131,7 @@ cc_library(
     deps = [
         ":job",
         ":os",
+        "//base:timing",
         "//tools/cli:snapshot",
     ],
 )

@@ -7,6 +7,7 @@
 #include <string>
 #include <thread>
 
+#include "base/timing.h"
 #include "tools/bench/os.h"
 #include "tools/cli/snapshot.h"
 
@@ -45,7 +46,9 @@ void AddActivity(const std::vector<pid_t>& pids, int sign, Metrics& metrics) {
 Metrics Probe(const Job& job, const std::vector<pid_t>& pids) {
   Metrics metrics;
   if (job.watch_idle) {
-    // The first second lets the timers that the traffic started run out.
+    // The rings go first, and the link groups within a few seconds more.
+    std::this_thread::sleep_for(
+        std::chrono::nanoseconds(2 * timing::kIdleLease));
     for (const int sign : {-1, 1}) {
       std::this_thread::sleep_for(std::chrono::seconds(1));
       AddActivity(pids, sign, metrics);
