@@ -3,6 +3,9 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -98,9 +101,8 @@ std::string EndpointText(const Endpoint& endpoint) {
 
 std::string SizeText(uint64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  auto value = static_cast<double>(bytes);
-  size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  const int unit = (static_cast<int>(std::bit_width(bytes | 1)) - 1) / 10;
+  const double value = std::ldexp(static_cast<double>(bytes), -10 * unit);
   return absl::StrCat(absl::StripSuffix(absl::StrFormat("%.1f", value), ".0"),
                       kUnits[unit]);
 }
