@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from harness import (
-    CHECKING, MAPPED, MB, MESSAGE, PATIENCE, End, Failure, Peer, case, equal, eventually,
-    expect_event, leaves_bytes_unread, loopback_bytes, needs_library, poll, skip, watch,
+    CHECKING, MAPPED, MB, MESSAGE, NAMESPACES, PATIENCE, End, Failure, Peer, case, equal,
+    eventually, expect_event, leaves_bytes_unread, loopback_bytes, needs_library, poll, skip, watch,
 )  # fmt: skip
 
 # Enough to pay on crowded cores too, and too few for an exchange of their own.
@@ -17,6 +17,8 @@ TICK = 0.05
 
 
 def needs_spares():
+    if NAMESPACES:
+        skip("spare leases are kept only within one network namespace")
     if CHECKING and (not MAPPED or os.environ.get("SMCSOCK_UPGRADE") == "eager"):
         skip("spare leases need mapped rings and the default policy")
 
