@@ -102,11 +102,13 @@ cc_library(
         ":lease_site",
         "//base:settings",
         "//base:sys",
+        "//base:timing",
         "//linkgroup:outbox",
         "//smc/ring:transport",
         "//smc/state:publisher",
         "//smc/tcp",
         "//smc/tcp:ownership",
+        "//smc/tcp:retry_pause",
     ],
 )
 

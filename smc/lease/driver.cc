@@ -261,7 +261,8 @@ bool LeaseDriver::Resend(Round& round) {
     // TCP resets a connection that is closed with bytes unread. The peer's
     // kernel knew of none, and has sent a FIN. Only its answer to the re-send
     // tells that from a shutdown.
-    if (std::exchange(peer_may_have_closed_, false) && round.io.TcpIsOver()) {
+    if (std::exchange(peer_may_have_closed_, false) &&
+        round.io.ResendIsRefused()) {
       round.io.ResetAtEnd();
     }
   }

@@ -51,6 +51,9 @@ class LeaseIo {
   // Sends the ring's bytes from `from` on TCP, without blocking. Returns how
   // many no longer need sending.
   virtual size_t Resend(uint64_t from) = 0;
+  // Whether the peer's kernel answers them with a reset. Waits briefly for
+  // that.
+  virtual bool ResendIsRefused() = 0;
   // Whether all our bytes are in the ring of a reader that is sure to read it.
   virtual bool ReaderHasAll() = 0;
   // Tells the reader that the re-send which began at `from` stops at `cut`.

@@ -54,6 +54,7 @@ class Io final : public LeaseIo {
 
   Rings LookAtRings() override;
   bool TcpIsOver() override { return attached() && tcp_.over(); }
+  bool ResendIsRefused() override { return TcpIsOver(); }
   TcpInput& tcp_input() override { return tcp_; }
   Prepared PrepareToReceive() override;
   Prepared PrepareToSend() override;

@@ -7,7 +7,9 @@
 
 #include "base/log.h"
 #include "base/sys.h"
+#include "base/timing.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/retry_pause.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -112,6 +114,15 @@ size_t SocketIo::Resend(uint64_t from) {
   // The connection is over, and our call has taken the news.
   if (error == ECONNRESET || error == ETIMEDOUT) site_.tcp.KeepError(error);
   return size;
+}
+
+// The answer takes a round trip, and does not need the peer's process to run.
+bool SocketIo::ResendIsRefused() {
+  const Nanos deadline = Now() + timing::kBriefWait;
+  for (RetryPause pause; !TcpIsOver(); pause.Sleep()) {
+    if (tcp::Unacknowledged(fd()) == 0 || Now() > deadline) return TcpIsOver();
+  }
+  return true;
 }
 
 bool SocketIo::ReaderHasAll() {

@@ -57,6 +57,7 @@ class SocketIo final : public LeaseIo {
   bool PrepareToResend(uint64_t tcp_offset) override;
   Written EndWriting(bool offer_resend) override;
   size_t Resend(uint64_t from) override;
+  bool ResendIsRefused() override;
   bool ReaderHasAll() override;
   bool Cut(uint64_t from, uint64_t cut) override;
   bool CutLanded() override;

@@ -200,7 +200,7 @@ def set_sysctl(name, value):
 
 
 def administer(*command):
-    """Runs ip or nft, and skips the case if this system does not allow it."""
+    """Runs ip, tc or nft, and skips the case if this system does not allow it."""
     env = {"PATH": os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"}
     try:
         subprocess.run(command, env=env, check=True, capture_output=True, text=True)

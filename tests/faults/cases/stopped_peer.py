@@ -2,11 +2,14 @@
 
 import os
 import socket
+import time
 
 from harness import (
-    BURST, MESSAGE, Child, End, accelerated, ask_others, connect_many, equal,
+    BURST, MESSAGE, STALL, Child, End, accelerated, ask_others, connect_many, equal,
 )  # fmt: skip
-from rings import promptly, read_to_end, resume, stalling_case, stop
+from rings import (
+    SMALL, administer, promptly, read_to_end, resume, stalling_case, stop, with_unread,
+)  # fmt: skip
 
 # So many that even a short wait on each adds up to more than promptly() allows.
 SOCKETS = 30
@@ -78,6 +81,25 @@ def close_with_unread():
 def close_after_fork():
     """So it does for a socket that was open during a fork."""
     call_on_each(End.close, "reset", after_fork=True)
+
+
+def read_after_a_pause(end):
+    time.sleep(STALL)
+    return read_to_end(end)
+
+
+@stalling_case
+def close_after_fork_on_a_slow_path():
+    """The peer gets that reset also where TCP's answers take time, as between hosts."""
+    end, peer = with_unread(SMALL)
+    Child(lambda: None).join()
+    # One such message empties the bucket, so what follows it waits.
+    shaper = f"tbf rate 200kbit burst {SMALL + 80} latency 1s"
+    administer("tc", "qdisc", "add", "dev", "lo", "root", *shaper.split())
+    with peer.stopped():
+        end.close()
+        time.sleep(STALL)
+    equal(peer.call(read_after_a_pause), (0, "reset"))
 
 
 @stalling_case
