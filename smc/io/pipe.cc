@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
+#include <cstring>
 #include <utility>
 
 #include "base/clock.h"
@@ -31,8 +32,8 @@ int CountBytes(int pipe) {
 }
 
 // Returns 0 if the caller should look again, or -errno.
-int64_t Wait(int pipe, int16_t events, int64_t status, unsigned flags) {
-  if ((status & O_NONBLOCK) != 0 || (flags & SPLICE_F_NONBLOCK) != 0) {
+int64_t Wait(int pipe, int16_t events, PipeStatus status, unsigned flags) {
+  if ((status.flags & O_NONBLOCK) != 0 || (flags & SPLICE_F_NONBLOCK) != 0) {
     return -EAGAIN;
   }
   const SignalDeferral deferral;
@@ -73,12 +74,13 @@ void PipePart::Take(size_t size) {
 }
 
 int64_t PipePart::CopyOut(MutableBytes to) {
-  std::ranges::copy(taken_.first(to.size()), to.begin());
+  // Not ranges::copy, which GCC 12 turns into a loop over single bytes here.
+  if (!to.empty()) std::memcpy(to.data(), taken_.data(), to.size());
   Skip(to.size());
   return static_cast<int64_t>(to.size());
 }
 
-int64_t AwaitPipeBytes(int pipe, int64_t status, unsigned flags) {
+int64_t AwaitPipeBytes(int pipe, PipeStatus status, unsigned flags) {
   for (;;) {
     if (const int count = CountBytes(pipe)) return count;
     const uint32_t events = sys::PollNow(pipe, POLLIN);
@@ -89,17 +91,15 @@ int64_t AwaitPipeBytes(int pipe, int64_t status, unsigned flags) {
   }
 }
 
-int64_t AwaitPipeRoom(int pipe, int64_t status, unsigned flags) {
+int64_t AwaitPipeRoom(int pipe, PipeStatus status, unsigned flags) {
   for (;;) {
     const uint32_t events = sys::PollNow(pipe, POLLOUT);
     if ((events & POLLNVAL) != 0) return -EBADF;
     if ((events & POLLERR) != 0) return -EPIPE;
     // Each page may hold as little as a byte, so only the next is certain.
-    if (events != 0) {
-      return CountBytes(pipe) == 0 ? sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ)
-                                   : PIPE_BUF;
-    }
+    if (events != 0) return CountBytes(pipe) == 0 ? status.capacity : PIPE_BUF;
     if (const int64_t error = Wait(pipe, POLLOUT, status, flags)) return error;
+    status.capacity = sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ);
   }
 }
 

@@ -55,13 +55,18 @@ class PipePart {
   Bytes taken_;
 };
 
+struct PipeStatus {
+  int64_t flags;     // F_GETFL
+  int64_t capacity;  // F_GETPIPE_SZ
+};
+
 // These two wait as splice does with these `flags`, and return a count or
-// -errno. `status` is the pipe's F_GETFL. They are cancellation points.
+// -errno. They are cancellation points.
 
 // How many bytes there are to read; 0 at the end.
-int64_t AwaitPipeBytes(int pipe, int64_t status, unsigned flags);
+int64_t AwaitPipeBytes(int pipe, PipeStatus status, unsigned flags);
 // How many bytes a write is sure to take.
-int64_t AwaitPipeRoom(int pipe, int64_t status, unsigned flags);
+int64_t AwaitPipeRoom(int pipe, PipeStatus status, unsigned flags);
 
 // For bytes that AwaitPipeRoom has promised room for. It waits only if another
 // writer has taken that room, and gives up only if the pipe has lost its

@@ -30,17 +30,17 @@ state::Cause SpliceCause() {
   return state::Cause::Of(state::Cause::Kind::kSystemCall, SYS_splice);
 }
 
-// The pipe's F_GETFL, or null if the kernel refuses the call without moving
-// anything. `wrong_mode` is the access mode of the pipe's other end.
-std::optional<int64_t> LookAtPipe(int pipe, size_t size, unsigned flags,
-                                  int wrong_mode) {
-  if (size == 0 || (flags & ~kKnownFlags) != 0 ||
-      sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ) < 0) {
+// Null if the kernel refuses the call without moving anything. `wrong_mode` is
+// the access mode of the pipe's other end.
+std::optional<PipeStatus> LookAtPipe(int pipe, size_t size, unsigned flags,
+                                     int wrong_mode) {
+  const PipeStatus status{.flags = sys::Call(SYS_fcntl, pipe, F_GETFL),
+                          .capacity = sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ)};
+  if (size == 0 || (flags & ~kKnownFlags) != 0 || status.capacity < 0 ||
+      (status.flags & O_ACCMODE) == wrong_mode) {
     return std::nullopt;
   }
-  const int64_t status = sys::Call(SYS_fcntl, pipe, F_GETFL);
-  return (status & O_ACCMODE) != wrong_mode ? std::optional(status)
-                                            : std::nullopt;
+  return status;
 }
 
 // Never reads from another connection that has got the descriptor's number.
@@ -154,7 +154,7 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
     return call.HandBackFor(SpliceCause(), kernel);
   }
   BlockedCall blocked(socket);
-  const bool may_block = call.StartTimeout(POLLIN);
+  const bool may_block = call.MayBlock() && call.StartTimeout(POLLIN);
   if (may_block) blocked.Count();
   PipeBuffer buffer;
   const OnJump on_jump([&buffer] { buffer.Release(); });
@@ -209,7 +209,7 @@ int64_t SpliceFromPipe(Call call, int pipe, size_t size, unsigned flags,
     const auto status = LookAtPipe(pipe, size, flags, O_WRONLY);
     if (!status) return kernel();
     // vmsplice would write to a FIFO that is open both ways.
-    if ((*status & O_ACCMODE) != O_RDONLY || buffer.bytes().empty()) {
+    if ((status->flags & O_ACCMODE) != O_RDONLY || buffer.bytes().empty()) {
       return SendByKernel(call, kernel, SpliceCause());
     }
     blocked.Count();
