@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <utility>
 
@@ -57,7 +58,7 @@ std::optional<Tail> Tail::CopyOf(const RingView& ring, PrivateFd& file) {
   for (size_t done = 0; done < unread;) {
     const MutableBytes space = copy.Span(position + done, unread - done);
     const Bytes piece = source.Span(position + done, space.size());
-    std::ranges::copy(piece, space.begin());
+    std::memcpy(space.data(), piece.data(), piece.size());
     done += piece.size();
   }
   return tail;
