@@ -122,7 +122,14 @@ void RingPool::Release(std::shared_ptr<Ring> ring) {
 }
 
 std::shared_ptr<Ring> RingPool::TakeSurplus(size_t keep) {
-  if (free_.size() <= keep) return nullptr;
+  constexpr size_t kMostFreeBytes = size_t{4} << 20;
+  constexpr size_t kRingsOfALease = 2;
+  if (free_.size() <= keep) {
+    size_t bytes = 0;
+    for (const auto& ring : free_) bytes += ring->charged_bytes();
+    if (bytes <= kMostFreeBytes || free_.size() <= kRingsOfALease)
+      return nullptr;
+  }
   std::shared_ptr<Ring> ring = std::move(free_.front());
   free_.erase(free_.begin());
   *bytes_ -= ring->charged_bytes();

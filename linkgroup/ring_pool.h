@@ -93,7 +93,8 @@ class RingPool {
   Acquired Acquire(size_t size, Ring::Use use);
   // Only once neither end will touch it again.
   void Release(std::shared_ptr<Ring> ring);
-  // Takes out the oldest free ring if there are more than `keep`.
+  // Takes out the oldest free ring if there are more than `keep`, or if they
+  // hold much memory.
   std::shared_ptr<Ring> TakeSurplus(size_t keep);
 
   size_t in_use() const { return in_use_; }
