@@ -52,6 +52,8 @@ void Call::AfterTcp(int64_t count, bool wrote) const {
     state::family::ReportTcp(record, wrote);
     wrote ? socket.trigger().CountWrite(count)
           : socket.unseen_waiter().OnRead();
+  } else if (count == -EAGAIN && !wrote) {
+    socket.unseen_waiter().OnEmptyTcp();
   }
   if (socket.leased()) {
     // Our call may have been what kept a direction from switching.

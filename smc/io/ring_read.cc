@@ -221,9 +221,10 @@ std::optional<int64_t> RetryOrWait(Call& call, Lease& lease, Buffers& buffers,
     const bool news = lease.alerted() || (lease.rx_path() == Path::kRing &&
                                           lease.transport().Known() != 0);
     if (may_retry && news) return std::nullopt;
-    if (lease.rx_path() == Path::kRing && !lease.tail_only()) {
-      call.socket.unseen_waiter().OnEmptyRing(lease.transport().consumed());
-    }
+    UnseenWaiter& waiter = call.socket.unseen_waiter();
+    lease.rx_path() == Path::kRing && !lease.tail_only()
+        ? waiter.OnEmptyRing(lease.transport().consumed())
+        : waiter.OnEmptyTcp();
     return call.Fail(EAGAIN);
   }
   return call.Wait(call.socket.rx(), lease, epoch,

@@ -316,6 +316,16 @@ cc_library(
     ],
 )
 
+cc_test(
+    name = "unseen_waiter_test",
+    size = "small",
+    srcs = ["unseen_waiter_test.cc"],
+    deps = [
+        ":unseen_waiter",
+        "@gtest",
+    ],
+)
+
 cc_library(
     name = "tail",
     srcs = ["tail.cc"],

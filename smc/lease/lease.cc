@@ -284,8 +284,11 @@ bool Lease::UpdatePaths() {
   if (tx == tx_path_ && rx == rx_path_) return false;
   if (tx != tx_path_ && io_.began_behind_backlog()) push_back_.OnBacklog();
   if (rx_path_ == Path::kRing && rx != Path::kRing && !tail_only()) {
-    site_.unseen_waiter.OnRingEnded(transport_->consumed(),
-                                    transport_->rx().header->produced, Now());
+    const RingHeader& header = *transport_->rx().header;
+    const uint64_t consumed = transport_->consumed();
+    site_.unseen_waiter.OnRingEnded(
+        consumed, header.produced, header.resend_from.Load().value_or(consumed),
+        Now());
   }
   tx_path_ = tx;
   rx_path_ = rx;

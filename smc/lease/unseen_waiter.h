@@ -20,31 +20,49 @@ namespace smcsock {
 class UnseenWaiter {
  public:
   void Reset() {
-    OnNewLease();
+    state_ = State::kCleared;
+    found_tcp_empty_ = false;
     misses_ = 0;
   }
-  void OnNewLease() { state_ = State::kReading; }
+  // The program may be waiting already, and then never looks at the ring.
+  void OnNewLease(Nanos now) {
+    state_ = found_tcp_empty_ ? State::kWaiting : State::kReading;
+    empty_at_ = 0;
+    since_ = now;
+    waits_ = 0;
+  }
+  // A read has found TCP empty, and has not waited.
+  void OnEmptyTcp() {
+    found_tcp_empty_ = true;
+    if (state_ == State::kReading) state_ = State::kWaiting;
+  }
   // A read has found the ring empty at `position`, and has not waited.
   void OnEmptyRing(uint64_t position) {
-    if (state_ == State::kReading) {
-      empty_at_ = position;
-      since_ = Now();
-      state_ = State::kWaiting;
-    } else if (state_ == State::kWaiting && position != empty_at_) {
-      state_ = State::kCleared;
-      misses_ = 0;
+    if (state_ != State::kReading &&
+        (state_ != State::kWaiting || position == empty_at_)) {
+      return;
     }
+    empty_at_ = position;
+    since_ = Now();
+    waits_ += 1;
+    state_ = waits_ < kWaitsThatClear ? State::kWaiting : State::kCleared;
+    if (state_ == State::kCleared) misses_ = 0;
   }
-  // The writer has ended the ring.
-  void OnRingEnded(uint64_t consumed, uint64_t produced, Nanos now) {
+  // The ring has ended. `resend_from` is what the writer then took to be read.
+  void OnRingEnded(uint64_t consumed, uint64_t produced, uint64_t resend_from,
+                   Nanos now) {
     if (state_ != State::kWaiting) return;
-    const bool stalled = consumed == empty_at_ && produced > consumed &&
-                         now - since_ >= timing::kStall;
+    const bool stalled = produced > empty_at_ && now - since_ >= timing::kStall;
     since_ = now;
-    state_ = stalled ? State::kStalled : State::kCleared;
+    state_ =
+        stalled && consumed == empty_at_ ? State::kStalled : State::kCleared;
+    // The re-send woke it, and it read the ring before we heard of the end.
+    if (stalled && consumed > empty_at_ && resend_from <= empty_at_)
+      misses_ += 1;
   }
   // After any read from the tail or from TCP.
   void OnRead() {
+    found_tcp_empty_ = false;
     if (state_ != State::kStalled) return;
     state_ = State::kCleared;
     misses_ = Now() - since_ <= timing::kWokenByTcp ? misses_ + 1 : 0;
@@ -54,9 +72,13 @@ class UnseenWaiter {
  private:
   enum class State : uint8_t { kReading, kWaiting, kStalled, kCleared };
   static constexpr int kMissesThatTell = 2;
+  // The second wait on a ring shows that the ring has ended the first.
+  static constexpr int kWaitsThatClear = 2;
 
   Relaxed<State> state_;
-  Relaxed<int> misses_;  // Leases in a row that have ended so.
+  Relaxed<int> misses_;            // Leases in a row that have ended so.
+  Relaxed<int> waits_;             // In this lease.
+  Relaxed<bool> found_tcp_empty_;  // In its last read.
   Relaxed<uint64_t> empty_at_;
   Relaxed<Nanos> since_;
 };

@@ -118,7 +118,7 @@ Reason Attach(Socket& socket, std::shared_ptr<Lease> lease,
     lease->push_back().OnRecurringBetweenHosts();
   }
   socket.trigger().Upgraded(now);
-  socket.unseen_waiter().OnNewLease();
+  socket.unseen_waiter().OnNewLease(now);
   socket.SetReason(Reason::kNegotiating);
   SetLease(socket, std::move(lease));
   return Reason::kNone;
