@@ -222,9 +222,11 @@ std::optional<int64_t> RetryOrWait(Call& call, Lease& lease, Buffers& buffers,
                                           lease.transport().Known() != 0);
     if (may_retry && news) return std::nullopt;
     UnseenWaiter& waiter = call.socket.unseen_waiter();
-    lease.rx_path() == Path::kRing && !lease.tail_only()
-        ? waiter.OnEmptyRing(lease.transport().consumed())
-        : waiter.OnEmptyTcp();
+    if (lease.rx_path() != Path::kRing || lease.tail_only()) {
+      waiter.OnEmptyTcp();
+    } else if (waiter.watching()) {
+      waiter.OnEmptyRing(lease.transport().consumed(), Now());
+    }
     return call.Fail(EAGAIN);
   }
   return call.Wait(call.socket.rx(), lease, epoch,

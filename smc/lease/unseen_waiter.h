@@ -30,6 +30,7 @@ class UnseenWaiter {
     empty_at_ = 0;
     since_ = now;
     waits_ = 0;
+    in_doubt_ = false;
   }
   // A read has found TCP empty, and has not waited.
   void OnEmptyTcp() {
@@ -37,13 +38,19 @@ class UnseenWaiter {
     if (state_ == State::kReading) state_ = State::kWaiting;
   }
   // A read has found the ring empty at `position`, and has not waited.
-  void OnEmptyRing(uint64_t position) {
+  void OnEmptyRing(uint64_t position, Nanos now) {
     if (state_ != State::kReading &&
         (state_ != State::kWaiting || position == empty_at_)) {
       return;
     }
+    // A re-send may have ended so long a wait, which the ring's end will show.
+    if (state_ == State::kWaiting && now - since_ >= timing::kStall &&
+        !in_doubt_) {
+      in_doubt_ = true;
+      return;
+    }
     empty_at_ = position;
-    since_ = Now();
+    since_ = now;
     waits_ += 1;
     state_ = waits_ < kWaitsThatClear ? State::kWaiting : State::kCleared;
     if (state_ == State::kCleared) misses_ = 0;
@@ -67,6 +74,7 @@ class UnseenWaiter {
     state_ = State::kCleared;
     misses_ = Now() - since_ <= timing::kWokenByTcp ? misses_ + 1 : 0;
   }
+  bool watching() const { return state_ != State::kCleared; }
   bool found() const { return misses_ >= kMissesThatTell; }
 
  private:
@@ -79,6 +87,7 @@ class UnseenWaiter {
   Relaxed<int> misses_;            // Leases in a row that have ended so.
   Relaxed<int> waits_;             // In this lease.
   Relaxed<bool> found_tcp_empty_;  // In its last read.
+  Relaxed<bool> in_doubt_;
   Relaxed<uint64_t> empty_at_;
   Relaxed<Nanos> since_;
 };

@@ -30,7 +30,16 @@ TEST(UnseenWaiterTest, IsFoundThoughItBeganToWaitBeforeTheLease) {
 TEST(UnseenWaiterTest, IsFoundThoughItReadsBeforeTheEndIsKnown) {
   EXPECT_TRUE(IsFoundAfterTwo([](UnseenWaiter& waiter) {
     waiter.OnNewLease(Now());
-    waiter.OnEmptyRing(0);
+    waiter.OnEmptyRing(0, Now());
+    waiter.OnRingEnded(64, 64, 0, Later());
+  }));
+}
+
+TEST(UnseenWaiterTest, IsFoundThoughItWaitsAgainBeforeTheEndIsKnown) {
+  EXPECT_TRUE(IsFoundAfterTwo([](UnseenWaiter& waiter) {
+    waiter.OnNewLease(Now());
+    waiter.OnEmptyRing(0, Now());
+    waiter.OnEmptyRing(64, Later());
     waiter.OnRingEnded(64, 64, 0, Later());
   }));
 }
@@ -38,7 +47,7 @@ TEST(UnseenWaiterTest, IsFoundThoughItReadsBeforeTheEndIsKnown) {
 TEST(UnseenWaiterTest, AReaderThatHadReadBeforeTheEndIsNotOne) {
   EXPECT_FALSE(IsFoundAfterTwo([](UnseenWaiter& waiter) {
     waiter.OnNewLease(Now());
-    waiter.OnEmptyRing(0);
+    waiter.OnEmptyRing(0, Now());
     waiter.OnRingEnded(64, 64, 64, Later());
   }));
 }
@@ -46,9 +55,10 @@ TEST(UnseenWaiterTest, AReaderThatHadReadBeforeTheEndIsNotOne) {
 TEST(UnseenWaiterTest, NorIsOneThatTheRingHasWoken) {
   EXPECT_FALSE(IsFoundAfterTwo([](UnseenWaiter& waiter) {
     waiter.OnNewLease(Now());
-    waiter.OnEmptyRing(0);
-    waiter.OnEmptyRing(64);
-    waiter.OnRingEnded(64, 128, 64, Later());
+    waiter.OnEmptyRing(0, Now());
+    waiter.OnEmptyRing(64, Later());
+    waiter.OnEmptyRing(128, Later());
+    waiter.OnRingEnded(128, 192, 128, Later());
     waiter.OnRead();
   }));
 }
