@@ -30,7 +30,7 @@ class UnseenWaiter {
     empty_at_ = 0;
     since_ = now;
     waits_ = 0;
-    in_doubt_ = false;
+    in_doubt_at_ = 0;
   }
   // A read has found TCP empty, and has not waited.
   void OnEmptyTcp() {
@@ -45,8 +45,8 @@ class UnseenWaiter {
     }
     // A re-send may have ended so long a wait, which the ring's end will show.
     if (state_ == State::kWaiting && now - since_ >= timing::kStall &&
-        !in_doubt_) {
-      in_doubt_ = true;
+        (in_doubt_at_ == 0 || in_doubt_at_ == position)) {
+      in_doubt_at_ = position;
       return;
     }
     empty_at_ = position;
@@ -87,7 +87,7 @@ class UnseenWaiter {
   Relaxed<int> misses_;            // Leases in a row that have ended so.
   Relaxed<int> waits_;             // In this lease.
   Relaxed<bool> found_tcp_empty_;  // In its last read.
-  Relaxed<bool> in_doubt_;
+  Relaxed<uint64_t> in_doubt_at_;
   Relaxed<uint64_t> empty_at_;
   Relaxed<Nanos> since_;
 };

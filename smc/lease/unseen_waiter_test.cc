@@ -40,6 +40,7 @@ TEST(UnseenWaiterTest, IsFoundThoughItWaitsAgainBeforeTheEndIsKnown) {
     waiter.OnNewLease(Now());
     waiter.OnEmptyRing(0, Now());
     waiter.OnEmptyRing(64, Later());
+    waiter.OnEmptyRing(64, Later());
     waiter.OnRingEnded(64, 64, 0, Later());
   }));
 }
