@@ -173,7 +173,7 @@ class PauseTest(puppet.Test):
         server.wait_for(lambda: server.connections()[0]["mode"] == "tcp", "the hand-back")
         self.assert_on_tcp(client)
 
-    def test_a_stopped_peer_is_not_blamed_on_the_process(self):
+    def test_a_stopped_peer_does_not_hold_it_up(self):
         server, client = self.pair()
         for end in server, client:
             end("libc.smcsock_fault(b'no-stall-timer')")
@@ -182,8 +182,7 @@ class PauseTest(puppet.Test):
         os.waitpid(client.pid, os.WUNTRACED)
         done = smcctl("pause", "--pid", server.pid)
         os.kill(client.pid, signal.SIGCONT)
-        self.assertEqual(done.returncode, 1)
-        self.assertIn("when the other end runs", done.stderr)
+        self.assertEqual(done.returncode, 0, done.stderr)
         self.assert_on_tcp(client)
 
     def test_another_user_is_refused(self):

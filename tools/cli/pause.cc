@@ -181,16 +181,11 @@ void Switcher::AwaitHandBacks(const std::vector<int>& pids) {
     const bool late = header.pause_bell != 0 && !stopped &&
                       header.pause_obeyed != header.pause.generation;
     if (rings == 0 && !late) continue;
-    const bool obeyed = header.pause_obeyed == header.pause.generation;
     troubles_[process.pid] = {
-        absl::StrCat(stopped  ? "it is stopped"
-                     : obeyed ? "it has obeyed"
-                              : "it does not answer",
+        absl::StrCat(stopped ? "it is stopped" : "it does not answer",
                      ", and has ", rings,
-                     rings == 1 ? " connection" : " connections", " on rings. ",
-                     obeyed && !stopped
-                         ? "The pause takes effect when the other end runs"
-                         : "The pause takes effect when it runs"),
+                     rings == 1 ? " connection" : " connections",
+                     " on rings. The pause takes effect when it runs"),
         /*may_pass=*/!stopped};
   }
 }
