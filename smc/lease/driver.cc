@@ -245,11 +245,9 @@ void LeaseDriver::EndWriting(Round& round) {
     return;
   }
   // On RDMA, only the reader's request shows that the bytes are unread.
-  peer_may_have_closed_ =
-      (!by_message || peer_requested_end_ || handover_.peer_gone() ||
-       channel_closed_) &&
-      io.tcp_input().Look(round.reader.ring().header->tcp_read).ended &&
-      !io.TcpIsOver();
+  peer_may_have_closed_ = (!by_message || peer_requested_end_ ||
+                           handover_.peer_gone() || channel_closed_) &&
+                          !io.TcpIsOver();
 }
 
 bool LeaseDriver::Resend(Round& round) {
@@ -260,8 +258,10 @@ bool LeaseDriver::Resend(Round& round) {
     round.resend_blocked = true;
     // TCP resets a connection that is closed with bytes unread. The peer's
     // kernel knew of none, and has sent a FIN. Only its answer to the re-send
-    // tells that from a shutdown.
+    // tells that from a shutdown. The FIN may cross the re-send, so we look for
+    // it afterwards.
     if (std::exchange(peer_may_have_closed_, false) &&
+        round.io.tcp_input().Look(round.reader.ring().header->tcp_read).ended &&
         round.io.ResendIsRefused()) {
       round.io.ResetAtEnd();
     }
