@@ -342,6 +342,9 @@ class Episode:
         names, *option = self.random.choice(surface.options())
         if self.random.random() < 0.7:
             names, *option = surface.option(self.random.choice(READ_OPTIONS))
+        # It reads the stream in the kernel, so the reader leaves the library and needs the writer.
+        if names == "TCP_ZEROCOPY_RECEIVE" and self.stopped_side is not None:
+            return
         self.history.append(f"{side}.option({names})")
         self.settle(side)
         before = self.alike(side, names, calls.get_option, *option, 16)
