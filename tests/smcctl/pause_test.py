@@ -159,15 +159,20 @@ class PauseTest(puppet.Test):
         client(f"dial({self.port})")
         client.accelerate()
 
-    def test_a_stopped_process_is_named_and_obeys_when_it_continues(self):
-        server, client = self.pair()
+    def pause_while_stopped(self, server, client, stopped):
+        """Pauses the server of a leased connection while one end is stopped."""
         for end in server, client:
             end("libc.smcsock_fault(b'no-stall-timer')")
         client.accelerate()
-        os.kill(server.pid, signal.SIGSTOP)
-        os.waitpid(server.pid, os.WUNTRACED)
+        os.kill(stopped.pid, signal.SIGSTOP)
+        os.waitpid(stopped.pid, os.WUNTRACED)
         done = smcctl("pause", "--pid", server.pid)
-        os.kill(server.pid, signal.SIGCONT)
+        os.kill(stopped.pid, signal.SIGCONT)
+        return done
+
+    def test_a_stopped_process_is_named_and_obeys_when_it_continues(self):
+        server, client = self.pair()
+        done = self.pause_while_stopped(server, client, stopped=server)
         self.assertEqual(done.returncode, 1)
         self.assertIn(f"pid {server.pid}: it is stopped, and has 1 connection", done.stderr)
         server.wait_for(lambda: server.connections()[0]["mode"] == "tcp", "the hand-back")
@@ -175,13 +180,7 @@ class PauseTest(puppet.Test):
 
     def test_a_stopped_peer_does_not_hold_it_up(self):
         server, client = self.pair()
-        for end in server, client:
-            end("libc.smcsock_fault(b'no-stall-timer')")
-        client.accelerate()
-        os.kill(client.pid, signal.SIGSTOP)
-        os.waitpid(client.pid, os.WUNTRACED)
-        done = smcctl("pause", "--pid", server.pid)
-        os.kill(client.pid, signal.SIGCONT)
+        done = self.pause_while_stopped(server, client, stopped=client)
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assert_on_tcp(client)
 
