@@ -22,6 +22,9 @@ inline constexpr Nanos kFullRingNonblocking = 2 * kMillisecond;
 // The same once the reader has been seen to empty it. It has probably only lost
 // its core.
 inline constexpr Nanos kEmptyingRing = 30 * kMillisecond;
+// How long writes wait for an adapter to make room in a link's send queue. It
+// counts for all of the link's connections together.
+inline constexpr Nanos kFullSendQueue = 100 * kMillisecond;
 // A ring that was handed back as full this recently is expected to fill again.
 inline constexpr Nanos kRecurring = kSecond;
 inline constexpr Nanos kRecurringBetweenHosts = 10 * kSecond;

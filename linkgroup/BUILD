@@ -24,7 +24,9 @@ cc_library(
     hdrs = ["link.h"],
     visibility = [":users"],
     deps = [
+        ":send_counts",
         "//base:bytes",
+        "//base:clock",
         "//base:mapping",
         "//base:mutex",
         "//base:sys",
@@ -71,7 +73,15 @@ cc_library(
     name = "loss_detector",
     srcs = ["loss_detector.cc"],
     hdrs = ["loss_detector.h"],
-    deps = ["//base:clock"],
+    deps = [
+        ":send_counts",
+        "//base:clock",
+    ],
+)
+
+cc_library(
+    name = "send_counts",
+    hdrs = ["send_counts.h"],
 )
 
 cc_test(

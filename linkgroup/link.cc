@@ -87,8 +87,11 @@ void Link::Tidy() {
     // Without mapped rings, a writer may be asleep for lack of them.
     SendBareCdc(false, mapped_ ? 0 : wr::kSolicited);
   }
-  const bool has_room =
-      mapped_ ? messenger_->HasRoom(Priority::kData) : CanSend(Priority::kData);
+  const bool queue_full = !messenger_->HasRoom(Priority::kData);
+  if (queue_full != (queue_full_since_ != 0)) [[unlikely]] {
+    queue_full_since_ = queue_full ? Now() : 0;
+  }
+  const bool has_room = mapped_ ? !queue_full : CanSend(Priority::kData);
   if (has_room != has_room_ || messenger_->failed() != failed_) [[unlikely]] {
     has_room_ = has_room;
     failed_ = messenger_->failed();
@@ -188,18 +191,11 @@ std::optional<uint64_t> Link::PostMarker() {
   return Posted();
 }
 
-std::optional<uint64_t> Link::RequestCompletion() {
-  const Lock lock(mutex_);
-  if (messenger_->signalled() < messenger_->posted()) PostMarker();
-  Tidy();
-  const uint64_t count = messenger_->signalled();
-  return messenger_->completed() < count ? std::optional(count) : std::nullopt;
-}
-
-bool Link::HasCompleted(uint64_t count) {
+SendCounts Link::CountSends() {
   const Lock lock(mutex_);
   PollLocked();
-  return messenger_->completed() >= count;
+  return {messenger_->posted(), messenger_->signalled(),
+          messenger_->completed()};
 }
 
 void Link::ArmLocked() {

@@ -14,8 +14,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/bytes.h"
+#include "base/clock.h"
 #include "base/mapping.h"
 #include "base/mutex.h"
+#include "linkgroup/send_counts.h"
 #include "wr/messenger.h"
 #include "wr/provider.h"
 
@@ -73,6 +75,9 @@ class Link {
 
   // Whether a write would be taken. OnScan tells when that changes to true.
   bool HasRoom() const { return has_room_; }
+  // Since when it is the send queue that lacks room, and not credit; or 0. The
+  // adapter empties that queue without the peer's process.
+  Nanos queue_full_since() const { return queue_full_since_; }
   // Posts `writes` and then `cdc`. Returns the count that Completed must reach,
   // or null if room or credit is lacking and nothing went.
   std::optional<uint64_t> Send(std::span<const wr::RdmaWrite> writes,
@@ -113,10 +118,8 @@ class Link {
   // Posts an empty write, which needs nothing of the peer's process. Returns
   // the count that Completed must reach, or null if there is no room.
   std::optional<uint64_t> Ping();
-  // Makes sure that a completion will cover all that is posted, and returns its
-  // count. Null if all is complete. Neither of these two wakes a sleeper.
-  std::optional<uint64_t> RequestCompletion();
-  bool HasCompleted(uint64_t count);
+  // Polls, and counts the work requests. It wakes no sleeper.
+  SendCounts CountSends();
   // Whether the peer is owed a scan, which only polling will bring about.
   bool OwesScan() const { return owes_scan_; }
 
@@ -170,6 +173,7 @@ class Link {
   Relaxed<bool> confirmed_;
   Relaxed<bool> failed_;
   Relaxed<bool> has_room_{true};
+  Relaxed<Nanos> queue_full_since_;
   Relaxed<bool> owes_scan_;  // A CDC was left out for lack of credit.
 
   alignas(kCacheLine) Mutex mutex_{LockRank::kLink};

@@ -25,10 +25,22 @@ constexpr uint32_t kDeletesInFlight = 128;
 constexpr uint32_t kTimedAddAttempts = 4;
 // A device on which no link has ever worked then waits for a port to come up.
 constexpr uint32_t kMostVainTries = 3;
-constexpr Nanos kLossWatchPause = 50 * kMillisecond;
 
 constexpr std::byte Byte(ControlType type) {
   return static_cast<std::byte>(type);
+}
+
+// This runs only while leases tick, or while a completion is due.
+Nanos WatchForLoss(LinkGroup::LinkEntry& entry, Nanos now) {
+  Link& link = *entry.link;
+  // Only an adapter's packets can be lost.
+  if (!link.active() || !link.domain()->device->info().pins_memory)
+    return kNever;
+  if (entry.loss.LookIsDue(now) &&
+      entry.loss.Look(now, link.CountSends(), link.Inspect().attr.timeout)) {
+    link.Ping();
+  }
+  return entry.loss.next_look();
 }
 
 }  // namespace
@@ -212,7 +224,9 @@ Nanos LinkGroup::Maintain(Nanos now) {
       entry.waiting_since = 0;
     }
   }
-  if (loss_.lossy()) GiveUpPath(Reason::kPacketLoss);
+  if (std::ranges::any_of(links_, &LossDetector::lossy, &LinkEntry::loss)) {
+    GiveUpPath(Reason::kPacketLoss);
+  }
   if (leaving_) Shutdown();
   DropFailedLinks();
   if (WantsLink()) {
@@ -220,30 +234,6 @@ Nanos LinkGroup::Maintain(Nanos now) {
     if (add_attempts_ < kTimedAddAttempts) next = std::min(next, next_add_);
   }
   return next;
-}
-
-// This runs only while leases tick, or until the timed request completes.
-Nanos LinkGroup::WatchForLoss(LinkEntry& entry, Nanos now) {
-  Link& link = *entry.link;
-  // Only an adapter's packets can be lost.
-  if (!link.active() || !link.domain()->device->info().pins_memory)
-    return kNever;
-  if (!entry.timed) {
-    if (now < entry.timed_since + kLossWatchPause) return kNever;
-    entry.timed = link.RequestCompletion();
-    entry.timed_since = Now();
-    entry.timed_delay = 0;
-  } else if (now < entry.timed_since + entry.timed_delay + kLossWatchPause) {
-    return entry.timed_since + entry.timed_delay + kLossWatchPause;
-  } else if (link.HasCompleted(*entry.timed)) {
-    // Time for which this thread did not look does not count.
-    loss_.OnCompleted(now, entry.timed_delay, link.Inspect().attr.timeout);
-    entry.timed.reset();
-    return WatchForLoss(entry, now);
-  } else {
-    entry.timed_delay = now - entry.timed_since;
-  }
-  return entry.timed ? now + kLossWatchPause : kNever;
 }
 
 void LinkGroup::GiveUpPath(Reason reason) {

@@ -68,10 +68,7 @@ class LinkGroup {
     // A second link is connected once the path to `peer` is found.
     std::unique_ptr<wr::PathQuery> path_query;
     wr::QpIdentity peer;
-    // The request whose completion is being timed.
-    std::optional<uint64_t> timed;
-    Nanos timed_since = 0;
-    Nanos timed_delay = 0;
+    LossDetector loss;
   };
 
   struct FailedLink {
@@ -143,7 +140,6 @@ class LinkGroup {
   void FindPath(LinkEntry& entry, const wr::QpIdentity& peer);
   void ConnectIfPathIsFound(LinkEntry& entry);
   // Returns when to be called again.
-  Nanos WatchForLoss(LinkEntry& entry, Nanos now);
   void GiveUpPath(Reason reason);
   bool WantsLink() const;
   void AddLink(Nanos now);
@@ -169,7 +165,6 @@ class LinkGroup {
   // Tries of each device on which no link has worked yet.
   std::map<const wr::Device*, uint32_t> vain_tries_;
   std::set<const wr::Device*> proven_;
-  LossDetector loss_;
   bool mapped_ = false;
   bool channel_closed_ = false;
   bool leaving_ = false;

@@ -1,6 +1,7 @@
 #include "linkgroup/loss_detector.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace smcsock::linkgroup {
 namespace {
@@ -12,16 +13,35 @@ constexpr Nanos kLongestGap = 5 * kSecond;
 
 }  // namespace
 
-void LossDetector::OnCompleted(Nanos now, Nanos delay, uint8_t timeout) {
-  if (delay < kLeastDelay) return;
+bool LossDetector::Look(Nanos now, const SendCounts& counts, uint8_t timeout) {
+  if (waiting_since_ != 0 && counts.completed != counts_.completed) {
+    OnWaitOver(now, timeout);
+  }
+  // While there is traffic, every few requests are signalled anyway.
+  const bool wants_signal =
+      counts.posted == counts_.posted && counts.signalled < counts.posted;
+  if (waiting_since_ == 0 &&
+      (wants_signal || counts.completed < counts.signalled)) {
+    waiting_since_ = now;
+  }
+  counts_ = counts;
+  last_look_ = now;
+  return wants_signal;
+}
+
+void LossDetector::OnWaitOver(Nanos now, uint8_t timeout) {
+  // Time for which nobody looked does not count.
+  const Nanos delay = last_look_ - std::exchange(waiting_since_, 0);
+  const Nanos one_timeout = kTimeoutUnit << timeout;
+  if (delay < std::max(kLeastDelay, one_timeout - 3 * kLookPause)) return;
   // Several timeouts in a row are an outage, which has now ended.
-  if (delay > std::max(3 * (kTimeoutUnit << timeout), kSecond)) {
+  if (delay > std::max(3 * one_timeout, kSecond)) {
     timeouts_ = 0;
     return;
   }
-  if (now - delay - last_ > kLongestGap) timeouts_ = 0;
+  if (now - delay - last_timeout_ > kLongestGap) timeouts_ = 0;
   ++timeouts_;
-  last_ = now;
+  last_timeout_ = now;
 }
 
 }  // namespace smcsock::linkgroup

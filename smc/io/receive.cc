@@ -64,6 +64,13 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
     if (socket.rx().gate.closed()) {
       // An empty recv waits for input all the same.
       if (buffers.remaining() == 0) [[unlikely]] {
+        // The peek that stands in for it would obey the offset, and move it.
+        if (socket.tcp().has_peek_offset()) {
+          return call.HandBackFor(
+              state::Cause::Of(state::Cause::Kind::kSetOption, SO_PEEK_OFF,
+                               SOL_SOCKET),
+              kernel);
+        }
         if (CountUnread(call, [] { return 0; }) > 0) return 0;
         char byte = 0;
         call.flags = (flags & ~MSG_WAITALL) | MSG_PEEK;

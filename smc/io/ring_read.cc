@@ -10,7 +10,6 @@
 #include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/socket/lease_slot.h"
-#include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -79,10 +78,7 @@ bool CopyFromTcp(Call& call, Lease& lease, uint64_t offset, size_t size,
   if (count < 0 && count != -EAGAIN) error = static_cast<int>(-count);
   if (count <= 0) return false;
   call.total += count;
-  if (!IsPeek(call)) {
-    lease.reader().SetTcpOffset(offset + count);
-    state::Bump(call.socket.record().received.traffic.tcp_bytes, count);
-  }
+  if (!IsPeek(call)) lease.ConsumeFromTcp(offset, count);
   return static_cast<size_t>(count) == size;
 }
 

@@ -122,6 +122,12 @@ Next OnFullRing(const Call& call, Lease& lease, size_t remaining,
   }
   PushBack& push_back = lease.push_back();
   const Nanos now = Now();
+  if (!push_back.as_on_tcp() &&
+      now - transport.queue_full_since() < timing::kFullSendQueue) {
+    // Once the queue has room, it may be the ring that has none.
+    until = now + timing::kFullRingNonblocking;
+    return Next::kWaitBriefly;
+  }
   push_back.NoteConsumed(transport.consumed());
   push_back.OnFull(now, transport.produced(), transport.acknowledged(),
                    transport.tx().size);

@@ -163,6 +163,12 @@ bool Lease::ConsumeMerged(uint64_t position, size_t size) {
   return true;
 }
 
+void Lease::ConsumeFromTcp(uint64_t offset, size_t size) {
+  reader_.SetTcpOffset(offset + size);
+  state::Bump(site_.record.get()->received.traffic.tcp_bytes, size);
+  MarkActive();
+}
+
 void Lease::OnNotice(const Notice& notice) {
   if (notice.type == Notice::Type::kEnding) {
     transport_->OnAnnounced(notice.ending);

@@ -164,6 +164,8 @@ class Lease final : private Transport::Listener,
   }
   // The same through reader().
   [[nodiscard]] bool ConsumeMerged(uint64_t position, size_t size);
+  // Counts a read of `size` bytes that TCP had at `offset`.
+  void ConsumeFromTcp(uint64_t offset, size_t size);
 
   // Under both of the socket's locks. The socket detaches a lease that has
   // finished.

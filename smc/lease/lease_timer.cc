@@ -42,12 +42,14 @@ Nanos LeaseTimer::Tick(Nanos now) {
     driver.Want(Need::kEndLazily, Reason::kNoMemory);
   }
 
-  const uint64_t traffic = transport.produced() + transport.consumed();
+  // A ring may wait behind a long backlog on TCP, at either end.
+  const uint64_t traffic = transport.produced() + transport.consumed() +
+                           transport.rx().header->tcp_read;
   bool busy = std::exchange(last_traffic_, traffic) != traffic;
+  busy |= WatchReader(now);
   if (busy) last_active_ = now;
   state::family::Report(*lease_.site_.record.get());
   busy |= WatchSwitch(now);
-  busy |= WatchReader(now);
   busy |= WatchWriter(now);
   const Nanos idle_at = rescues_disabled ? kNever : last_active_ + IdleLimit();
   if (now >= idle_at) driver.Want(Need::kEndLazily, Reason::kIdle);
@@ -93,9 +95,10 @@ bool LeaseTimer::WatchReader(Nanos now) {
   StallDetector::Sample sample{.unread = consumed != produced};
   if (sample.unread) {
     // Before the ring's first byte, the reader makes its progress on TCP.
-    sample.progress =
-        consumed != 0 ? consumed
-                      : ~uint64_t{tcp::Unacknowledged(lease_.site_.tcp.fd())};
+    sample.progress = consumed != 0
+                          ? consumed
+                          : transport.PeerTcpRead() -
+                                tcp::Unacknowledged(lease_.site_.tcp.fd());
     sample.arrivals = transport.Arrivals();
     sample.has_room = transport.HasUsefulRoom();
   }
@@ -123,13 +126,15 @@ bool LeaseTimer::WatchWriter(Nanos now) {
   if (!transport.ChargeGrowth()) {
     driver.Want(Need::kEndLazily, Reason::kRingBudget);
   }
-  if (lease_.rx_path() != Path::kRing) return false;
-  state::Direction& received = lease_.site_.record.get()->received;
-  state::Set(received.ring_size, transport.rx().size);
-  state::Set(received.ring_used, transport.Known());
-  if (!transport.ends_by_message()) return false;
-  transport.ReportConsumed();
-  return transport.OwesReport();
+  if (lease_.rx_path() == Path::kRing) {
+    state::Direction& received = lease_.site_.record.get()->received;
+    state::Set(received.ring_size, transport.rx().size);
+    state::Set(received.ring_used, transport.Known());
+  } else if (lease_.rx_path() == Path::kKernel || !transport.active() ||
+             lease_.reader().WriterHasEnded()) {
+    return false;
+  }
+  return transport.ReportProgress();
 }
 
 Nanos LeaseTimer::IdleLimit() const {

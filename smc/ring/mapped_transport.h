@@ -18,6 +18,7 @@ class MappedTransport final : public Transport {
       : Transport(std::move(resources), /*posts_data=*/false) {}
 
   uint64_t PeerConsumed() const override { return tx_.header->position(); }
+  uint64_t PeerTcpRead() const override { return tx_.header->tcp_read; }
   bool Commit(size_t size) override;
   bool CommitQuietly(size_t size) override;
   bool Push() override { return Commit(0); }

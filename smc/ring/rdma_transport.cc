@@ -37,6 +37,20 @@ bool RdmaTransport::SendStart(uint64_t tcp_offset) {
   return Post({&write, 1}, 0, true);
 }
 
+bool RdmaTransport::ReportProgress() {
+  uint64_t tcp_read = rx_.header->tcp_read;
+  if (consumed_ == 0 && Known() != 0 && tcp_read != reported_tcp_read_) {
+    const wr::RdmaWrite write =
+        HeaderWrite(offsetof(RingHeader, reverse_tcp_read), {&tcp_read, 1});
+    if (!Post({&write, 1}, 0, false)) return true;
+    reported_tcp_read_ = tcp_read;
+  }
+  // While our own writes carry the cursor, the next one is likely to as well.
+  if (reported_at_last_tick_ == reported_) ReportConsumed();
+  reported_at_last_tick_ = reported_;
+  return OwesReport();
+}
+
 bool RdmaTransport::Push() {
   const uint64_t end = produced_;
   if (end == shown_) return true;

@@ -20,12 +20,14 @@ class RdmaTransport final : public Transport {
   explicit RdmaTransport(Resources resources)
       : Transport(std::move(resources), /*posts_data=*/true) {}
 
+  uint64_t PeerTcpRead() const override { return rx_.header->reverse_tcp_read; }
   bool Commit(size_t size) override { return Write(size, /*announce=*/true); }
   bool CommitQuietly(size_t size) override {
     return Write(size, /*announce=*/false);
   }
   bool Push() override;
   bool WritesLanded() override;
+  bool ReportProgress() override;
 
   bool ends_by_message() const override { return true; }
   bool Cut(uint64_t position) override;
@@ -55,6 +57,9 @@ class RdmaTransport final : public Transport {
   uint64_t shown_ = 0;  // How far the reader has been told to read.
   // The count of work requests that covers all of ours.
   std::atomic<uint64_t> last_post_{0};
+  // For ReportProgress.
+  uint64_t reported_at_last_tick_ = 0;
+  uint64_t reported_tcp_read_ = 0;
   // The latest Ending, if the link had no room for it.
   std::optional<Ending> refused_;
 };

@@ -117,6 +117,8 @@ struct RingHeader {
   std::atomic<uint64_t> shape;
   // An inline lease's notices, which then need no control channel.
   std::atomic<uint32_t> notices;
+  // RDMA only: `tcp_read` of the opposite ring, until its reader gets there.
+  std::atomic<uint64_t> reverse_tcp_read;
 
   // The reader's place, which its fork relatives share.
   alignas(kApart) std::atomic<uint64_t> consumed;

@@ -102,9 +102,12 @@ class Transport : private linkgroup::Subscriber {
   }
   // The best that we know of the reader's place, for telling a stall.
   virtual uint64_t PeerConsumed() const { return acknowledged(); }
+  // The same for a reader that is still on TCP, before the ring's start.
+  virtual uint64_t PeerTcpRead() const = 0;
   size_t Room() const { return congested() ? 0 : WindowAt(acknowledged()); }
   // Whether it is the link, and not the ring, that has no room.
   bool congested() const { return posts_data_ && !link_->HasRoom(); }
+  Nanos queue_full_since() const { return link_->queue_full_since(); }
   // As TCP does, we wake a writer only for more room than this.
   size_t useful_room() const { return useful_room_; }
   bool HasUsefulRoom() const { return Room() > useful_room(); }
@@ -208,6 +211,9 @@ class Transport : private linkgroup::Subscriber {
   // Sends a CDC if anything consumed has not been reported.
   void ReportConsumed();
   bool OwesReport() const { return reported_ != consumed_; }
+  // For each tick. Shows the writer that we have read, unless it can see that
+  // for itself. Returns whether that is still to be done.
+  virtual bool ReportProgress() { return false; }
 
   // Ending.
 

@@ -57,6 +57,9 @@ def check_traffic_class(a: Host, b: Host, wanted: int, **settings: str) -> None:
         stream.await_rdma()
     shown = {link["traffic_class"] for host in (a, b) for x in ready_links(host) for link in x}
     stream.finish()
+    # Their link group lingers, and its last messages would show in the next capture.
+    stream.server.stop()
+    stream.client.stop()
     requests = f"infiniband.bth.opcode < {ACKNOWLEDGE}"
     seen = {(source, int(mark, 0)) for source, mark in dissect(capture, requests, "ip.src", "ip.dsfield")}
     addresses = [*a.guest.addresses, *b.guest.addresses]
