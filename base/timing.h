@@ -11,6 +11,9 @@ namespace smcsock::timing {
 
 // How often the progress thread looks at a lease that is in use.
 inline constexpr Nanos kTick = 50 * kMillisecond;
+// The same once mapped rings have been busy for so many ticks in a row.
+inline constexpr Nanos kSlowTick = 3 * kTick;
+inline constexpr int kTicksBeforeSlow = 10;
 // The same at worst, when there are thousands.
 inline constexpr Nanos kLongestTick = 400 * kMillisecond;
 // For the first direction of a new lease to switch.
@@ -78,6 +81,8 @@ static_assert(kBriefWait < kExit && kExit <= kLeave && kEndNotice <= kLeave,
               "a reader that leaves learns how the ring ended");
 static_assert(kTick <= kLongestTick && 2 * kLongestTick < kSwitch,
               "a late tick ends no lease that is making progress");
+static_assert(kSlowTick + kTick < kIdleWhenShort,
+              "a busy lease never looks idle");
 static_assert(kTick < kEndNoticeByLink, "ticks measure it");
 
 }  // namespace smcsock::timing

@@ -121,10 +121,26 @@ genrule(
     } >$@""",
 )
 
+genrule(
+    name = "layout",
+    srcs = [
+        "layout.awk",
+        "layout.txt",
+    ],
+    outs = ["layout.lds"],
+    cmd = "awk -f $(location layout.awk) $(location layout.txt) >$@",
+)
+
 cc_binary(
     name = "libsmcsock-preload.so",
     data = [":smcsock-go-loader"],
+    # gold cannot add to its own linker script, and ld has no --start-lib.
+    features = ["-supports_start_end_lib"],
     linkopts = [
+        "-fuse-ld=bfd",
+        "-Wl,-T,$(location layout.lds)",
+        # Two more segments would slow the start of every process.
+        "-Wl,-z,noseparate-code",
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-Bsymbolic",
         "-Wl,-z,nodelete",
@@ -137,6 +153,7 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         "exports.lds",
+        "layout.lds",
         ":wrappers",
         "//base:glibc_floor",
         "//base:own_allocator",

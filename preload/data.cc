@@ -18,7 +18,7 @@ namespace {
 template <auto kServe, typename Next, typename... Arguments>
 [[gnu::noinline]] ssize_t OnSocket(int fd, Arguments... arguments,
                                    Socket& socket, Next next) {
-  CancellationPoint();
+  if (socket.leased()) CancellationPoint();
   return ToErrno<ssize_t>(kServe(socket, fd, arguments..., [=] {
     return ToCode(next(fd, arguments...));
   }));

@@ -177,8 +177,8 @@ int64_t Receiver::Receive(Buffers buffers, Timeout timeout) {
 int64_t Receiver::Receive(void* data, size_t size, Timeout timeout) {
   if (viewed_.empty() && peeked_.empty() && owed_ == 0 &&
       loan_.lease == nullptr) {
-    const size_t count = QuickReceive(socket_, fd_, data, size, 0);
-    if (count != 0) return static_cast<int64_t>(count);
+    const int64_t count = QuickReceive(socket_, fd_, data, size, 0);
+    if (count > 0) return count;
   }
   return Receive(Buffers(data, size), timeout);
 }

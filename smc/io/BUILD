@@ -31,6 +31,7 @@ cc_library(
         "call.h",
         "pipe.h",
         "quick.h",
+        "quick_tcp.h",
         "ring_read.h",
         "ring_write.h",
         "transfer.h",

@@ -8,10 +8,6 @@
 #include "base/sys.h"
 #include "smc/io/blocked_call.h"
 #include "smc/io/void_on_close.h"
-#include "smc/progress/upgrade_request.h"
-#include "smc/socket/lease_slot.h"
-#include "smc/state/family.h"
-#include "smc/state/publisher.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -42,25 +38,6 @@ int64_t Call::HandBackFor(KernelCall kernel, Socket::Need need,
   Hold hold(socket, reason, need);
   const OnJump on_jump([&hold] { hold.Release(); });
   return may_wait && Closed() ? -EBADF : kernel();
-}
-
-void Call::AfterTcp(int64_t count, bool wrote) const {
-  if (count > 0) {
-    state::Connection& record = socket.record();
-    state::Bump((wrote ? record.sent : record.received).traffic.tcp_bytes,
-                count);
-    state::family::ReportTcp(record, wrote);
-    wrote ? socket.trigger().CountWrite(count)
-          : socket.unseen_waiter().OnRead();
-  } else if (count == -EAGAIN && !wrote) {
-    socket.unseen_waiter().OnEmptyTcp();
-  }
-  if (socket.leased()) {
-    // Our call may have been what kept a direction from switching.
-    Advance(socket, /*check_tcp=*/count <= 0 && count != -EAGAIN);
-  } else if (count > 0 && socket.trigger().Count(count)) {
-    RequestUpgrade(socket);
-  }
 }
 
 int Call::TakeErrorLocking() const {

@@ -16,10 +16,13 @@
 #include "base/signal_deferral.h"
 #include "smc/io/buffers.h"
 #include "smc/lease/lease.h"
+#include "smc/progress/upgrade_request.h"
 #include "smc/socket/hand_back.h"
+#include "smc/socket/lease_slot.h"
 #include "smc/socket/sharing.h"
 #include "smc/socket/socket.h"
 #include "smc/state/cause.h"
+#include "smc/state/family.h"
 #include "smc/state/publisher.h"
 #include "smc/wait/await.h"
 
@@ -67,7 +70,24 @@ struct Call {
     return HandBackFor(kernel, need, reason);
   }
   // After a data call through the kernel, whose result is `count`.
-  void AfterTcp(int64_t count, bool wrote) const;
+  [[gnu::always_inline]] void AfterTcp(int64_t count, bool wrote) const {
+    if (count > 0) {
+      state::Connection& record = socket.record();
+      state::Bump((wrote ? record.sent : record.received).traffic.tcp_bytes,
+                  count);
+      state::family::ReportTcp(record, wrote);
+      wrote ? socket.trigger().CountWrite(count)
+            : socket.unseen_waiter().OnRead();
+    } else if (count == -EAGAIN && !wrote) {
+      socket.unseen_waiter().OnEmptyTcp();
+    }
+    if (socket.leased()) {
+      // Our call may have been what kept a direction from switching.
+      Advance(socket, /*check_tcp=*/count <= 0 && count != -EAGAIN);
+    } else if (count > 0 && socket.trigger().Count(count)) {
+      RequestUpgrade(socket);
+    }
+  }
   // See sharing.h. False if it waited, and is Closed() by now.
   [[nodiscard]] bool Claim() const {
     return !smcsock::Claim(socket) || !Closed();

@@ -7,7 +7,9 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
+#include <cstdint>
 
 #include "base/arch.h"
 #include "base/mutex.h"
@@ -57,23 +59,42 @@ inline constexpr int kQuickFlags = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE;
   return true;
 }
 
-// Returns the count, or 0 if it did nothing.
-[[gnu::always_inline]] inline size_t QuickReceive(Socket& socket, int fd,
-                                                  void* data, size_t size,
-                                                  int flags) {
-  if (!socket.rx().gate.closed() || (flags & ~kQuickFlags) != 0) return 0;
+// Under the receive lock, for a read that has found the ring empty. Whether it
+// may fail at once, as the last read of an event loop's turn does.
+inline bool MayRefuse(Socket& socket, Lease& lease, int flags) {
+  if (((flags & MSG_DONTWAIT) == 0 && !socket.nonblocking()) ||
+      socket.unseen_waiter().watching()) {
+    return false;
+  }
+  // Another thread may be in the middle of delivering our CDC.
+  lease.events().PollLocking();
+  return lease.transport().Available() == 0 && lease.steady();
+}
+
+// Returns the count, -EAGAIN, or 0 if it did nothing.
+[[gnu::always_inline]] inline int64_t QuickReceive(Socket& socket, int fd,
+                                                   void* data, size_t size,
+                                                   int flags) {
+  if (!socket.rx().gate.closed() || size == 0 ||
+      (flags & ~(kQuickFlags | MSG_WAITALL)) != 0) {
+    return 0;
+  }
   const SignalDeferral deferral;
   const Lock lock(socket.rx().mutex);
   Lease* lease = SteadyLease(socket, fd);
   if (lease == nullptr) return 0;
   Transport& transport = lease->transport();
   const size_t available = transport.Fetch(size);
-  if (available < socket.tcp().low_water()) return 0;
+  if (available == 0) return MayRefuse(socket, *lease, flags) ? -EAGAIN : 0;
+  if (available < socket.tcp().low_water() ||
+      ((flags & MSG_WAITALL) != 0 && available < size)) {
+    return 0;
+  }
   size = std::min(size, available);
   const Bytes bytes = transport.rx().Span(transport.consumed(), size);
-  if (size - 1 >= kQuickSize || bytes.size() < size) return 0;
+  if (size > kQuickSize || bytes.size() < size) return 0;
   if (sys::TryCopy(data, bytes.data(), size) == nullptr) return 0;
-  return lease->Consume(size) ? size : 0;
+  return lease->Consume(size) ? static_cast<int64_t>(size) : 0;
 }
 
 }  // namespace smcsock

@@ -92,28 +92,34 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
       return count < 0 ? call.Fail(static_cast<int>(-count))
                        : call.total + count;
     }
-    const bool was_leased = socket.leased();
-    if ((flags & MSG_PEEK) == 0 || count <= 0) call.AfterTcp(count, false);
-    // What tcp::Reset leaves on a connection that had ended before.
-    if (count == -EPIPE) return call.FailKeeping(ECONNRESET);
-    if (count == -ENOTCONN && call.total == 0) {
-      if (const int error = call.TakeError()) return -error;
-    }
-    if (count < 0) return call.FailKeeping(static_cast<int>(-count));
+    if (count <= 0) return EndTcpRead(call, buffers, count);
     call.total += count;
-    if (count > 0 && !by_kernel && (flags & MSG_PEEK) == 0 &&
-        !IsSatisfied(call, buffers))
-      continue;
-    if (call.total > 0) return static_cast<int64_t>(call.total);
-    if (buffers.remaining() == 0) return 0;
-    // The lease may just have turned this end of stream into a reset.
-    if (was_leased && (sys::PollNow(call.fd, 0) & POLLERR) != 0) {
-      const int64_t again = ReadTcpNow(call, buffers, SIZE_MAX);
-      if (again == -EPIPE) return -ECONNRESET;
-      if (again != 0) return again == -EBADF ? 0 : again;
+    if ((flags & MSG_PEEK) != 0) return static_cast<int64_t>(call.total);
+    call.AfterTcp(count, false);
+    if (by_kernel || IsSatisfied(call, buffers)) {
+      return static_cast<int64_t>(call.total);
     }
-    return -call.TakeError();
   }
+}
+
+int64_t EndTcpRead(const Call& call, Buffers buffers, int64_t result) {
+  const bool was_leased = call.socket.leased();
+  call.AfterTcp(result, false);
+  // What tcp::Reset leaves on a connection that had ended before.
+  if (result == -EPIPE) return call.FailKeeping(ECONNRESET);
+  if (result == -ENOTCONN && call.total == 0) {
+    if (const int error = call.TakeError()) return -error;
+  }
+  if (result < 0) return call.FailKeeping(static_cast<int>(-result));
+  if (call.total > 0) return static_cast<int64_t>(call.total);
+  if (buffers.remaining() == 0) return 0;
+  // The lease may just have turned this end of stream into a reset.
+  if (was_leased && (sys::PollNow(call.fd, 0) & POLLERR) != 0) {
+    const int64_t again = ReadTcpNow(call, buffers, SIZE_MAX);
+    if (again == -EPIPE) return -ECONNRESET;
+    if (again != 0) return again == -EBADF ? 0 : again;
+  }
+  return -call.TakeError();
 }
 
 int64_t CountUnread(const Call& call, KernelCall kernel) {

@@ -20,9 +20,6 @@
 namespace smcsock {
 namespace {
 
-// A longer write goes to TCP in pieces, between which it may switch to a ring.
-constexpr size_t kTcpPiece = 256 << 10;
-
 // What a write keeps between its pieces on TCP.
 struct Pieces {
   size_t limit = 0;

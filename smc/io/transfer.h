@@ -18,6 +18,9 @@
 
 namespace smcsock {
 
+// A longer write goes to TCP in pieces, between which it may switch to a ring.
+inline constexpr size_t kTcpPiece = 256 << 10;
+
 int64_t Send(Call call, Buffers buffers, KernelCall kernel);
 // For a send that no ring can serve: hands back, and calls `kernel`.
 // A `cause` that is a control message may have lasting effects, so it pins.
@@ -26,6 +29,8 @@ int64_t SendByKernel(const Call& call, KernelCall kernel,
 int64_t SendFile(Call call, int file, off_t* offset, size_t size,
                  KernelCall kernel);
 int64_t Receive(Call call, Buffers buffers, KernelCall kernel);
+// The result of a receive whose last read on TCP gave `result`, and no bytes.
+int64_t EndTcpRead(const Call& call, Buffers buffers, int64_t result);
 
 // splice or sendfile from the socket, and splice to it. `flags` are splice's.
 int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,

@@ -17,7 +17,8 @@ class Gate {
   // Leave to call the kernel. False if the gate was closed.
   class Pass {
    public:
-    explicit Pass(Gate& gate) : gate_(&gate), word_(gate.word_.fetch_add(1)) {
+    [[gnu::always_inline]] explicit Pass(Gate& gate)
+        : gate_(&gate), word_(gate.word_.fetch_add(1)) {
       if ((word_ & kClosed) != 0) Leave();
     }
     Pass(Pass&& other) noexcept
@@ -32,7 +33,7 @@ class Gate {
 
     // Makes the call, and leaves.
     template <typename Call>
-    int64_t Use(Call call) {
+    [[gnu::always_inline]] int64_t Use(Call call) {
       const auto leave = [this] { Leave(); };
       const OnJump on_jump(leave);
       const int64_t result = call();

@@ -92,6 +92,12 @@ bool Lease::Grow(size_t wanted, size_t remaining) {
   return true;
 }
 
+void Lease::PlanPush() {
+  push_at_ = Now() + timing::kCork;
+  // A slow tick would be too late.
+  if (!std::exchange(has_held_back_, true)) StartTicking();
+}
+
 void Lease::Push() {
   if (held_back_ == 0 || tx_path_ != Path::kRing) return;
   push_at_ = 0;  // If the link has no room, the next tick tries again.

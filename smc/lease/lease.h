@@ -144,7 +144,7 @@ class Lease final : private Transport::Listener,
   [[nodiscard]] bool Commit(size_t size, bool more = false) {
     if ((more || site_.tcp.corked()) && MayHoldBack(size)) [[unlikely]] {
       if (!transport_->CommitQuietly(size)) return false;
-      if (held_back_ == 0) push_at_ = Now() + timing::kCork;
+      if (held_back_ == 0) PlanPush();
       held_back_ += size;
     } else {
       if (!transport_->Commit(size)) return false;
@@ -228,6 +228,7 @@ class Lease final : private Transport::Listener,
     return held_back_ + size <
            std::min(kLargestSegment, transport_->useful_room());
   }
+  void PlanPush();
   void StartTicking();
   uint32_t MixedReadiness();
   bool MixedCanRead();
@@ -261,6 +262,7 @@ class Lease final : private Transport::Listener,
   PushBack push_back_;
   size_t held_back_ = 0;  // Under the send lock, like push_at_.
   Nanos push_at_ = 0;
+  bool has_held_back_ = false;
   // Whether a process that has no view of the ring may hold the socket.
   bool has_blind_holders_ = false;
   bool shared_tail_ = false;

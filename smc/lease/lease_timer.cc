@@ -46,6 +46,7 @@ Nanos LeaseTimer::Tick(Nanos now) {
   const uint64_t traffic = transport.produced() + transport.consumed() +
                            transport.rx().header->tcp_read;
   bool busy = std::exchange(last_traffic_, traffic) != traffic;
+  busy_ticks_ = busy ? std::min(busy_ticks_ + 1, timing::kTicksBeforeSlow) : 0;
   busy |= WatchReader(now);
   if (busy) last_active_ = now;
   state::family::Report(*lease_.site_.record.get());
@@ -70,7 +71,16 @@ Nanos LeaseTimer::Tick(Nanos now) {
   busy |= evicted_at_ != 0 || lease_.tx_path() == Path::kPaused ||
           lease_.awaits_writer() || driver.owes_announcement();
   lease_.ticking_ = busy;
-  return busy ? now + timing::kTick : ending ? kNever : idle_at;
+  return busy ? now + TickInterval() : ending ? kNever : idle_at;
+}
+
+// Each tick takes a core from the application, which adds up in a crowd of
+// processes. On RDMA the peer counts on our reports.
+Nanos LeaseTimer::TickInterval() const {
+  const bool slow = busy_ticks_ == timing::kTicksBeforeSlow &&
+                    lease_.steady() && !lease_.has_held_back_ &&
+                    !lease_.transport().ends_by_message() && evicted_at_ == 0;
+  return slow ? timing::kSlowTick : timing::kTick;
 }
 
 bool LeaseTimer::WatchSwitch(Nanos now) {

@@ -35,6 +35,7 @@ class LeaseTimer {
   bool WatchReader(Nanos now);
   bool WatchWriter(Nanos now);
   Nanos IdleLimit() const;
+  Nanos TickInterval() const;
 
   Lease& lease_;
   StallDetector stall_detector_;
@@ -43,6 +44,7 @@ class LeaseTimer {
   Nanos evicted_at_ = 0;
   Nanos awaited_since_ = 0;
   uint64_t last_traffic_ = 0;
+  int busy_ticks_ = 0;  // In a row.
 };
 
 }  // namespace smcsock

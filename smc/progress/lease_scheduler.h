@@ -44,7 +44,7 @@ class LeaseScheduler {
   std::set<LeaseId> ticking_;
   int ticks_left_ = 0;
   Nanos next_tick_ = 0;
-  // The leases without traffic, and when each wants its next tick.
+  // The leases that skip ticks, and when each wants its next.
   std::map<LeaseId, Nanos> quiet_;
   Nanos first_quiet_ = kNever;  // No later than the earliest of those.
   Nanos next_eviction_ = 0;

@@ -11,13 +11,6 @@
 #include "base/woke_peer.h"
 
 namespace smcsock {
-namespace {
-
-// After this many writes with nothing read in between, the traffic is a stream,
-// and one CDC at a time will do.
-constexpr uint32_t kOneWayCdcs = 4;
-
-}  // namespace
 
 Reason MappedTransport::ConnectTx(
     std::shared_ptr<linkgroup::Ring> /*staging*/) {
@@ -50,12 +43,21 @@ bool MappedTransport::Commit(size_t size) {
   produced_ = end;
   // Pairs with LoadProduced. From here the bytes survive our death.
   tx_.header->produced.store(end, std::memory_order_release);
-  if (coalescing_ && consumed_at_last_cdc_ == consumed_) {
+  const bool is_reply =
+      std::exchange(consumed_at_last_write_, consumed_) != consumed_;
+  if (is_reply) one_way_cdcs_ = 0;
+  if (coalescing_ && (!is_reply || IsWatched())) {
     // Pairs with StopFollowing and StreamReader::Seal: the reader sees the
     // cursor, or we see its flag. SendCdc has the same fence.
     sys::StoreLoadFence();
     if (tx_.header->coalescing.load(std::memory_order_relaxed) != 0) {
-      ClaimLine(kLookAhead);
+      if (is_reply) {
+        sequence_ += 1;
+        woke_peer = false;
+        ClaimLines(size);
+      } else {
+        ClaimLine(kLookAhead);
+      }
       return true;
     }
   }
@@ -72,13 +74,14 @@ bool MappedTransport::CommitQuietly(size_t size) {
 }
 
 void MappedTransport::AnnounceWrite(size_t size) {
-  if (std::exchange(consumed_at_last_cdc_, consumed_) != consumed_) {
-    one_way_cdcs_ = 0;
-  }
-  coalescing_ = ++one_way_cdcs_ > kOneWayCdcs;
+  coalescing_ = ++one_way_cdcs_ > kOneWayMessages || IsWatched();
   if (coalescing_) tx_.header->coalescing.store(1, std::memory_order_relaxed);
   SendCdc(produced_, coalescing_ ? Coalescing::kOn : Coalescing::kOff, false);
-  // The next message is likely to be much like this one.
+  ClaimLines(size);
+}
+
+// The next message is likely to be much like the last.
+inline void MappedTransport::ClaimLines(size_t size) const {
   for (size_t at = 0; at < std::min(size, kLookAhead); at += kCacheLine) {
     ClaimLine(at + kCacheLine - 1);
   }
@@ -169,6 +172,16 @@ uint32_t MappedTransport::ScanHeader() {
   LoadProduced();
   ExpectCdc();
   return 0;
+}
+
+void MappedTransport::Watch() {
+  // The writer reads this line on each write. An epoll set needs its CDCs.
+  RingHeader& header = *rx_.header;
+  if (header.watched.load(std::memory_order_relaxed) == 0 &&
+      (header.interest.load(std::memory_order_relaxed) &
+       RingHeader::kWantsEvent) == 0) {
+    header.watched.store(1, std::memory_order_relaxed);
+  }
 }
 
 void MappedTransport::WantEvents(bool want) {

@@ -31,6 +31,7 @@ class MappedTransport final : public Transport {
   void OnAnnounced(const Ending& /*ending*/) override {}
 
   void LeaveNotices(uint32_t bits, bool silent) override;
+  void Watch() override;
   void WantEvents(bool want) override;
   std::optional<int64_t> Sleep(absl::FunctionRef<bool()> ready,
                                Nanos timeout) override;
@@ -48,6 +49,10 @@ class MappedTransport final : public Transport {
   void AnnounceWrite(size_t size);
   void SendCdc(uint64_t produced, Coalescing coalescing, bool changed);
   void ClaimLine(size_t ahead) const;
+  void ClaimLines(size_t size) const;
+  bool IsWatched() const {
+    return tx_.header->watched.load(std::memory_order_relaxed) != 0;
+  }
   void StartFollowing() {
     following_.store(++spells_, std::memory_order_release);
   }
@@ -57,7 +62,7 @@ class MappedTransport final : public Transport {
   uint64_t spells_ = 0;  // Under the link's lock.
 
   // The writer's.
-  alignas(kCacheLine) uint64_t consumed_at_last_cdc_ = 0;
+  alignas(kCacheLine) uint64_t consumed_at_last_write_ = 0;
   uint32_t one_way_cdcs_ = 0;
   bool coalescing_ = false;
 };

@@ -133,6 +133,9 @@ struct RingHeader {
   // needs one.
   std::atomic<uint32_t> coalescing;
   std::atomic<uint32_t> end_requested;  // Set by the reader.
+  // Set by a reader that spins on this ring alone, until it needs a CDC. The
+  // writer then coalesces its replies too.
+  std::atomic<uint32_t> watched;
 };
 static_assert(sizeof(RingHeader) <= linkgroup::kRingHeaderSize);
 

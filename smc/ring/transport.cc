@@ -87,11 +87,20 @@ std::optional<uint64_t> Transport::EndWriting(bool offer_resend) {
                                              : std::nullopt;
 }
 
+bool Transport::IsCatchingUp() {
+  const uint64_t step =
+      consumed_ - std::exchange(consumed_at_run_out_, consumed_);
+  if (step == 0) return false;
+  const bool one_way =
+      std::exchange(produced_at_run_out_, produced_) == produced_;
+  one_way_run_outs_ = one_way ? one_way_run_outs_ + 1 : 0;
+  return one_way_run_outs_ > kOneWayMessages && step <= kWorthALook;
+}
+
 size_t Transport::FetchMore(size_t known) {
   // Each look at the header takes its line from a streaming writer, and stalls
   // it. A reader that keeps catching up does better to let bytes gather.
-  if (following() && known == 0 &&
-      consumed_ - std::exchange(last_fetch_, consumed_) - 1 < kWorthALook) {
+  if (known == 0 && following() && IsCatchingUp()) {
     for (int i = 0; i < kGatheringPauses; ++i) sys::Relax();
   }
   link_->Poll();
@@ -187,11 +196,14 @@ void Transport::LoadProduced() {
     broken_ = true;
     return;
   }
+  if (produced <= seen_.load(std::memory_order_relaxed)) return;
+  PrefetchInput();
   RaiseTo(seen_, produced);
 }
 
 void Transport::StopFollowing() {
   uint64_t spell = following_.load(std::memory_order_acquire);
+  rx_.header->watched.store(0, std::memory_order_relaxed);
   rx_.header->coalescing.store(0, std::memory_order_release);
   sys::StoreLoadFence();
   LoadProduced();

@@ -85,7 +85,8 @@ class Transport : private linkgroup::Subscriber {
   }
   // Moves on whenever the peer sends anything, for any of its connections.
   uint64_t Arrivals() const { return link_->Arrivals(); }
-  // These two wrap. The second counts the sleeps of both ends that we know of.
+  // These two wrap. The first includes replies that needed no CDC, and the
+  // second counts the sleeps of both ends that we know of.
   uint16_t cdcs_sent() const { return sequence_; }
   uint16_t sleeps() const { return sleeps_; }
   uint8_t link_number() const { return link_->number(); }
@@ -170,6 +171,8 @@ class Transport : private linkgroup::Subscriber {
   void ExpectCdc() {
     if (following()) StopFollowing();
   }
+  // For a reader whose spin on this ring alone has been rewarded.
+  virtual void Watch() {}
   // Starts a short message on its way from the other core.
   void PrefetchInput() const {
     const RingView ring = rx();
@@ -261,6 +264,8 @@ class Transport : private linkgroup::Subscriber {
  protected:
   // How far ahead a stream fetches cache lines from the other core.
   static constexpr size_t kLookAhead = 512;
+  // After this many in one direction alone, the traffic is a stream.
+  static constexpr uint32_t kOneWayMessages = 4;
 
   // `posts_data`: whether a write needs room in the link's send queue.
   Transport(Resources resources, bool posts_data);
@@ -316,10 +321,15 @@ class Transport : private linkgroup::Subscriber {
  private:
   void OnCdc(Bytes message) final;
   void OnScan() final;
+  bool IsCatchingUp();
   size_t FetchMore(size_t known);
   void StopFollowing();
 
-  uint64_t last_fetch_ = 0;  // Where the reader was when it last ran out.
+  // Our cursors when the reader last ran out, and how often in a row it has
+  // done so without a write in between.
+  uint64_t consumed_at_run_out_ = 0;
+  uint64_t produced_at_run_out_ = 0;
+  uint32_t one_way_run_outs_ = 0;
 
   alignas(kCacheLine) const std::shared_ptr<linkgroup::Ring> ring_;
   const std::shared_ptr<const PeerLiveness> peer_liveness_;

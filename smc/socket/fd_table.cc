@@ -12,8 +12,8 @@ int FdTable::Next(int from) {
 }
 
 void FdTable::Set(int fd, Tracked* tracked) {
-  std::atomic<Leaf*>& leaf = leaves_[fd / kLeafSize];
-  if (leaf == nullptr) leaf = new Leaf{};
+  Leaf* leaf = fd < kLeafSize ? &first_leaf_ : leaves_[fd / kLeafSize].load();
+  if (leaf == nullptr) leaves_[fd / kLeafSize] = leaf = new Leaf{};
   if (fd >= end_) end_ = fd + 1;
   (*leaf)[fd % kLeafSize].store(tracked, std::memory_order_release);
 }

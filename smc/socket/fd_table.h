@@ -39,6 +39,9 @@ class FdTable {
   static constexpr int kSize = 1 << 20;
 
   static Tracked* Get(int fd) {
+    if (static_cast<unsigned>(fd) < kLeafSize) [[likely]] {
+      return first_leaf_[fd].load(std::memory_order_acquire);
+    }
     if (static_cast<unsigned>(fd) >= kSize) return nullptr;
     const Leaf* leaf = leaves_[fd / kLeafSize].load(std::memory_order_acquire);
     return leaf != nullptr
@@ -67,6 +70,8 @@ class FdTable {
 
   static inline constinit std::array<std::atomic<Leaf*>, kSize / kLeafSize>
       leaves_{};
+  // In place of leaves_[0], so that most lookups touch one page.
+  static inline constinit Leaf first_leaf_{};
   static inline constinit std::atomic<int> end_{0};
   static inline constinit Mutex mutex_{LockRank::kFdTable};
 };

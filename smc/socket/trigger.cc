@@ -32,6 +32,7 @@ void Trigger::Reset(bool is_opener, bool eager) {
   ever_upgraded_ = false;
   busy_ = false;
   score_ = 0;
+  ask_at_ = 0;
   threshold_ = eager ? 0 : FirstThreshold();
   worth_ = 0;
   on_tcp_ = 0;
@@ -75,12 +76,16 @@ void Trigger::CountLease(uint64_t worth, bool slept) {
 bool Trigger::Due(Nanos now) {
   if (busy_.load(std::memory_order_relaxed)) return false;
   if (since_ == 0) since_ = now;
-  const bool due =
-      now >= not_before_ &&
-      (score_ >= threshold_ || (failures_ == 0 && score_ >= kRetryThreshold &&
-                                now - since_ >= kSteady));
+  const bool steady = failures_ == 0 && now - since_ >= kSteady;
+  const uint32_t threshold =
+      steady ? std::min(threshold_.get(), kRetryThreshold) : threshold_.get();
+  const bool due = now >= not_before_ && score_ >= threshold;
   if (due) early_at_ = 0;
   is_early_ = !due && EarlyAttemptIsDue();
+  const bool paused = not_before_ - now > Nanos{2 * kAskInterval};
+  ask_at_ = std::min(paused ? UINT64_MAX : threshold,
+                     early_at_ != 0 ? early_at_.get() : UINT64_MAX);
+  asked_ = RoughNow();
   return due || is_early_;
 }
 
@@ -104,6 +109,7 @@ bool Trigger::EndEarlyAttempt() {
 void Trigger::Postpone(Nanos now, Nanos delay) {
   not_before_ = now + delay;
   score_ = 0;
+  ask_at_ = 0;
   threshold_ = eager_ ? 1 : kRetryThreshold;
   busy_ = false;
 }

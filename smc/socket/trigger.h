@@ -34,13 +34,14 @@ class Trigger {
 
   // Counts a call that moved `bytes` over TCP. Returns whether to ask Due and
   // SpareIsDue.
-  bool Count(size_t bytes) {
+  [[gnu::always_inline]] bool Count(size_t bytes) {
     const uint64_t worth =
         std::max<uint64_t>(bytes / ServiceHistory::kBytesPerCall, 1);
     score_ += is_first_ ? 1 + bytes / kFirstBytesPerCall : worth;
     on_tcp_ += worth;
     worth_ += worth;
-    return !busy_.load(std::memory_order_relaxed) || SpareIsDue();
+    return SpareIsDue() ||
+           (!busy_.load(std::memory_order_relaxed) && MayBeDue());
   }
   // See Lease::Worth.
   void CountLease(uint64_t worth, bool slept);
@@ -48,7 +49,10 @@ class Trigger {
     if (bytes > largest_write_) largest_write_ = bytes;
   }
   // Waives the traffic that the next attempt would wait for.
-  void Urge() { threshold_ = 0; }
+  void Urge() {
+    threshold_ = 0;
+    ask_at_ = 0;
+  }
   bool Due(Nanos now);
   // Only one attempt runs at a time. It ends with one of the calls below.
   [[nodiscard]] bool Begin() { return !busy_.exchange(true); }
@@ -93,6 +97,13 @@ class Trigger {
   static constexpr uint32_t kHopefulOffers = 3;
   static constexpr uint32_t kHopefulProbes = 16;
 
+  static constexpr uint64_t kAskInterval = 2 * kMillisecond;
+
+  // Due needs the clock, which is too slow to read in every call.
+  bool MayBeDue() const {
+    return score_ >= ask_at_ ||
+           static_cast<uint64_t>(RoughNow() - asked_) >= kAskInterval;
+  }
   Nanos LongestProbePause() const;
   uint32_t FirstThreshold() const;
   bool EarlyAttemptIsDue();
@@ -112,6 +123,8 @@ class Trigger {
   Relaxed<bool> ever_upgraded_;
   std::atomic<bool> busy_{false};
   Relaxed<uint64_t> score_;
+  Relaxed<uint64_t> ask_at_;  // The score that could change Due's answer.
+  Relaxed<Nanos> asked_;      // By RoughNow().
   Relaxed<uint32_t> threshold_;
   Relaxed<uint32_t> failures_;
   Relaxed<uint32_t> hand_backs_;  // In quick succession.

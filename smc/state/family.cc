@@ -24,10 +24,17 @@ constinit std::atomic<Family*> shared{nullptr};
 constinit PrivateFd* file = nullptr;
 constinit uint64_t id = 0;
 constinit std::array<uint64_t, kFamilyEvents.size()> reported_events{};
+
+void ForwardPath(Direction& direction, uint64_t Traffic::* path,
+                 Traffic& total) {
+  Forward(direction.traffic.*path, direction.reported.*path, total.*path);
+}
+
+}  // namespace
+
 SMCSOCK_THREAD_LOCAL Totals* own_stripe = nullptr;
 
-// Null if there is no family.
-Totals* Stripe() {
+Totals* FindStripe() {
   if (own_stripe != nullptr) return own_stripe;
   Family* family = shared.load(std::memory_order_acquire);
   if (family == nullptr) return nullptr;
@@ -35,36 +42,8 @@ Totals* Stripe() {
   return own_stripe = &family->stripes[turn % family->stripes.size()];
 }
 
-// A socket without a block counts in a record that a fork child has a copy of.
-bool IsPublished(Connection& connection) {
-  return Get(connection.kind) != Kind::kFree;
-}
-
-void Forward(uint64_t& count, uint64_t& reported, uint64_t& total) {
-  uint64_t before = Get(reported);
-  const uint64_t now = Get(count);
-  while (before < now) {
-    if (std::atomic_ref(reported).compare_exchange_weak(before, now)) {
-      return Add(total, now - before);
-    }
-  }
-}
-
-void Forward(Direction& direction, uint64_t Traffic::* path, Traffic& total) {
-  Forward(direction.traffic.*path, direction.reported.*path, total.*path);
-}
-
-}  // namespace
-
-void ReportTcp(Connection& connection, bool wrote) {
-  Totals* totals = Stripe();
-  if (totals == nullptr || !IsPublished(connection)) return;
-  Forward(wrote ? connection.sent : connection.received, &Traffic::tcp_bytes,
-          wrote ? totals->sent : totals->received);
-}
-
 void ReportEvents() {
-  Totals* totals = Stripe();
+  Totals* totals = FindStripe();
   if (totals == nullptr) return;
   for (size_t i = 0; i < kFamilyEvents.size(); ++i) {
     Forward(header().*kFamilyEvents[i], reported_events[i], totals->events[i]);
@@ -72,11 +51,11 @@ void ReportEvents() {
 }
 
 void Report(Connection& connection) {
-  Totals* totals = Stripe();
+  Totals* totals = FindStripe();
   if (totals == nullptr || !IsPublished(connection)) return;
   for (uint64_t Traffic::* path : kPaths) {
-    Forward(connection.sent, path, totals->sent);
-    Forward(connection.received, path, totals->received);
+    ForwardPath(connection.sent, path, totals->sent);
+    ForwardPath(connection.received, path, totals->received);
   }
   ReportEvents();
 }
@@ -104,11 +83,11 @@ bool Found(bool with_descriptor) {
 }
 
 void CountConnections(uint64_t count) {
-  if (Totals* totals = Stripe()) Add(totals->connections_opened, count);
+  if (Totals* totals = FindStripe()) Add(totals->connections_opened, count);
 }
 
 void CountEarlier(Earlier& earlier) {
-  Totals* totals = Stripe();
+  Totals* totals = FindStripe();
   for (uint64_t Traffic::* path : kPaths) {
     Add(totals->sent.*path, Get(earlier.sent.*path));
     Add(totals->received.*path, Get(earlier.received.*path));

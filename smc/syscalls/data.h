@@ -17,6 +17,7 @@
 #include "smc/io/buffers.h"
 #include "smc/io/call.h"
 #include "smc/io/quick.h"
+#include "smc/io/quick_tcp.h"
 #include "smc/io/transfer.h"
 #include "smc/socket/socket.h"
 
@@ -28,6 +29,9 @@ namespace smcsock::syscalls {
                                              int flags, KernelCall real) {
   if (!Buffers::Valid(data, size)) {
     return SendByKernel({socket, fd, flags}, real);
+  }
+  if (const auto count = QuickTcpSend(socket, fd, size, flags, real)) {
+    return *count;
   }
   if (QuickSend(socket, fd, data, size, flags)) {
     return static_cast<int64_t>(size);
@@ -47,8 +51,12 @@ namespace smcsock::syscalls {
   if (!Buffers::Valid(data, size) && (flags & MSG_TRUNC) == 0) {
     return Call(socket, fd, flags).HandBackFor(real);
   }
-  const size_t count = QuickReceive(socket, fd, data, size, flags);
-  if (count != 0) return static_cast<int64_t>(count);
+  if (const auto count = QuickTcpReceive(socket, fd, data, size, flags, real)) {
+    return *count;
+  }
+  if (const int64_t count = QuickReceive(socket, fd, data, size, flags)) {
+    return count;
+  }
   return Receive({socket, fd, flags}, {data, size}, real);
 }
 

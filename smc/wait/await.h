@@ -33,7 +33,9 @@ Waited Await(Lease& lease, uint32_t epoch, Nanos deadline, Predicate ready) {
   };
   Spinner spinner(TimeLeft(deadline));
   while (spinner.Continue()) {
-    if (look()) return Waited::kLookAgain;
+    if (!look()) continue;
+    if (lease.steady()) lease.transport().Watch();
+    return Waited::kLookAgain;
   }
   return SleepOnLease(lease, look, deadline);
 }
