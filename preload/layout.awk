@@ -6,7 +6,7 @@ BEGIN { print "SECTIONS { .text.busy : {" }
     count = split($word, parts, "::")
     for (i = 1; i <= count; ++i) mangled = mangled length(parts[i]) parts[i]
     # Only libc's functions have names in lower case alone.
-    print $word ~ /^[a-z0-9_]+$/ && $word != "epoll_tag" ? "*(.text." $word ")" : "*(.text._Z*" mangled "*)"
+    print $word ~ /^[a-z0-9_]+$/ ? "*(.text." $word ")" : "*(.text._Z*" mangled "*)"
   }
 }
 END {

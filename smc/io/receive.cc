@@ -48,6 +48,20 @@ int64_t ContinueOnTcp(Call& call, Buffers& buffers) {
                                     : call.Resume(POLLIN | POLLPRI, read);
 }
 
+// An empty recv waits for input all the same, which a peek at one byte does for
+// it. That must leave SO_PEEK_OFF as it was, and obey it only for a peek.
+int64_t ReceiveNothing(Call call, KernelCall kernel) {
+  const int offset = PeekOffset(call);
+  const int skipped = (call.flags & MSG_PEEK) != 0 ? std::max(offset, 0) : 0;
+  if (CountUnread(call, [] { return 0; }) > skipped) return 0;
+  if (offset >= 0) SetPeekOffset(call, skipped);
+  char byte = 0;
+  call.flags = (call.flags & ~MSG_WAITALL) | MSG_PEEK;
+  const int64_t result = Receive(call, {&byte, 1}, kernel);
+  if (offset >= 0 && !call.Closed()) SetPeekOffset(call, offset);
+  return std::min<int64_t>(0, result);
+}
+
 }  // namespace
 
 int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
@@ -62,19 +76,8 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
   BlockedCall blocked(socket);
   for (;;) {
     if (socket.rx().gate.closed()) {
-      // An empty recv waits for input all the same.
       if (buffers.remaining() == 0) [[unlikely]] {
-        // The peek that stands in for it would obey the offset, and move it.
-        if (socket.tcp().has_peek_offset()) {
-          return call.HandBackFor(
-              state::Cause::Of(state::Cause::Kind::kSetOption, SO_PEEK_OFF,
-                               SOL_SOCKET),
-              kernel);
-        }
-        if (CountUnread(call, [] { return 0; }) > 0) return 0;
-        char byte = 0;
-        call.flags = (flags & ~MSG_WAITALL) | MSG_PEEK;
-        return std::min<int64_t>(0, Receive(call, {&byte, 1}, kernel));
+        return ReceiveNothing(call, kernel);
       }
       if (call.MayBlock()) blocked.Count();
       if (const auto result = ReadFromLease(call, buffers)) return *result;

@@ -82,17 +82,6 @@ bool CopyFromTcp(Call& call, Lease& lease, uint64_t offset, size_t size,
   return static_cast<size_t>(count) == size;
 }
 
-// SO_PEEK_OFF, or a negative number. The kernel's socket keeps it for us.
-int PeekOffset(const Call& call) {
-  return call.socket.tcp().has_peek_offset()
-             ? sys::GetIntOption(call.fd, SOL_SOCKET, SO_PEEK_OFF)
-             : -1;
-}
-
-void SetPeekOffset(const Call& call, size_t offset) {
-  sys::SetIntOption(call.fd, SOL_SOCKET, SO_PEEK_OFF, static_cast<int>(offset));
-}
-
 // Leaves the first `size` bytes out of `stream`, and has the kernel leave out
 // those of them that it has.
 void SkipForPeek(const Call& call, StreamReader::Status& stream, size_t size) {
@@ -230,6 +219,16 @@ std::optional<int64_t> RetryOrWait(Call& call, Lease& lease, Buffers& buffers,
 }
 
 }  // namespace
+
+int PeekOffset(const Call& call) {
+  return call.socket.tcp().has_peek_offset()
+             ? sys::GetIntOption(call.fd, SOL_SOCKET, SO_PEEK_OFF)
+             : -1;
+}
+
+void SetPeekOffset(const Call& call, size_t offset) {
+  sys::SetIntOption(call.fd, SOL_SOCKET, SO_PEEK_OFF, static_cast<int>(offset));
+}
 
 bool IsSatisfied(const Call& call, const Buffers& buffers) {
   return buffers.remaining() == 0 ||

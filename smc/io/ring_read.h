@@ -24,6 +24,10 @@ int64_t ReadTcpNow(const Call& call, Buffers& buffers, size_t limit);
 // Whether a read need not wait for more.
 bool IsSatisfied(const Call& call, const Buffers& buffers);
 
+// SO_PEEK_OFF, or a negative number. The kernel's socket keeps it for us.
+int PeekOffset(const Call& call);
+void SetPeekOffset(const Call& call, size_t offset);
+
 }  // namespace smcsock
 
 #endif  // SMCSOCK_SMC_IO_RING_READ_H_

@@ -155,10 +155,8 @@ int64_t LaunchFile(const Request& request, const char* path, Start start) {
   }
   request.report(is_script ? program.interpreter.data() : path, obstacle);
   // A static program keeps the variable for the sake of its children.
-  return program.kind == Kind::kOtherLibc ||
-                 program.kind == Kind::kOtherProcessor
-             ? StartWithoutUs(request, start)
-             : start(request.name, request.environment);
+  return CannotLoadUs(program.kind) ? StartWithoutUs(request, start)
+                                    : start(request.name, request.environment);
 }
 
 // Apart, so that only a search needs this much stack.

@@ -46,6 +46,11 @@ Kind KindOfElf(ReadFile read, InterpreterPath& loader);
 
 bool IsExecutable(const char* path);
 
+// Whether the library in LD_PRELOAD would make it complain or fail.
+inline bool CannotLoadUs(Kind kind) {
+  return kind == Kind::kOtherLibc || kind == Kind::kOtherProcessor;
+}
+
 // Words that follow the program's name. Null for an ordinary one.
 const char* Obstacle(Kind kind);
 

@@ -373,10 +373,14 @@ bool Lease::PaidForItself() const {
          transport_->consumed() >= kRingsThatPay * transport_->rx().size;
 }
 
+int Lease::CountMessages() const {
+  // These are for beginning and ending.
+  constexpr int kIdleCdcs = 4;
+  return std::max(transport_->cdcs_sent() - kIdleCdcs, 0);
+}
+
 uint64_t Lease::Worth(size_t bytes_per_call) const {
-  // These are for beginning and ending. Each other one had its answer.
-  constexpr uint16_t kIdleCdcs = 4;
-  return 2 * (std::max(transport_->cdcs_sent(), kIdleCdcs) - kIdleCdcs) +
+  return 2 * static_cast<uint64_t>(CountMessages()) +
          (transport_->produced() + transport_->consumed()) / bytes_per_call;
 }
 

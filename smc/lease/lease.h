@@ -203,9 +203,9 @@ class Lease final : private Transport::Listener,
   bool PaidForItself() const;
   // Its traffic, as the number of calls on TCP that would have cost as much.
   uint64_t Worth(size_t bytes_per_call) const;
-  // Whether both ends slept for most of its messages.
+  // Whether either end slept for most of its round trips.
   bool MostlySlept() const {
-    return 4 * transport_->sleeps() > 5 * transport_->cdcs_sent();
+    return 3 * transport_->sleeps() > 2 * CountMessages();
   }
   Reason reason() const;
 
@@ -228,6 +228,8 @@ class Lease final : private Transport::Listener,
     return held_back_ + size <
            std::min(kLargestSegment, transport_->useful_room());
   }
+  // Those of ours that had an answer. It wraps.
+  int CountMessages() const;
   void PlanPush();
   void StartTicking();
   uint32_t MixedReadiness();

@@ -17,9 +17,13 @@ constexpr size_t kLeastThatFillsTcp = 512 << 10;
 void PushBack::OnFull(Nanos now, uint64_t produced, uint64_t acknowledged,
                       size_t ring_size) {
   const bool moved = acknowledged != last_acknowledged_;
+  // A slow reader holds the writer back for long without catching up. One that
+  // has caught up may have left a quarter of the ring unreported.
+  const bool still_behind =
+      as_on_tcp_ && acknowledged + ring_size / 4 < last_produced_;
   // The reader has caught up since the last time, or has had the time to.
   if (last_full_ == 0 || produced - last_produced_ > ring_size ||
-      (moved && now - last_full_ > timing::kStall)) {
+      (moved && !still_behind && now - last_full_ > timing::kStall)) {
     after_backlog_ &= last_full_ == 0 && produced <= ring_size;
     first_produced_ = produced;
     last_progress_ = now;

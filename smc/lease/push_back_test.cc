@@ -56,8 +56,14 @@ TEST_F(PushBackTest, StartsAgainWhenTheReaderHasCaughtUp) {
   StayAheadUntilTcpWouldBeFull();
   Refill(2 * kRing);
   StayAheadUntilTcpWouldBeFull();
-  Refill(100, timing::kStall + 1);
+  Refill(kRing, timing::kStall + 1);
   EXPECT_FALSE(push_back_.as_on_tcp());
+}
+
+TEST_F(PushBackTest, ASlowReaderHasNotCaughtUp) {
+  StayAheadUntilTcpWouldBeFull();
+  Refill(kRing / 2, 10 * timing::kStall);
+  EXPECT_TRUE(push_back_.as_on_tcp());
 }
 
 TEST_F(PushBackTest, ABacklogCountsUntilTheReaderCatchesUp) {

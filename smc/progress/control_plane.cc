@@ -45,7 +45,6 @@ void ControlPlane::Pass(Nanos now) { peers_.ReceiveShared(now); }
 void ControlPlane::Recycle(Nanos now) {
   scheduler_.ExpectInlineLeases(now);
   ServeMailbox(now);
-  peers_.ReceiveShared(now);
   peers_.Recycle(now);
 }
 

@@ -21,6 +21,7 @@ namespace smcsock {
 namespace {
 
 constexpr Nanos kSlowOpeningPause = kMillisecond;
+constexpr int kYieldsThatTell = 2;
 
 // Hands the socket to the progress thread, with the first strategy that has a
 // chance. Returns why there is none, or kNone.
@@ -61,11 +62,18 @@ Reason Submit(const Candidate& candidate) {
 // On crowded cores both ends would sleep for each message, and short
 // connections would gain too little. It is cheaper to learn that here than from
 // a lease.
-bool IsCrowdedOut(const Candidate& candidate) {
+bool FindsCrowd(const Candidate& candidate) {
   ServiceHistory* service = candidate.service;
-  if (!candidate.is_early || service->sleepy() || !Spinner::CoreIsWanted())
+  if (service == nullptr || !service->has_had_connections() ||
+      service->sleepy() ||
+      candidate.socket.socket->trigger().expects_upgrade()) {
     return false;
-  service->OnLease(/*slept=*/true);
+  }
+  // The first to take the core may only be the peer that we have just woken.
+  for (int i = 0; i < kYieldsThatTell; ++i) {
+    if (!Spinner::CoreIsWanted()) return false;
+  }
+  service->OnCrowded();
   return true;
 }
 
@@ -74,7 +82,10 @@ Reason BeginAttempt(Candidate& candidate) {
   Socket& socket = *candidate.socket.socket;
   if (upgrades_suspended != 0) return suspension_reason;
   if (MemoryIsShort()) return Reason::kNoMemory;
-  if (IsCrowdedOut(candidate)) return Reason::kLittleTraffic;
+  if (FindsCrowd(candidate)) {
+    socket.trigger().Reconsider();
+    return Reason::kNone;
+  }
   // The application's call must not queue behind an RDMA library's.
   if (PrivateFd::SlowOpening::UnderWay()) {
     socket.trigger().Postpone(Now(), kSlowOpeningPause);

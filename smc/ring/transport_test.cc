@@ -227,6 +227,79 @@ TEST_P(RdmaTransportTest, OutOfCreditNoByteGoesWithoutAMessage) {
   EXPECT_EQ(writer.Write(1), 1U);
 }
 
+TEST_P(RdmaTransportTest, TellsAFullSendQueueFromALackOfCredit) {
+  const auto [writer, reader] = Open();
+  writer.link().WithholdCompletionsForTest(true);
+  while (writer.Write(1) != 0) EXPECT_EQ(writer->queue_full_since(), 0);
+  EXPECT_NE(writer->queue_full_since(), 0);
+  writer.link().WithholdCompletionsForTest(false);
+  do {
+    writer.Poll();
+  } while (writer.Write(1) != 0);
+  EXPECT_TRUE(writer->congested());
+  EXPECT_EQ(writer->queue_full_since(), 0);
+}
+
+TEST_P(RdmaTransportTest, ATickReportsNothingWhileRepliesDo) {
+  const auto [client, server] = Open();
+  ASSERT_TRUE(server->Start(0, kSize));
+  const auto request = [](End& from, End& to) {
+    ASSERT_EQ(from.Write(1), 1U);
+    to.Poll();
+    ASSERT_EQ(to.Read(1), 1U);
+  };
+  request(client, server);
+  request(server, client);
+  request(client, server);
+  const uint16_t before = server->cdcs_sent();
+  EXPECT_TRUE(server->ReportProgress());
+  EXPECT_EQ(server->cdcs_sent(), before);
+  EXPECT_FALSE(server->ReportProgress());
+  client.Poll();
+  EXPECT_EQ(client->acknowledged(), 2U);
+}
+
+TEST_P(TransportTest, TheWriterSeesAReaderThatIsStillOnTcp) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(1), 1U);
+  reader.Poll();
+  reader.header().tcp_read = 500;
+  EXPECT_FALSE(reader->ReportProgress());
+  EXPECT_EQ(writer->PeerTcpRead(), 500U);
+}
+
+TEST_P(MappedTransportTest, AWatchedRingNeedsNoCdcsUntilItsReaderSleeps) {
+  const auto [client, server] = Open();
+  ASSERT_TRUE(server->Start(0, kSize));
+  const auto round_trip = [](End& from, End& to) {
+    ASSERT_EQ(from.Write(1), 1U);
+    to.Poll();
+    ASSERT_EQ(to.Read(1), 1U);
+    ASSERT_EQ(to.Write(1), 1U);
+    from.Poll();
+    ASSERT_EQ(from.Read(1), 1U);
+  };
+  server->Watch();
+  round_trip(client, server);
+  server.Poll();
+  const uint64_t before = server->Arrivals();
+  for (int i = 0; i < 100; ++i) round_trip(client, server);
+  EXPECT_EQ(server->Arrivals(), before);
+
+  server->ExpectCdc();
+  for (int i = 0; i < 3; ++i) round_trip(client, server);
+  EXPECT_EQ(server->Arrivals(), before + 3);
+}
+
+TEST_P(MappedTransportTest, ARingInAnEpollSetIsNotWatched) {
+  const auto [writer, reader] = Open();
+  reader->WantEvents(true);
+  reader->Watch();
+  ASSERT_EQ(writer.Write(1), 1U);
+  reader.Poll();
+  EXPECT_FALSE(reader->following());
+}
+
 TEST_P(RdmaTransportTest, OwnSendsWakeNoSleeper) {
   const auto [writer, reader] = Open();
   linkgroup::Link& link = writer.link();

@@ -20,6 +20,9 @@ constexpr uint32_t kSleepingByChance = 3;
 constexpr uint32_t kMostSleepingLeases = 9;
 constexpr uint32_t kMostUnpaidGroups = 6;
 constexpr uint32_t kMostGroupsCounted = 24;
+// Among many workers on crowded cores, a group may never pay. This keeps first
+// contacts to a few hundredths of what the traffic costs on TCP.
+constexpr uint32_t kCrowdedPatience = 8;
 // An acceptor that finds no offer goes on to probe only some connections, and
 // an opener offers on enough in a row to meet one of those.
 constexpr uint32_t kFreeProbes = 16;
@@ -93,10 +96,15 @@ void ServiceHistory::OnClosed(uint64_t worth, uint64_t on_tcp, bool in_vain) {
 }
 
 void ServiceHistory::OnLease(bool slept) {
-  sleeping_leases_ =
-      slept ? std::min(sleeping_leases_ + 1, kMostSleepingLeases) : 0;
+  sleeping_leases_ = slept ? std::min(sleeping_leases_ + 1, kMostSleepingLeases)
+                           : sleeping_leases_ / 2;
   sleepy_for_ =
       sleeping_leases_ < kSleepingByChance ? 0 : 4U << sleeping_leases_;
+}
+
+void ServiceHistory::OnCrowded() {
+  sleeping_leases_ = std::max(sleeping_leases_.get(), kSleepingByChance - 1);
+  OnLease(/*slept=*/true);
 }
 
 void ServiceHistory::OnGroupBegan() {
@@ -132,7 +140,10 @@ uint32_t ServiceHistory::Threshold(bool is_opener) const {
 }
 
 bool ServiceHistory::TakeEarlyOffer() {
-  if (!spares_pay() || on_tcp_ < Threshold(/*is_opener=*/true)) return false;
+  const uint64_t times = sleepy() && groups_ != 0 ? kCrowdedPatience : 1;
+  if (!spares_pay() || on_tcp_ < times * Threshold(/*is_opener=*/true)) {
+    return false;
+  }
   early_attempts_ += 1;
   if (early_attempts_ % kOffersInARow == 0) on_tcp_ = 0;
   return true;

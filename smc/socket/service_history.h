@@ -23,8 +23,8 @@ class ServiceHistory {
   static constexpr uint32_t kSpareCost = 14;
   static constexpr uint32_t kExchangeCost = 48;
   static constexpr uint32_t kFirstContactCost = 256;
-  // Where both ends sleep for each message, a ring saves only this part.
-  static constexpr uint32_t kSleepingShare = 5;
+  // Where each round trip has a sleep, a ring saves only this part.
+  static constexpr uint32_t kSleepingShare = 10;
   // A ring saves about as much on this many bytes as on one call.
   static constexpr size_t kBytesPerCall = 32 << 10;
 
@@ -38,6 +38,8 @@ class ServiceHistory {
   // not pay.
   void OnClosed(uint64_t worth, uint64_t on_tcp, bool in_vain);
   void OnLease(bool slept);
+  // Other tasks want the core, so a lease would sleep.
+  void OnCrowded();
   void OnGroupBegan();
   void OnGroupEnded(bool paid);
 
@@ -74,7 +76,7 @@ class ServiceHistory {
   // Of kWhole: those that a spare would pay for, and would even if they slept.
   Relaxed<uint32_t> long_share_;
   Relaxed<uint32_t> very_long_share_;
-  Relaxed<uint32_t> sleeping_leases_;  // In a row.
+  Relaxed<uint32_t> sleeping_leases_;  // Lately.
   Relaxed<uint32_t> sleepy_for_;       // Connections, until we try again.
   Relaxed<uint32_t> unpaid_groups_;
   Relaxed<uint32_t> groups_;

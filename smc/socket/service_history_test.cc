@@ -58,10 +58,27 @@ TEST_F(ServiceHistoryTest, WhereBothEndsSleepOnlyLongerConnectionsPay) {
   RunMany(100, true, 40);
   EXPECT_FALSE(offered_at_once_);
   RunMany(20, true, 100);
+  EXPECT_FALSE(offered_at_once_);
+  RunMany(20, true, 160);
   EXPECT_TRUE(offered_at_once_);
   // The cores may have become free meanwhile.
   RunMany(200, true, 40);
   EXPECT_TRUE(offered_at_once_);
+}
+
+TEST_F(ServiceHistoryTest, InACrowdAnotherGroupIsRare) {
+  history_.OnGroupBegan();
+  history_.OnCrowded();
+  EXPECT_TRUE(history_.sleepy());
+  EXPECT_EQ(RunMany(30, true, 200), 0);
+}
+
+TEST_F(ServiceHistoryTest, OneLuckyLeaseDoesNotEndACrowd) {
+  for (int i = 0; i < 8; ++i) history_.OnLease(/*slept=*/true);
+  history_.OnLease(/*slept=*/false);
+  EXPECT_TRUE(history_.sleepy());
+  history_.OnLease(/*slept=*/false);
+  EXPECT_FALSE(history_.sleepy());
 }
 
 TEST_F(ServiceHistoryTest, AnOpenerSeldomTroublesAPlainServer) {

@@ -114,6 +114,14 @@ void Trigger::Postpone(Nanos now, Nanos delay) {
   busy_ = false;
 }
 
+void Trigger::Reconsider() {
+  threshold_ = FirstThreshold();
+  is_early_ = false;
+  early_at_ = 0;
+  ask_at_ = 0;
+  busy_ = false;
+}
+
 // A probe must fall within the opener's offer. On one host it is three system
 // calls; between hosts it needs the thread, and packets.
 Nanos Trigger::LongestProbePause() const {

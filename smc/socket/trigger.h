@@ -69,6 +69,8 @@ class Trigger {
   // An attempt came to nothing, or could not be made yet.
   void Failed(Nanos now);
   void Postpone(Nanos now, Nanos delay);
+  // The service has just learnt that an attempt needs more traffic.
+  void Reconsider();
   void Upgraded(Nanos now);
   // `paid` if the lease has carried enough to be worth having again at once.
   void HandedBack(Nanos now, Reason reason, bool paid = false);

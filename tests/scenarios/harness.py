@@ -601,8 +601,8 @@ def leaves_tcp_at_once(end: End, peer: Peer) -> bool:
     if loopback_bytes() - before < MESSAGE:
         return True
     # So that the next one is expected to pay on crowded cores too.
-    with peer.doing(End.answer, 33, MESSAGE):
-        end.ask(33, MESSAGE)
+    with peer.doing(End.answer, 68, MESSAGE):
+        end.ask(68, MESSAGE)
     return False
 
 

@@ -132,8 +132,7 @@ absl::Status CheckProgram(const Unit& unit) {
   const launch::Kind kind = launch::Inspect(path.c_str()).kind;
   if (kind == launch::Kind::kOrdinary) return absl::OkStatus();
   const std::string what = absl::StrCat(path, " ", launch::Obstacle(kind));
-  if (kind == launch::Kind::kOtherLibc ||
-      kind == launch::Kind::kOtherProcessor) {
+  if (launch::CannotLoadUs(kind)) {
     return absl::FailedPreconditionError(what +
                                          ", so it cannot load the library");
   }

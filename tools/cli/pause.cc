@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <cstdio>
 #include <map>
@@ -17,6 +16,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "tools/cli/commands.h"
@@ -39,21 +39,23 @@ std::string ProcFile(int pid, const char* name) {
   return absl::StrCat("/proc/", pid, "/", name);
 }
 
-bool IsStopped(int pid) {
+// A field of /proc/PID/status. Empty if the process has gone.
+std::string StatusField(int pid, std::string_view name) {
   const std::string status = ReadFile(ProcFile(pid, "status"));
-  return absl::StrContains(status, "\nState:\tT") ||
-         absl::StrContains(status, "\nState:\tt");
+  const std::string label = absl::StrCat("\n", std::string(name), ":\t");
+  const size_t found = status.find(label);
+  if (found == std::string::npos) return "";
+  const size_t start = found + label.size();
+  return status.substr(start, status.find('\n', start) - start);
+}
+
+bool IsStopped(int pid) {
+  return absl::StartsWithIgnoreCase(StatusField(pid, "State"), "t");
 }
 
 int ParentOf(int pid) {
-  constexpr std::string_view kField = "\nPPid:\t";
-  const std::string status = ReadFile(ProcFile(pid, "status"));
-  const size_t field = status.find(kField);
   int parent = 0;
-  if (field != std::string::npos) {
-    std::from_chars(&status[field + kField.size()], &status.back(), parent);
-  }
-  return parent;
+  return absl::SimpleAtoi(StatusField(pid, "PPid"), &parent) ? parent : 0;
 }
 
 // Null if there is no room for another port.

@@ -3,10 +3,12 @@
 import os
 import socket
 import threading
+import time
+from contextlib import suppress
 
 import harness
 from harness import KB, MB, MESSAGE, Task, case, connect, equal, skip, variant
-from rings import LARGE, ROOMY, grow_ring, read_to_end, stalling_case
+from rings import LARGE, ROOMY, grow_ring, keep_receive_buffers_small, read_to_end, stalling_case
 
 RECORD = 1000
 RECORDS = 25
@@ -114,3 +116,28 @@ def timed_write_is_whole():
         end.send(size)
 
     to_stopped_reader(write)
+
+
+def send_until_refused(end):
+    with suppress(ConnectionError):
+        while True:
+            end.send_some(64 * KB)
+
+
+@stalling_case
+def ring_waits_behind_a_backlog():
+    """A slow reader needs seconds for what TCP holds. The lease outlasts that, and takes over."""
+    keep_receive_buffers_small()
+    end, peer = connect()
+    peer.start(send_until_refused)
+
+    def read_slowly():
+        for _ in range(32):
+            end.expect(16 * KB)
+            time.sleep(0.01)
+
+    # The ring fills, and then TCP does.
+    time.sleep(harness.STALL)
+    harness.accelerated(read_slowly, 512 * KB, within=20)
+    end.abort()
+    peer.finish()

@@ -5,6 +5,7 @@ import signal
 import socket
 import struct
 import time
+from contextlib import nullcontext
 from errno import EAGAIN, ENOPROTOOPT, EOPNOTSUPP
 from socket import IPPROTO_TCP, MSG_DONTWAIT, MSG_PEEK, SOL_SOCKET
 
@@ -107,6 +108,24 @@ def peek_offset():
     peer.send(100)
     equal(end.sock.recv(SMALL, MSG_PEEK), pattern(start + SMALL, 100))
     end.expect(SMALL + 50)
+
+
+@stalling_case
+def empty_peek_at_an_offset():
+    """It needs a byte beyond the offset, and leaves the offset where it is."""
+    end, peer = with_unread(SMALL)
+    stop(peer)
+    for offset in SMALL, 10:
+        try:
+            end.sock.setsockopt(SOL_SOCKET, SO_PEEK_OFF, offset)
+        except OSError:
+            resume(peer)
+            skip("this kernel has no SO_PEEK_OFF for TCP")
+        with fails(EAGAIN) if offset == SMALL else nullcontext():
+            equal(end.sock.recvmsg(0, 0, MSG_PEEK | MSG_DONTWAIT)[0], b"")
+        equal(end.sock.getsockopt(SOL_SOCKET, SO_PEEK_OFF), offset)
+    end.expect(SMALL)
+    resume(peer)
 
 
 def read_with_hint(end, size):

@@ -10,8 +10,8 @@ from harness import (
     eventually, expect_event, leaves_bytes_unread, loopback_bytes, needs_library, poll, skip, watch,
 )  # fmt: skip
 
-# Enough to pay on crowded cores too, and too few for an exchange of their own.
-ROUNDS = 45
+# Enough to pay on crowded cores too. An exchange of their own would leave most on TCP.
+ROUNDS = 80
 CONNECTIONS = 10
 TICK = 0.05
 
