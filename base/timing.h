@@ -25,8 +25,8 @@ inline constexpr Nanos kFullRingNonblocking = 2 * kMillisecond;
 // The same once the reader has been seen to empty it. It has probably only lost
 // its core.
 inline constexpr Nanos kEmptyingRing = 30 * kMillisecond;
-// How long writes wait for an adapter to make room in a link's send queue. It
-// counts for all of the link's connections together.
+// How long a write waits for an adapter to make room in a link's send queue. No
+// write waits once the queue has been full for that long.
 inline constexpr Nanos kFullSendQueue = 100 * kMillisecond;
 // A ring that was handed back as full this recently is expected to fill again.
 inline constexpr Nanos kRecurring = kSecond;
@@ -81,8 +81,6 @@ static_assert(kBriefWait < kExit && kExit <= kLeave && kEndNotice <= kLeave,
               "a reader that leaves learns how the ring ended");
 static_assert(kTick <= kLongestTick && 2 * kLongestTick < kSwitch,
               "a late tick ends no lease that is making progress");
-static_assert(kSlowTick + kTick < kIdleWhenShort,
-              "a busy lease never looks idle");
 static_assert(kTick < kEndNoticeByLink, "ticks measure it");
 
 }  // namespace smcsock::timing

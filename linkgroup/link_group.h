@@ -139,7 +139,6 @@ class LinkGroup {
   std::shared_ptr<wr::Device> DeviceNearest(const wr::Gid& peer);
   void FindPath(LinkEntry& entry, const wr::QpIdentity& peer);
   void ConnectIfPathIsFound(LinkEntry& entry);
-  // Returns when to be called again.
   void GiveUpPath(Reason reason);
   bool WantsLink() const;
   void AddLink(Nanos now);

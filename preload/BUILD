@@ -31,6 +31,7 @@ cc_library(
         ":symbols",
         "//base:allocator",
         "//base:arch",
+        "//base:glibc",
         "//base:private_fd",
         "//base:reason",
         "//base:settings",

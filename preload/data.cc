@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include "base/glibc.h"
 #include "preload/wrap.h"
 #include "smc/syscalls/lookup.h"
 #include "smc/syscalls/messages.h"
@@ -18,7 +19,7 @@ namespace {
 template <auto kServe, typename Next, typename... Arguments>
 [[gnu::noinline]] ssize_t OnSocket(int fd, Arguments... arguments,
                                    Socket& socket, Next next) {
-  if (socket.leased()) CancellationPoint();
+  if (socket.leased() || !glibc::IsSingleThreaded()) CancellationPoint();
   return ToErrno<ssize_t>(kServe(socket, fd, arguments..., [=] {
     return ToCode(next(fd, arguments...));
   }));

@@ -157,7 +157,8 @@ struct Call {
   int fd;
   int flags;
   size_t total = 0;
-  Nanos deadline = 0;  // Set by the first wait.
+  Nanos deadline = 0;          // Set by the first wait.
+  Nanos queue_full_since = 0;  // Of the first full send queue that it met.
   // Looks at a lease, in a row, that have moved no byte.
   static constexpr int kMostRetries = 8;
   int retries = 0;

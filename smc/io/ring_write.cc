@@ -109,9 +109,16 @@ int64_t Fill(Call& call, Lease& lease, Source& source,
   return 0;
 }
 
+// Whether it is the link's send queue that is full, and not for long yet.
+bool MayAwaitAdapter(Call& call, const Transport& transport, Nanos now) {
+  const Nanos full_since = transport.queue_full_since();
+  if (full_since == 0) return false;
+  if (call.queue_full_since == 0) call.queue_full_since = full_since;
+  return now - call.queue_full_since < timing::kFullSendQueue;
+}
+
 // Under the send lock. See PushBack. Sets `until` for kWaitBriefly.
-Next OnFullRing(const Call& call, Lease& lease, size_t remaining,
-                Nanos& until) {
+Next OnFullRing(Call& call, Lease& lease, size_t remaining, Nanos& until) {
   const Transport& transport = lease.transport();
   state::Bump(call.socket.record().sent.ring_full_stalls);
   if (lease.CanGrow() && !transport.congested()) {
@@ -122,8 +129,7 @@ Next OnFullRing(const Call& call, Lease& lease, size_t remaining,
   }
   PushBack& push_back = lease.push_back();
   const Nanos now = Now();
-  if (!push_back.as_on_tcp() &&
-      now - transport.queue_full_since() < timing::kFullSendQueue) {
+  if (!push_back.as_on_tcp() && MayAwaitAdapter(call, transport, now)) {
     // Once the queue has room, it may be the ring that has none.
     until = now + timing::kFullRingNonblocking;
     return Next::kWaitBriefly;

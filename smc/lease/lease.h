@@ -228,7 +228,7 @@ class Lease final : private Transport::Listener,
     return held_back_ + size <
            std::min(kLargestSegment, transport_->useful_room());
   }
-  // Those of ours that had an answer. It wraps.
+  // About how many messages we have sent, apart from those of a stream.
   int CountMessages() const;
   void PlanPush();
   void StartTicking();

@@ -43,13 +43,14 @@ Nanos LeaseTimer::Tick(Nanos now) {
   }
 
   // A ring may wait behind a long backlog on TCP, at either end.
+  state::Connection& record = *lease_.site_.record.get();
   const uint64_t traffic = transport.produced() + transport.consumed() +
-                           transport.rx().header->tcp_read;
+                           state::Get(record.received.traffic.tcp_bytes);
   bool busy = std::exchange(last_traffic_, traffic) != traffic;
   busy_ticks_ = busy ? std::min(busy_ticks_ + 1, timing::kTicksBeforeSlow) : 0;
   busy |= WatchReader(now);
   if (busy) last_active_ = now;
-  state::family::Report(*lease_.site_.record.get());
+  state::family::Report(record);
   busy |= WatchSwitch(now);
   busy |= WatchWriter(now);
   const Nanos idle_at = rescues_disabled ? kNever : last_active_ + IdleLimit();
@@ -71,16 +72,18 @@ Nanos LeaseTimer::Tick(Nanos now) {
   busy |= evicted_at_ != 0 || lease_.tx_path() == Path::kPaused ||
           lease_.awaits_writer() || driver.owes_announcement();
   lease_.ticking_ = busy;
-  return busy ? now + TickInterval() : ending ? kNever : idle_at;
+  return busy ? NextTick(now) : ending ? kNever : idle_at;
 }
 
 // Each tick takes a core from the application, which adds up in a crowd of
 // processes. On RDMA the peer counts on our reports.
-Nanos LeaseTimer::TickInterval() const {
+Nanos LeaseTimer::NextTick(Nanos now) const {
   const bool slow = busy_ticks_ == timing::kTicksBeforeSlow &&
                     lease_.steady() && !lease_.has_held_back_ &&
                     !lease_.transport().ends_by_message() && evicted_at_ == 0;
-  return slow ? timing::kSlowTick : timing::kTick;
+  // All of a process's slow ticks fall together.
+  return slow ? now - now % timing::kSlowTick + timing::kSlowTick
+              : now + timing::kTick;
 }
 
 bool LeaseTimer::WatchSwitch(Nanos now) {
@@ -100,15 +103,14 @@ bool LeaseTimer::WatchReader(Nanos now) {
   Transport& transport = lease_.transport();
   if (now >= lease_.push_at_) lease_.Push();
   const uint64_t produced = transport.produced() - lease_.held_back_;
-  const uint64_t consumed = std::min(transport.PeerConsumed(), produced);
+  // A peer that moved a cursor back and forth would keep the lease for ever.
+  const uint64_t consumed = peer_consumed_ =
+      std::max(peer_consumed_, std::min(transport.PeerConsumed(), produced));
   state::Set(lease_.site_.record.get()->sent.ring_used, produced - consumed);
   StallDetector::Sample sample{.unread = consumed != produced};
   if (sample.unread) {
     // Before the ring's first byte, the reader makes its progress on TCP.
-    sample.progress = consumed != 0
-                          ? consumed
-                          : transport.PeerTcpRead() -
-                                tcp::Unacknowledged(lease_.site_.tcp.fd());
+    sample.progress = consumed != 0 ? consumed : ProgressOnTcp();
     sample.arrivals = transport.Arrivals();
     sample.has_room = transport.HasUsefulRoom();
   }
@@ -116,6 +118,13 @@ bool LeaseTimer::WatchReader(Nanos now) {
     lease_.driver().Want(Need::kEndLazily, Reason::kStalled);
   }
   return stall_detector_.watching() || lease_.held_back_ != 0;
+}
+
+uint64_t LeaseTimer::ProgressOnTcp() {
+  const Transport& transport = lease_.transport();
+  peer_tcp_read_ = std::max(
+      peer_tcp_read_, std::min(transport.PeerTcpRead(), transport.tcp_start()));
+  return peer_tcp_read_ - tcp::Unacknowledged(lease_.site_.tcp.fd());
 }
 
 // The peer's writing to us.

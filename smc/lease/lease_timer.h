@@ -27,15 +27,18 @@ class LeaseTimer {
   Nanos Tick(Nanos now);
   // Another process waits until the kernel has every byte.
   void Evict(Reason reason, Nanos now);
-  Nanos last_active() const { return last_active_; }
+  bool IsIdleSince(Nanos time) const {
+    return !lease_.ticking_ && last_active_ <= time;
+  }
 
  private:
   // Each returns whether it needs the next tick.
   bool WatchSwitch(Nanos now);
   bool WatchReader(Nanos now);
   bool WatchWriter(Nanos now);
+  uint64_t ProgressOnTcp();
   Nanos IdleLimit() const;
-  Nanos TickInterval() const;
+  Nanos NextTick(Nanos now) const;
 
   Lease& lease_;
   StallDetector stall_detector_;
@@ -44,6 +47,8 @@ class LeaseTimer {
   Nanos evicted_at_ = 0;
   Nanos awaited_since_ = 0;
   uint64_t last_traffic_ = 0;
+  uint64_t peer_consumed_ = 0;
+  uint64_t peer_tcp_read_ = 0;
   int busy_ticks_ = 0;  // In a row.
 };
 

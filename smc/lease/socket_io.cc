@@ -74,7 +74,6 @@ bool SocketIo::Switch(uint64_t tcp_offset) {
   // Bytes that are on their way to the peer's ring die with us.
   if (transport_->ends_by_message()) SetHazards({true, hazards_.receiving});
   if (!transport_->Start(tcp_offset, first_window_)) return false;
-  tcp_start_ = tcp_offset;
   began_behind_backlog_ = tcp::HasBacklog(fd());
   // No later write will flush the bytes that come before the ring's.
   tcp::Push(fd());
@@ -94,7 +93,8 @@ LeaseIo::Written SocketIo::EndWriting(bool offer_resend) {
                         transport_->EndWriting(offer_resend)};
   const uint64_t size = written.end - written.resend_from.value_or(written.end);
   if (size != 0 && !(transport_->ends_by_message() && transport_->failed())) {
-    site_.tcp.NoteRepeated(tcp_start_, tcp_start_ + size);
+    const uint64_t start = transport_->tcp_start();
+    site_.tcp.NoteRepeated(start, start + size);
   }
   return written;
 }
@@ -131,7 +131,8 @@ bool SocketIo::ReaderHasAll() {
 
 bool SocketIo::Cut(uint64_t from, uint64_t cut) {
   if (!transport_->Cut(cut)) return false;
-  site_.tcp.NoteRepeated(tcp_start_, tcp_start_ + cut - from);
+  const uint64_t start = transport_->tcp_start();
+  site_.tcp.NoteRepeated(start, start + cut - from);
   return true;
 }
 

@@ -77,7 +77,6 @@ class SocketIo final : public LeaseIo {
   Relaxed<bool> attached_;
   bool began_behind_backlog_ = false;
   size_t first_window_ = 0;
-  uint64_t tcp_start_ = 0;
   ownership::Hazards hazards_;
   ownership::Hazards noted_;
 };

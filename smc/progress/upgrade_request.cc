@@ -64,9 +64,11 @@ Reason Submit(const Candidate& candidate) {
 // a lease.
 bool FindsCrowd(const Candidate& candidate) {
   ServiceHistory* service = candidate.service;
+  // A connection that has come to a second attempt is not a short one.
+  const Trigger& trigger = candidate.socket.socket->trigger();
   if (service == nullptr || !service->has_had_connections() ||
-      service->sleepy() ||
-      candidate.socket.socket->trigger().expects_upgrade()) {
+      service->sleepy() || trigger.expects_upgrade() ||
+      !trigger.is_first_attempt()) {
     return false;
   }
   // The first to take the core may only be the peer that we have just woken.

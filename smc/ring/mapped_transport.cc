@@ -66,6 +66,11 @@ bool MappedTransport::Commit(size_t size) {
 }
 
 bool MappedTransport::CommitQuietly(size_t size) {
+  // A reader that watches the header would see the bytes at once.
+  if (!std::exchange(holds_back_, true) && std::exchange(coalescing_, false) &&
+      tx_.header->coalescing.load(std::memory_order_relaxed) != 0) {
+    SendCdc(produced_, Coalescing::kOff, false);
+  }
   produced_ += size;
   tx_.header->produced.store(produced_, std::memory_order_release);
   // Pairs with StreamReader::Seal, as in Commit.

@@ -51,7 +51,8 @@ class MappedTransport final : public Transport {
   void ClaimLine(size_t ahead) const;
   void ClaimLines(size_t size) const;
   bool IsWatched() const {
-    return tx_.header->watched.load(std::memory_order_relaxed) != 0;
+    return !holds_back_ &&
+           tx_.header->watched.load(std::memory_order_relaxed) != 0;
   }
   void StartFollowing() {
     following_.store(++spells_, std::memory_order_release);
@@ -65,6 +66,7 @@ class MappedTransport final : public Transport {
   alignas(kCacheLine) uint64_t consumed_at_last_write_ = 0;
   uint32_t one_way_cdcs_ = 0;
   bool coalescing_ = false;
+  bool holds_back_ = false;  // It has used CommitQuietly.
 };
 
 }  // namespace smcsock

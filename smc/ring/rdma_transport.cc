@@ -42,7 +42,7 @@ bool RdmaTransport::ReportProgress() {
   if (consumed_ == 0 && Known() != 0 && tcp_read != reported_tcp_read_) {
     const wr::RdmaWrite write =
         HeaderWrite(offsetof(RingHeader, reverse_tcp_read), {&tcp_read, 1});
-    if (!Post({&write, 1}, 0, false)) return true;
+    if (!Post({&write, 1}, acknowledged(), false)) return true;
     reported_tcp_read_ = tcp_read;
   }
   // While our own writes carry the cursor, the next one is likely to as well.

@@ -133,8 +133,8 @@ struct RingHeader {
   // needs one.
   std::atomic<uint32_t> coalescing;
   std::atomic<uint32_t> end_requested;  // Set by the reader.
-  // Set by a reader that spins on this ring alone, until it needs a CDC. The
-  // writer then coalesces its replies too.
+  // Set by the reader after a spin on this connection alone has ended its wait,
+  // and cleared when it needs a CDC. The writer then coalesces its replies too.
   std::atomic<uint32_t> watched;
 };
 static_assert(sizeof(RingHeader) <= linkgroup::kRingHeaderSize);

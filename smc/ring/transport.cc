@@ -48,6 +48,7 @@ Reason Transport::Connect(const PeerRing& peer,
 }
 
 bool Transport::Start(uint64_t tcp_offset, size_t first_window) {
+  tcp_start_ = tcp_offset;
   first_window_ = std::min(first_window, tx_.size);
   window_ = tx_.size;
   useful_room_ = first_window_ / 3;

@@ -96,6 +96,7 @@ class Transport : private linkgroup::Subscriber {
   // Names the TCP offset at which the ring starts. Until the reader gets there,
   // only `first_window` bytes are taken. False if the link has no room.
   [[nodiscard]] bool Start(uint64_t tcp_offset, size_t first_window);
+  uint64_t tcp_start() const { return tcp_start_; }
   const RingView& tx() const { return tx_; }
   uint64_t produced() const { return produced_; }
   uint64_t acknowledged() const {
@@ -335,6 +336,7 @@ class Transport : private linkgroup::Subscriber {
   const std::shared_ptr<const PeerLiveness> peer_liveness_;
   const EventSource events_;
   const bool posts_data_;
+  Relaxed<uint64_t> tcp_start_;
   Relaxed<size_t> first_window_;
   Relaxed<size_t> window_;
   Relaxed<size_t> useful_room_;

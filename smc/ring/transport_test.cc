@@ -291,6 +291,19 @@ TEST_P(MappedTransportTest, AWatchedRingNeedsNoCdcsUntilItsReaderSleeps) {
   EXPECT_EQ(server->Arrivals(), before + 3);
 }
 
+TEST_P(MappedTransportTest, AWatchedRingHoldsCorkedBytesBack) {
+  const auto [writer, reader] = Open();
+  reader->Watch();
+  ASSERT_EQ(writer.Write(1), 1U);
+  reader.Poll();
+  ASSERT_TRUE(reader->following());
+  ASSERT_EQ(reader.Read(1), 1U);
+  ASSERT_TRUE(writer->CommitQuietly(10));
+  EXPECT_EQ(reader->Fetch(10), 0U);
+  ASSERT_TRUE(writer->Push());
+  EXPECT_EQ(reader->Fetch(10), 10U);
+}
+
 TEST_P(MappedTransportTest, ARingInAnEpollSetIsNotWatched) {
   const auto [writer, reader] = Open();
   reader->WantEvents(true);

@@ -128,7 +128,7 @@ Nanos LeaseHandle::Tick(Nanos now) {
 bool LeaseHandle::EndIfIdle(Nanos since) {
   // Between hosts a busy connection can pause for that long, and another would
   // only take its place until it came back.
-  if (finished() || lease_->between_hosts() || timer_->last_active() > since)
+  if (finished() || lease_->between_hosts() || !timer_->IsIdleSince(since))
     return false;
   Run(false,
       [&] { lease_->driver().Want(Lease::Need::kEndLazily, Reason::kIdle); });

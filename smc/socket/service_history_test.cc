@@ -70,6 +70,7 @@ TEST_F(ServiceHistoryTest, InACrowdAnotherGroupIsRare) {
   history_.OnGroupBegan();
   history_.OnCrowded();
   EXPECT_TRUE(history_.sleepy());
+  EXPECT_EQ(RunMany(1, true, 2), 0);
   EXPECT_EQ(RunMany(30, true, 200), 0);
 }
 

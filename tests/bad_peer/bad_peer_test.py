@@ -350,8 +350,9 @@ class Misbehaviours:
 
     def test_impossible_end_resets(self):
         peer = self.meet()
-        peer.their_ring[wire.RESEND_FROM] = 1
+        # In this order, since the second alone would end an empty ring properly.
         peer.their_ring[wire.END] = 1 << 62
+        peer.their_ring[wire.RESEND_FROM] = 1
         peer.write_to_ring(b"")
         self.check_reset(peer)
 
