@@ -193,6 +193,7 @@ cc_library(
     srcs = ["tcp_info.cc"],
     hdrs = ["tcp_info.h"],
     deps = [
+        "//base:bytes",
         "//base:sys",
         "//smc/io",
         "//smc/state:publisher",

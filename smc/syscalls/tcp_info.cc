@@ -2,12 +2,16 @@
 
 #include <linux/sockios.h>
 #include <linux/tcp.h>
+#include <netinet/in.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
+#include "base/bytes.h"
 #include "base/sys.h"
 #include "smc/io/transfer.h"
 #include "smc/state/publisher.h"
@@ -20,6 +24,7 @@ enum State : uint8_t {
   kEstablished = 1,
   kFinWait1 = 4,
   kFinWait2 = 5,
+  kClose = 7,
   kCloseWait = 8,
 };
 
@@ -85,6 +90,29 @@ void AddRingBytes(const Call& call, void* info, size_t size) {
   Raise(copy.tcpi_bytes_sent, out.moved + copy.tcpi_bytes_retrans,
         std::min<uint64_t>(out.queued, copy.tcpi_notsent_bytes));
   std::memcpy(info, &copy, size);
+}
+
+bool IsPathMtu(int level, int name) {
+  return level == IPPROTO_IPV6 ? name == IPV6_MTU || name == IPV6_PATHMTU
+                               : level == IPPROTO_IP && name == IP_MTU;
+}
+
+int64_t GetPathMtu(const Call& call, int name, void* value, socklen_t* size,
+                   KernelCall real) {
+  const int64_t error = real();
+  if (error != -ENOTCONN || state::Get(call.socket.record().upgrades) == 0) {
+    return error;
+  }
+  const auto info = sys::GetOption<tcp_info>(call.fd, IPPROTO_TCP, TCP_INFO);
+  if (info.tcpi_state == kClose) return error;
+  const ip6_mtuinfo whole{.ip6m_mtu = info.tcpi_pmtu};
+  const Bytes answer = name == IPV6_PATHMTU
+                           ? std::as_bytes(std::span(&whole, 1))
+                           : std::as_bytes(std::span(&whole.ip6m_mtu, 1));
+  *size = std::min<socklen_t>(*size, answer.size());
+  return *size == 0 || sys::TryCopy(value, answer.data(), *size) != nullptr
+             ? 0
+             : -EFAULT;
 }
 
 }  // namespace smcsock::syscalls

@@ -114,6 +114,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {IPPROTO_TCP, TCP_CC_INFO, kServed},
     {IPPROTO_IP, IP_MTU, kServed},
     {IPPROTO_IPV6, IPV6_MTU, kServed},
+    {IPPROTO_IPV6, IPV6_PATHMTU, kServed},
 
     {SOL_SOCKET, SO_SNDBUF, kShapesLease},
     {SOL_SOCKET, SO_SNDBUFFORCE, kShapesLease},

@@ -386,6 +386,19 @@ class Misbehaviours:
         peer.tcp.close()
         wait_until(lambda: self.victim.tcp_sockets() == 2, "the victim to see the end")
 
+    def test_moving_a_cursor_back_and_forth_keeps_no_lease(self):
+        peer = self.meet()
+        peer.let_victim_switch()
+        peer.write_to_ring(bytes(100))
+        peer.wait(lambda: peer.ring[wire.PRODUCED] == 100, "the echo")
+
+        def ended():
+            peer.ring[wire.CONSUMED] = self.random.randrange(1, 20)
+            peer.their_ring[wire.TCP_READ] = self.random.randrange(peer.tcp_sent)
+            return peer.notices(wire.ENDING)
+
+        peer.wait(ended, "the victim to hand back")
+
     def test_flood_of_changes_does_not_hold_the_others_up(self):
         peer = self.meet()
         self.check_ring_works(peer)

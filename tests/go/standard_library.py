@@ -12,6 +12,8 @@ from tests.support import artifacts, summary
 from tests.support.processes import Command
 
 TIMEOUT = 1800
+# It looks for the system call in strace's output, and a ring has none.
+TRACES_THE_KERNEL = "TestLinuxSendfile"
 
 
 def results(command: Command, root: Path, package: str) -> tuple[dict[str, str], str]:
@@ -27,13 +29,17 @@ def results(command: Command, root: Path, package: str) -> tuple[dict[str, str],
     )
     output = done.stdout.decode(errors="replace")
     verdicts = {name: verdict for verdict, name in re.findall(r"--- (\w+): (\S+) \(", output)}
-    return verdicts | {"exit status": str(done.returncode)}, output
+    verdicts.pop(TRACES_THE_KERNEL, None)
+    # A panic would leave the later tests out.
+    check(re.search(r"^(PASS|FAIL)$", output, re.M), f"they did not finish:\n{output[-2000:]}")
+    return verdicts, output
 
 
 def compare(subject: Subject, package: str) -> None:
     program = subject.folder / f"{Path(package).name}.test"
-    subject.build.go("test", "-c", "-vet=off", "-o", program, package)
     root = Path(subject.build.go("env", "GOROOT").strip())
+    # Our own module would give them the defaults of an older release.
+    subject.build.go("test", "-c", "-vet=off", "-o", program, package, folder=root / "src")
     # Without -short, some would look up names and dial other hosts.
     command: Command = [program, "-test.short", "-test.v"]
     wanted, _ = results(command, root, package)
@@ -49,7 +55,7 @@ def compare(subject: Subject, package: str) -> None:
     totals = summary.parse(output)
     check(totals.accelerated > 0 and totals.ring_bytes > 0, "no ring was in use")
     print(
-        f"{len(got) - 1} results of {package} are the same; {totals.accelerated} of"
+        f"{len(got)} results of {package} are the same; {totals.accelerated} of"
         f" {totals.connections} sockets had rings, which carried {totals.ring_bytes} bytes"
     )
 

@@ -328,6 +328,9 @@ class Episode:
     def alike(self, side, names, *call):
         """Compares the results, or for a value that varies only the errors."""
         results = self.each(side, *call)
+        # TCP itself has no route from some options until its next packet, such as a delayed ACK.
+        if results[0] == "ENOTCONN" and surface.matches(surface.NEEDS_ROUTE, names):
+            return results
         varies = surface.matches(surface.VARYING, names)
         self.agree(*[None if varies and not isinstance(r, str) else r for r in results])
         return results

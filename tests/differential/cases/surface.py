@@ -31,6 +31,7 @@ VARYING = re.compile(
     r"INFO$|COOKIE|INCOMING|PEERNAME|(SND|RCV)BUF$|QUICKACK|WINDOW_CLAMP|MAXSEG|TCP_TIMESTAMP"
     r"|SIOCOUTQ|TIOCOUTQ|SIOCGSTAMP|RESERVE_MEM|PKTOPTIONS|IP_PROTOCOL"
 )
+NEEDS_ROUTE = re.compile(r"MTU$")
 
 # The calls whose first argument is a descriptor, and that the episode has no step for.
 DESCRIPTOR_CALLS = """

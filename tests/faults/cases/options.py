@@ -15,6 +15,7 @@ from harness import (
 )  # fmt: skip
 from rings import resume, set_sysctl, stalling_case, stop
 
+IP_MTU = 14
 SIOCOUTQNSD = 0x894B
 SO_ATTACH_FILTER = 26
 FLOCK = struct.Struct("hhqqi4x")
@@ -28,6 +29,16 @@ def hold_back(end, how, size):
     if how == "cork":
         set_tcp(end, socket.TCP_CORK, 1)
     equal(end.sock.send(end.take(size), socket.MSG_MORE if how == "more" else 0), size)
+
+
+@case
+def path_mtu_after_the_route_is_dropped():
+    """IP_TOS drops the socket's route, and traffic on a ring brings IP_MTU back as TCP's does."""
+    end, peer = connect()
+    mtu = end.sock.getsockopt(socket.IPPROTO_IP, IP_MTU)
+    end.sock.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 0x10)
+    still_accelerated(end, peer)
+    equal(end.sock.getsockopt(socket.IPPROTO_IP, IP_MTU), mtu)
 
 
 @case
