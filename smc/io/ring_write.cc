@@ -12,6 +12,7 @@
 #include "smc/socket/hand_back.h"
 #include "smc/socket/lease_slot.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/tcp.h"
 #include "smc/wait/await.h"
 
 namespace smcsock {
@@ -133,6 +134,9 @@ Next OnFullRing(Call& call, Lease& lease, size_t remaining, Nanos& until) {
     // Once the queue has room, it may be the ring that has none.
     until = now + timing::kFullRingNonblocking;
     return Next::kWaitBriefly;
+  }
+  if (!push_back.has_been_full() && tcp::HasBacklog(call.fd)) {
+    push_back.OnBacklog();
   }
   push_back.NoteConsumed(transport.consumed());
   push_back.OnFull(now, transport.produced(), transport.acknowledged(),

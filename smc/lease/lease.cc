@@ -294,7 +294,6 @@ bool Lease::UpdatePaths() {
   SMCSOCK_DCHECK(rx == Path::kKernel || site_.receive_gate.closed());
   tx_ended_ = handover.tx() > Tx::kRing;
   if (tx == tx_path_ && rx == rx_path_) return false;
-  if (tx != tx_path_ && io_.began_behind_backlog()) push_back_.OnBacklog();
   if (rx_path_ == Path::kRing && rx != Path::kRing && !tail_only()) {
     const RingHeader& header = *transport_->rx().header;
     const uint64_t consumed = transport_->consumed();

@@ -20,7 +20,8 @@ namespace smcsock {
 
 class PushBack {
  public:
-  // The ring begins behind a backlog in TCP's send buffer.
+  bool has_been_full() const { return last_full_ != 0; }
+  // The ring first fills while TCP's send buffer still has a backlog.
   void OnBacklog() { after_backlog_ = true; }
   // The connection's last lease has just ended for a full ring, and yet the
   // stream goes on. So its reader is more likely to lack a core than to wait.

@@ -74,7 +74,6 @@ bool SocketIo::Switch(uint64_t tcp_offset) {
   // Bytes that are on their way to the peer's ring die with us.
   if (transport_->ends_by_message()) SetHazards({true, hazards_.receiving});
   if (!transport_->Start(tcp_offset, first_window_)) return false;
-  began_behind_backlog_ = tcp::HasBacklog(fd());
   // No later write will flush the bytes that come before the ring's.
   tcp::Push(fd());
   return true;

@@ -38,8 +38,6 @@ class SocketIo final : public LeaseIo {
   void SetHazards(ownership::Hazards hazards);
   // A relative may have noted that one since we last did.
   void ForgetReceivingNote() { noted_.receiving = true; }
-  // Whether TCP was holding the writer back when the direction switched.
-  bool began_behind_backlog() const { return began_behind_backlog_; }
   ownership::Hazards hazards() const { return hazards_; }
 
   // An inline lease leaves its notices in the ring's header, and repeats an
@@ -75,7 +73,6 @@ class SocketIo final : public LeaseIo {
   const bool is_inline_;
   std::optional<Notice> unsent_ending_;
   Relaxed<bool> attached_;
-  bool began_behind_backlog_ = false;
   size_t first_window_ = 0;
   ownership::Hazards hazards_;
   ownership::Hazards noted_;

@@ -50,7 +50,8 @@ class TotalsTest(puppet.Test):
             end("libc.smcsock_fault(b'no-stall-timer')")
         client.chat_until(puppet.on_rings, "an upgrade", "chat(1)")
         self.assertEqual(client.stats()["upgrades_paid"], 0)
-        client("chat(1000); s.close()")
+        # Enough for a first contact even if each round trip has a sleep.
+        client("chat(2000); s.close()")
         client.wait_for(lambda: client.stats()["upgrades_paid"] == 1, "the upgrade to have paid")
 
     def test_a_total_is_exact_while_connections_close_and_open(self):
