@@ -76,8 +76,12 @@ struct Call {
       state::Bump((wrote ? record.sent : record.received).traffic.tcp_bytes,
                   count);
       state::family::ReportTcp(record, wrote);
-      wrote ? socket.trigger().CountWrite(count)
-            : socket.unseen_waiter().OnRead();
+      if (wrote) {
+        socket.trigger().CountWrite(count);
+      } else {
+        socket.trigger().CountRead();
+        socket.unseen_waiter().OnRead();
+      }
     } else if (count == -EAGAIN && !wrote) {
       socket.unseen_waiter().OnEmptyTcp();
     }

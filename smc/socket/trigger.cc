@@ -16,6 +16,8 @@ constexpr uint32_t kLastEarlyProbe = 2 * kFirstEarlyProbe;
 constexpr uint32_t kRetryThreshold = 4;
 constexpr uint32_t kFreeProbes = 3;
 constexpr uint32_t kMostRemoteProbes = 48;
+constexpr size_t kLeastStream = 4 << 10;
+constexpr size_t kStreamRingSize = 64 << 10;
 // Traffic that has gone on this long is steady, however slow.
 constexpr Nanos kSteady = 200 * kMillisecond;
 
@@ -50,6 +52,7 @@ void Trigger::Reset(bool is_opener, bool eager) {
   since_ = 0;
   not_before_ = 0;
   ring_full_at_ = 0;
+  unanswered_ = 0;
   // Without traffic to go by. Growing later would send a short bulk transfer
   // back to TCP for the rest of its life.
   largest_write_ = eager ? kBulkRingSize : 0;
@@ -149,6 +152,7 @@ void Trigger::Upgraded(Nanos now) {
   early_at_ = 0;
   is_early_ = false;
   ever_upgraded_ = true;
+  unanswered_ = 0;
   failures_ = 0;
   since_ = now;
 }
@@ -171,12 +175,17 @@ void Trigger::HandedBack(Nanos now, Reason reason, bool paid) {
 
 size_t Trigger::WantedRingSize() const {
   if (settings().ring_size != 0) return settings().ring_size;
-  return std::bit_ceil(4 * std::clamp(largest_write_.get(), kMinRingSize / 4,
-                                      kBulkRingSize / 4));
+  // Between hosts a ring grows only by way of TCP, so a stream of small writes
+  // starts with a larger one.
+  const size_t write =
+      std::max(largest_write_.get(),
+               remote_ && unanswered_ > kLeastStream ? kStreamRingSize / 4 : 0);
+  return std::bit_ceil(4 *
+                       std::clamp(write, kMinRingSize / 4, kBulkRingSize / 4));
 }
 
 void Trigger::Outgrew(size_t ring_size, size_t write_size) {
-  CountWrite(std::max(2 * ring_size, write_size));
+  largest_write_ = std::max({largest_write_.get(), 2 * ring_size, write_size});
 }
 
 }  // namespace smcsock

@@ -47,7 +47,9 @@ class Trigger {
   void CountLease(uint64_t worth, bool slept);
   void CountWrite(size_t bytes) {
     if (bytes > largest_write_) largest_write_ = bytes;
+    unanswered_ += bytes;
   }
+  void CountRead() { unanswered_ = 0; }
   // Waives the traffic that the next attempt would wait for.
   void Urge() {
     threshold_ = 0;
@@ -134,6 +136,7 @@ class Trigger {
   Relaxed<Nanos> not_before_;
   Relaxed<Nanos> ring_full_at_;
   Relaxed<size_t> largest_write_;
+  Relaxed<size_t> unanswered_;  // Written on TCP since the last read or lease.
 };
 
 }  // namespace smcsock

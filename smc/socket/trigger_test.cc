@@ -83,6 +83,16 @@ TEST(TriggerTest, OnlyHandBacksInQuickSuccessionAddUp) {
   EXPECT_EQ(after(2 * kSecond, Reason::kStalled), first);
 }
 
+TEST(TriggerTest, AStreamBetweenHostsStartsWithALargerRing) {
+  Trigger trigger;
+  for (int i = 0; i < 100; ++i) trigger.CountWrite(64);
+  EXPECT_EQ(trigger.WantedRingSize(), kMinRingSize);
+  trigger.SetRemote();
+  EXPECT_EQ(trigger.WantedRingSize(), 64U << 10);
+  trigger.CountRead();
+  EXPECT_EQ(trigger.WantedRingSize(), kMinRingSize);
+}
+
 TEST(TriggerTest, SizesTheRingByTheLargestWrite) {
   Trigger trigger;
   EXPECT_EQ(trigger.WantedRingSize(), kMinRingSize);

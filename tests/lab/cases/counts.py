@@ -12,7 +12,8 @@ def small_messages(a: Host, b: Host) -> None:
     """A small message takes one post, and few of them a send completion."""
     bench = [*AS_USER, "env", f"SMCSOCK_KEY_FILE={KEY}", SMCCTL, "bench"]
     a.serve([*bench, "--server", a.address], PORT)
-    options = "--only pingpong/smcsock,stream-64/smcsock --rounds 1 --seconds 5 --json".split()
+    # A guest's reader may fall behind once, which sends the stream to TCP for half a second.
+    options = "--only pingpong/smcsock,stream-64/smcsock --rounds 1 --seconds 20 --json".split()
     report = json.loads(b.start([*bench, "--client", a.address, *options]).finish())
     check(len(report["workloads"]) == 2, f"not two workloads: {report}")
     for workload in report["workloads"]:
