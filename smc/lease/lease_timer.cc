@@ -112,7 +112,7 @@ bool LeaseTimer::WatchReader(Nanos now) {
     // Before the ring's first byte, the reader makes its progress on TCP.
     sample.progress = consumed != 0 ? consumed : ProgressOnTcp();
     sample.arrivals = transport.Arrivals();
-    sample.has_room = transport.HasUsefulRoom();
+    sample.has_room = transport.RingHasUsefulRoom();
   }
   if (stall_detector_.Check(now, sample) && !rescues_disabled) {
     lease_.driver().Want(Need::kEndLazily, Reason::kStalled);

@@ -16,7 +16,7 @@ class StallDetector {
     bool unread = false;
     uint64_t progress = 0;  // Changes whenever the reader moves.
     uint64_t arrivals = 0;  // Changes whenever the peer uses the link.
-    bool has_room = false;
+    bool has_room = false;  // In the ring, though the link may have none.
   };
 
   // `limit` is how long the reader may take to show that it has moved.

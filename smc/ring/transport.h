@@ -112,7 +112,10 @@ class Transport : private linkgroup::Subscriber {
   Nanos queue_full_since() const { return link_->queue_full_since(); }
   // As TCP does, we wake a writer only for more room than this.
   size_t useful_room() const { return useful_room_; }
-  bool HasUsefulRoom() const { return Room() > useful_room(); }
+  bool HasUsefulRoom() const { return !congested() && RingHasUsefulRoom(); }
+  bool RingHasUsefulRoom() const {
+    return WindowAt(acknowledged()) > useful_room();
+  }
   // Enlarges the ring in place, to a power of two within tx().capacity. About
   // `expected` bytes are to be written next.
   void Grow(size_t size, size_t expected);

@@ -36,7 +36,7 @@ def check(condition: object, message: str) -> None:
         raise Failure(message)
 
 
-def eventually(attempt: Callable[[], T], timeout: float = PATIENCE) -> T:
+def eventually(attempt: Callable[[], T], timeout: float = PATIENCE, pause: float = 0.2) -> T:
     """Repeats `attempt` until it raises no Failure."""
     deadline = time.monotonic() + timeout
     while True:
@@ -45,7 +45,7 @@ def eventually(attempt: Callable[[], T], timeout: float = PATIENCE) -> T:
         except Failure as failure:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"after {timeout:g} s: {failure}") from None
-        time.sleep(0.2)
+        time.sleep(pause)
 
 
 def accelerated(

@@ -35,10 +35,10 @@ def many_connections(a: Host, b: Host) -> None:
     def all_in_one_group() -> None:
         for host in a, b:
             sizes = [group["connections"] for group in host.link_groups()]
-            reasons = Counter(each.get("reason") for each in host.connections())
-            check(sizes == [CONNECTIONS], f"groups of {sizes} connections; on TCP: {reasons}")
+            check(sizes == [CONNECTIONS], f"groups of {sizes} connections")
 
-    eventually(all_in_one_group)
+    # Each look takes a guest's one core for about a second, and its streams fall behind.
+    eventually(all_in_one_group, pause=5)
     stream.await_two_links()
     check((rdma_objects(a) - before[a])["qp"] == 2, "queue pairs grow with connections")
     stream.finish()
