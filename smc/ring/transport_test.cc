@@ -120,6 +120,11 @@ class TransportTest : public testing::TestWithParam<bool> {
     EXPECT_EQ(reader.header().start.Load(), 1000U);
     return {writer, reader};
   }
+  static void WriteAndRead(const Connection& connection) {
+    ASSERT_EQ(connection.writer.Write(1), 1U);
+    connection.reader.Poll();
+    ASSERT_EQ(connection.reader.Read(kSize), 1U);
+  }
 
   linkgroup::TestGroups groups_{GetParam()};
   std::vector<std::unique_ptr<End>> ends_;
@@ -243,14 +248,9 @@ TEST_P(RdmaTransportTest, TellsAFullSendQueueFromALackOfCredit) {
 TEST_P(RdmaTransportTest, ATickReportsNothingWhileRepliesDo) {
   const auto [client, server] = Open();
   ASSERT_TRUE(server->Start(0, kSize));
-  const auto request = [](End& from, End& to) {
-    ASSERT_EQ(from.Write(1), 1U);
-    to.Poll();
-    ASSERT_EQ(to.Read(1), 1U);
-  };
-  request(client, server);
-  request(server, client);
-  request(client, server);
+  WriteAndRead({client, server});
+  WriteAndRead({server, client});
+  WriteAndRead({client, server});
   const uint16_t before = server->cdcs_sent();
   EXPECT_TRUE(server->ReportProgress());
   EXPECT_EQ(server->cdcs_sent(), before);
@@ -272,12 +272,8 @@ TEST_P(MappedTransportTest, AWatchedRingNeedsNoCdcsUntilItsReaderSleeps) {
   const auto [client, server] = Open();
   ASSERT_TRUE(server->Start(0, kSize));
   const auto round_trip = [](End& from, End& to) {
-    ASSERT_EQ(from.Write(1), 1U);
-    to.Poll();
-    ASSERT_EQ(to.Read(1), 1U);
-    ASSERT_EQ(to.Write(1), 1U);
-    from.Poll();
-    ASSERT_EQ(from.Read(1), 1U);
+    WriteAndRead({from, to});
+    WriteAndRead({to, from});
   };
   server->Watch();
   round_trip(client, server);
@@ -478,11 +474,6 @@ class EndOfCoalescingTest : public TransportTest {
 
   static constexpr int kFewestSteps = 10;
 
-  static void WriteAndRead(const Connection& connection) {
-    ASSERT_EQ(connection.writer.Write(1), 1U);
-    connection.reader.Poll();
-    ASSERT_EQ(connection.reader.Read(kSize), 1U);
-  }
   Connection OpenStream() {
     const Connection connection = Open();
     while (!connection.reader->following()) WriteAndRead(connection);
