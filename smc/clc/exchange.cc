@@ -26,10 +26,14 @@ Reason ReasonForDecline(Reason theirs) {
 
 ClcExchange::Verdict ClcExchange::OnClc(const Clc& clc) {
   if (clc.type == Clc::Type::kProposal) return Verdict::kViolation;
+  const bool decline = clc.type == Clc::Type::kDecline;
+  if (decline && phase_ == Phase::kRevoked) phase_ = Phase::kDone;
   // The peer may have sent it before it learnt that we had finished.
   if (phase_ >= Phase::kDeclining) return Verdict::kStale;
-  if (clc.type == Clc::Type::kDecline) {
-    Abandon(ReasonForDecline(clc.reason));
+  if (decline) {
+    const bool revoked = is_client_ && !is_spare_ && phase_ >= Phase::kAnswered;
+    const Reason reason = ReasonForDecline(clc.reason);
+    revoked ? Fail(reason) : Abandon(reason);
     return Verdict::kTaken;
   }
   const bool accept = clc.type == Clc::Type::kAccept;
@@ -51,9 +55,9 @@ ClcExchange::Verdict ClcExchange::OnBind() {
 }
 
 void ClcExchange::OnRelease() {
-  if (!has_lease()) return;
+  if (negotiating()) return;
   expects_release_ = false;
-  if (phase_ == Phase::kReleased) phase_ = Phase::kDone;
+  if (awaits_release()) phase_ = Phase::kDone;
 }
 
 void ClcExchange::OnChannelClosed(Reason reason) {
@@ -81,6 +85,7 @@ ClcExchange::Step ClcExchange::Next(const Facts& facts) {
     case Phase::kEnding:
       return facts.may_release ? Step::kRelease : Step::kNone;
     case Phase::kReleased:
+    case Phase::kRevoked:
       return facts.may_write_off && facts.now - since_ >= kReleaseTime
                  ? Step::kWriteOff
                  : Step::kNone;
@@ -167,8 +172,13 @@ void ClcExchange::Did(Step step, Nanos now) {
       phase_ = expects_release_ ? Phase::kReleased : Phase::kDone;
       since_ = now;
       break;
-    case Step::kDecline:
     case Step::kRevoke:
+      // A late write to a freed ring fails its link. But a spare's ring is
+      // mapped, and the link of a first contact ends with it anyway.
+      phase_ = is_spare_ || first_contact_ ? Phase::kDone : Phase::kRevoked;
+      since_ = now;
+      break;
+    case Step::kDecline:
     case Step::kWriteOff:
       phase_ = Phase::kDone;
       break;

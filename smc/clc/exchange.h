@@ -14,7 +14,9 @@
 // An exchange for a spare lease has no connection yet. It stops at kSpare, just
 // before kLeased, until the server sends Bind.
 //
-// Until it has a lease, either end may send Decline instead.
+// Until it has a lease, either end may send Decline instead. The server's may
+// cross the Confirm, so after an Accept it keeps its ring until the client
+// answers: with Release if that has a lease, and otherwise with Decline.
 
 #ifndef SMCSOCK_SMC_CLC_EXCHANGE_H_
 #define SMCSOCK_SMC_CLC_EXCHANGE_H_
@@ -58,6 +60,7 @@ class ClcExchange {
     kLeased,
     kEnding,    // The lease has finished, but its rings may still be in use.
     kReleased,  // Waits for the peer's Release.
+    kRevoked,   // Never had a lease. Waits for the client's Release or Decline.
     kDone,
   };
 
@@ -116,7 +119,11 @@ class ClcExchange {
 
   Phase phase() const { return phase_; }
   bool negotiating() const { return phase_ < Phase::kLeased; }
-  bool has_lease() const { return !negotiating() && phase_ != Phase::kDone; }
+  bool has_lease() const { return !negotiating() && phase_ < Phase::kRevoked; }
+  // Whether it keeps a ring only because the peer may still write to it.
+  bool awaits_release() const {
+    return phase_ == Phase::kReleased || phase_ == Phase::kRevoked;
+  }
   bool is_spare() const { return is_spare_; }
   bool first_contact() const { return first_contact_; }
   const RingSizes& sizes() const { return sizes_; }

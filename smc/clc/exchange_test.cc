@@ -93,7 +93,7 @@ TEST(ClcExchange, JudgesEachMessageByItsPhase) {
     {"good",       kClient, Phase::kProposed,   Type::kAccept,   kTaken,     Phase::kAnswered},
     {"good",       kServer, Phase::kAccepted,   Type::kConfirm,  kTaken,     Phase::kConfirmed},
     {"good",       kClient, Phase::kProposed,   Type::kDecline,  kTaken,     Phase::kDone},
-    {"good",       kClient, Phase::kAnnouncing, Type::kDecline,  kTaken,     Phase::kDone},
+    {"good",       kClient, Phase::kAnnouncing, Type::kDecline,  kTaken,     Phase::kDeclining},
     {"good",       kServer, Phase::kQueued,     Type::kDecline,  kTaken,     Phase::kDone},
     {"good",       kServer, Phase::kAccepted,   Type::kDecline,  kTaken,     Phase::kDone},
     {"early",      kClient, Phase::kQueued,     Type::kAccept,   kViolation, Phase::kQueued},
@@ -145,7 +145,9 @@ TEST(ClcExchange, TellsThePeerOfAFailureAsFarAsItNeedsToKnow) {
     SCOPED_TRACE(&row - rows.data());
     ClcExchange exchange = At(row.is_client, row.phase);
     EXPECT_EQ(Drive(exchange, row.facts), row.steps);
-    EXPECT_EQ(exchange.phase(), Phase::kDone);
+    EXPECT_EQ(exchange.phase(), row.steps == Steps{Step::kRevoke}
+                                    ? Phase::kRevoked
+                                    : Phase::kDone);
     EXPECT_EQ(exchange.failure(), row.failure);
     EXPECT_EQ(exchange.timed_out(), row.failure == Reason::kNoAnswer);
   }

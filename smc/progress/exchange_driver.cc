@@ -163,7 +163,7 @@ ClcExchange::Facts ExchangeDriver::Gather(Nanos now) const {
     // With the channel and the links gone, no ring will be used again.
     facts.may_release = (context_.channel_closed && context_.group.defunct()) ||
                         lease_->MayRelease();
-  } else if (exchange_.phase() == Phase::kReleased) {
+  } else if (exchange_.awaits_release()) {
     // Only a peer that maps our ring can go on writing to it once it is freed.
     facts.may_write_off =
         context_.peer.shares_memory &&

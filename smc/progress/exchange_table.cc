@@ -230,7 +230,7 @@ void ExchangeTable::Reindex(uint64_t wire_id, const ClcExchange& exchange) {
     }
   };
   file(ending_, exchange.phase() == Phase::kEnding);
-  file(released_, exchange.phase() == Phase::kReleased);
+  file(released_, exchange.awaits_release());
 }
 
 bool ExchangeTable::Crowded() const {

@@ -97,6 +97,58 @@ TEST_P(PeerTest, DeclinesASocketThatItCannotLease) {
   EXPECT_TRUE(first_.leased());
 }
 
+// The server has accepted a second connection, and is about to give up on it.
+class LateConfirmTest : public PeerTest {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(peers_.Upgrade(first_), Reason::kNone);
+    ASSERT_EQ(peers_.Upgrade(second_), Reason::kNone);
+    HandBack(second_);
+    ASSERT_EQ(client().Propose(second_.End(true), peers_.now), Reason::kNone);
+    peers_.Turn();
+    TestPeers::Deliver(peers_.client, peers_.server);
+    peers_.Turn();
+  }
+  size_t RegisteredByServer() {
+    server().FreeSpareRings(peers_.now);
+    size_t bytes = 0;
+    for (const auto& entry : server().group().links())
+      bytes += entry.pool.bytes();
+    return bytes;
+  }
+  // An adapter would fail the link for a write to a ring that has been freed.
+  void Revoke() {
+    const size_t before = RegisteredByServer();
+    peers_.now += ClcExchange::kNegotiationTime;
+    server().Maintain(peers_.now);
+    EXPECT_EQ(RegisteredByServer(), before);
+  }
+  void ExpectOnlyTheFirstLease() {
+    peers_.Settle();
+    EXPECT_TRUE(first_.leased());
+    EXPECT_FALSE(second_.opener.leased());
+    for (const Peer* peer : {&client(), &server()}) {
+      EXPECT_TRUE(peer->group().failed_links().empty());
+      EXPECT_EQ(peer->exchanges().size(), 1U);
+    }
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Transports, LateConfirmTest, testing::Bool());
+
+TEST_P(LateConfirmTest, RingOutlastsTheLeaseThatTheClientHasBegun) {
+  TestPeers::Deliver(peers_.server, peers_.client);
+  peers_.Turn();
+  ASSERT_TRUE(second_.opener.leased());
+  Revoke();
+  ExpectOnlyTheFirstLease();
+}
+
+TEST_P(LateConfirmTest, ClientWithoutALeaseLetsTheRingGo) {
+  Revoke();
+  ExpectOnlyTheFirstLease();
+}
+
 TEST_P(PeerTest, ClosesOnAnyFirstMessageButHello) {
   peers_.server.channel.inbox.push_back(
       Notice{.type = Notice::Type::kRelease}.Encode());
