@@ -159,6 +159,7 @@ cc_library(
         "//smc/launch",
         "//smc/launch:elf_file",
         "//smc/process",
+        "//smc/wait:spinner",
     ],
 )
 

@@ -18,6 +18,7 @@
 #include "smc/launch/elf_file.h"
 #include "smc/launch/launch.h"
 #include "smc/process/process.h"
+#include "smc/wait/spinner.h"
 
 namespace smcsock::go {
 namespace {
@@ -38,6 +39,7 @@ Refusal AuditAndPatch(const Image& image, const char* preload) {
   if (!threads::Prepare() || !Patch(image, audit.sites)) {
     return Refusal::kCannotPatch;
   }
+  Spinner::has_scheduler = true;
   // Only then can a vfork child be told from its parent.
   process::Start();
   return Refusal::kNone;

@@ -19,6 +19,12 @@ constexpr uint32_t kMostSkipped = 64;
 // are short, and once one has outlasted a sleep's cost.
 constexpr Nanos kYieldInterval = 250 * kMicrosecond;
 constexpr Nanos kLateYieldInterval = 25 * kMicrosecond;
+// With a scheduler's threads, a wait costs about this many sleeps.
+constexpr Nanos kSchedulerSleeps = 3;
+// A scheduler's threads get the core at once, and the spin goes on if they are
+// brief.
+constexpr Nanos kSchedulerYieldInterval = 3 * kMicrosecond;
+constexpr Nanos kBriefTask = 100 * kMicrosecond;
 // A yield that takes longer gave a time slice away, which a sleeper would not.
 constexpr Nanos kCostlyYield = kMillisecond;
 constexpr Nanos kFirstCrowdedPause = 50 * kMicrosecond;
@@ -29,22 +35,24 @@ constexpr Nanos kLongestCrowdedPause = kSecond;
 
 SpinPolicy::SpinPolicy(History& history, Nanos now, const Terms& terms)
     : history_(history),
-      sleep_cost_(terms.sleep_cost),
+      sleep_cost_(terms.sleep_cost *
+                  (terms.has_scheduler ? kSchedulerSleeps : 1)),
       fixed_(terms.fixed >= 0),
+      has_scheduler_(terms.has_scheduler),
       start_(now) {
-  limit_ = std::clamp<Nanos>(
-      terms.timeout, 0, fixed_ ? terms.fixed : ChooseLimit(terms.woke_peer));
+  limit_ = std::clamp<Nanos>(terms.timeout, 0,
+                             fixed_ ? terms.fixed : ChooseLimit(terms));
   // The peer waits for as long as we work. If that is briefly, our spin saves
   // its sleep too.
   const Nanos work = std::clamp<Nanos>(now - history_.last_end, 0, sleep_cost_);
   saving_ = terms.has_quota ? sleep_cost_ / 2 : 2 * sleep_cost_ - work;
 }
 
-Nanos SpinPolicy::ChooseLimit(bool woke_peer) {
+Nanos SpinPolicy::ChooseLimit(const Terms& terms) {
   // The second test catches a counter that has jumped back.
   const Nanos pause = history_.crowded_until - start_;
   if (pause > 0 && pause <= kLongestCrowdedPause) return 0;
-  Pay(-sleep_cost_ / kAllowanceShare);
+  Pay(-terms.sleep_cost / kAllowanceShare);
   const Nanos long_spin = kLongSpin << history_.failures;
   if (kMostCredit - history_.debt >= long_spin) return long_spin;
   if (history_.skip > 0) {
@@ -52,7 +60,7 @@ Nanos SpinPolicy::ChooseLimit(bool woke_peer) {
     return 0;
   }
   // A peer that needed no waking may be spinning, and would answer at once.
-  return woke_peer ? 0 : sleep_cost_ / 2;
+  return terms.woke_peer ? 0 : terms.sleep_cost / 2;
 }
 
 SpinPolicy::~SpinPolicy() {
@@ -86,16 +94,19 @@ SpinPolicy::Step SpinPolicy::Next(Nanos now) {
     return Step::kSleep;
   }
   const auto unchecked = static_cast<uint64_t>(now - history_.last_yield);
-  return !fixed_ && unchecked >= static_cast<uint64_t>(spent_ < sleep_cost_
-                                                           ? kYieldInterval
-                                                           : kLateYieldInterval)
+  return !fixed_ && unchecked >= static_cast<uint64_t>(YieldInterval())
              ? Step::kYield
              : Step::kPause;
 }
 
+Nanos SpinPolicy::YieldInterval() const {
+  if (has_scheduler_) return kSchedulerYieldInterval;
+  return spent_ < sleep_cost_ ? kYieldInterval : kLateYieldInterval;
+}
+
 void SpinPolicy::NoteYield(Nanos before, Nanos after) {
   const Nanos took = after - before;
-  if (took <= kEmptyYield) {
+  if (took <= (has_scheduler_ ? kBriefTask : kEmptyYield)) {
     history_.last_yield = after;
     history_.crowding -= std::min(history_.crowding, 1U);
     return;

@@ -41,6 +41,10 @@ class SpinPolicy {
     bool woke_peer = false;
     // Whether a quota makes CPU scarcer than the idle cores suggest.
     bool has_quota = false;
+    // Whether a scheduler in the process, as Go's does, wakes other threads for
+    // a moment whenever this one has work. A sleep then costs theirs as well,
+    // and they take the core too often for that to mean a crowd.
+    bool has_scheduler = false;
   };
   enum class Step : uint8_t { kPause, kYield, kSleep };
 
@@ -58,12 +62,14 @@ class SpinPolicy {
   Nanos spent() const { return spent_; }
 
  private:
-  Nanos ChooseLimit(bool woke_peer);
+  Nanos ChooseLimit(const Terms& terms);
+  Nanos YieldInterval() const;
   void Pay(Nanos amount);
 
   History& history_;
   const Nanos sleep_cost_;
   const bool fixed_;
+  const bool has_scheduler_;
   Nanos start_;
   Nanos limit_ = 0;
   Nanos spent_ = 0;

@@ -105,6 +105,27 @@ TEST_F(SpinPolicyTest, SeldomGivesATimeSliceAway) {
   EXPECT_EQ(yields_, 1);
 }
 
+TEST_F(SpinPolicyTest, MakesWayForASchedulersThreadsAndGoesOn) {
+  terms_.has_scheduler = true;
+  yield_cost_ = 5 * kMicrosecond;
+  EXPECT_EQ(Caught(1000, 25 * kMicrosecond), 1000);
+  EXPECT_GE(yields_, 2000);
+}
+
+TEST_F(SpinPolicyTest, WithASchedulerItStillLeavesTheCoreToLongTasks) {
+  terms_.has_scheduler = true;
+  yield_cost_ = 4 * kMillisecond;
+  Caught(1000, 25 * kMicrosecond);
+  EXPECT_EQ(yields_, 1);
+}
+
+TEST_F(SpinPolicyTest, WithASchedulerSlowTrafficCostsNoMore) {
+  constexpr int kWaits = 20'000;
+  terms_.has_scheduler = true;
+  Caught(kWaits, 2 * kMillisecond);
+  EXPECT_LT(cpu_, kWaits * kSleepCost * 21 / 20);
+}
+
 TEST_F(SpinPolicyTest, AQuotaLeavesOnlyTheClearGains) {
   EXPECT_EQ(Caught(5000, 8 * kMicrosecond), 5000);
   terms_.has_quota = true;

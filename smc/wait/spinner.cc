@@ -28,7 +28,8 @@ Spinner::Spinner(Nanos timeout)
                .sleep_cost = SleepCost::Get(),
                .fixed = settings().spin_nanos,
                .woke_peer = std::exchange(woke_peer, false),
-               .has_quota = has_quota.load(std::memory_order_relaxed)}),
+               .has_quota = has_quota.load(std::memory_order_relaxed),
+               .has_scheduler = has_scheduler}),
       pauses_(policy_.spinning() ? kPausesPerClock : 0) {}
 
 Spinner::~Spinner() {

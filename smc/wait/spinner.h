@@ -15,6 +15,7 @@ class Spinner {
  public:
   // See SpinPolicy::Terms.
   static inline constinit std::atomic<bool> has_quota{false};
+  static inline constinit bool has_scheduler = false;  // Set before any wait.
 
   // Gives the core away for a moment. Returns whether another task took it.
   static bool CoreIsWanted();
