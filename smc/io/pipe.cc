@@ -10,7 +10,6 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
-#include <cstring>
 #include <utility>
 
 #include "base/clock.h"
@@ -32,8 +31,13 @@ int CountBytes(int pipe) {
 }
 
 // Returns 0 if the caller should look again, or -errno.
-int64_t Wait(int pipe, int16_t events, PipeStatus status, unsigned flags) {
-  if ((status.flags & O_NONBLOCK) != 0 || (flags & SPLICE_F_NONBLOCK) != 0) {
+int64_t Wait(int pipe, int16_t events, unsigned flags) {
+  const int64_t mode = sys::Call(SYS_fcntl, pipe, F_GETFL);
+  // The end that is for reading never has room.
+  if (mode < 0 || (events == POLLOUT && (mode & O_ACCMODE) == O_RDONLY)) {
+    return -EBADF;
+  }
+  if ((mode & O_NONBLOCK) != 0 || (flags & SPLICE_F_NONBLOCK) != 0) {
     return -EAGAIN;
   }
   const SignalDeferral deferral;
@@ -65,41 +69,47 @@ void PipeBuffer::Release() {
 
 void PipePart::Take(size_t size) {
   if (!taken_.empty()) return;
-  // Unlike read, it can be told not to wait.
-  const iovec piece{buffer_.data(), std::min({size, in_pipe_, buffer_.size()})};
-  const int64_t count =
-      sys::Call(SYS_vmsplice, pipe_, &piece, 1, SPLICE_F_NONBLOCK);
-  taken_ = buffer_.first(std::max<int64_t>(count, 0));
-  in_pipe_ = count > 0 ? in_pipe_ - count : 0;
+  taken_ =
+      buffer_.first(CopyOut(buffer_.first(std::min(size, buffer_.size()))));
 }
 
 int64_t PipePart::CopyOut(MutableBytes to) {
-  // Not ranges::copy, which GCC 12 turns into a loop over single bytes here.
-  if (!to.empty()) std::memcpy(to.data(), taken_.data(), to.size());
-  Skip(to.size());
-  return static_cast<int64_t>(to.size());
+  // Unlike read, it can be told not to wait.
+  const iovec piece{to.data(), std::min(to.size(), in_pipe_)};
+  const auto count = static_cast<size_t>(std::max<int64_t>(
+      sys::Call(SYS_vmsplice, pipe_, &piece, 1, SPLICE_F_NONBLOCK), 0));
+  in_pipe_ = count == piece.iov_len ? in_pipe_ - count : 0;
+  return static_cast<int64_t>(count);
 }
 
-int64_t AwaitPipeBytes(int pipe, PipeStatus status, unsigned flags) {
+void PipePart::Keep(Bytes bytes) {
+  const size_t kept = taken_.size();
+  std::ranges::copy(bytes, buffer_.subspan(kept).begin());
+  taken_ = buffer_.first(kept + bytes.size());
+}
+
+int64_t AwaitPipeBytes(int pipe, unsigned flags) {
   for (;;) {
     if (const int count = CountBytes(pipe)) return count;
     const uint32_t events = sys::PollNow(pipe, POLLIN);
     if ((events & POLLNVAL) != 0) return -EBADF;
     if (events == POLLHUP) return 0;
     if (events != 0) continue;
-    if (const int64_t error = Wait(pipe, POLLIN, status, flags)) return error;
+    if (const int64_t error = Wait(pipe, POLLIN, flags)) return error;
   }
 }
 
-int64_t AwaitPipeRoom(int pipe, PipeStatus status, unsigned flags) {
+int64_t AwaitPipeRoom(int pipe, int64_t capacity, size_t wanted,
+                      unsigned flags) {
   for (;;) {
     const uint32_t events = sys::PollNow(pipe, POLLOUT);
-    if ((events & POLLNVAL) != 0) return -EBADF;
     if ((events & POLLERR) != 0) return -EPIPE;
     // Each page may hold as little as a byte, so only the next is certain.
-    if (events != 0) return CountBytes(pipe) == 0 ? status.capacity : PIPE_BUF;
-    if (const int64_t error = Wait(pipe, POLLOUT, status, flags)) return error;
-    status.capacity = sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ);
+    if ((events & POLLOUT) != 0) {
+      return wanted > PIPE_BUF && CountBytes(pipe) == 0 ? capacity : PIPE_BUF;
+    }
+    if (const int64_t error = Wait(pipe, POLLOUT, flags)) return error;
+    capacity = sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ);
   }
 }
 

@@ -44,8 +44,11 @@ class PipePart {
   // Takes up to `size` bytes out, without waiting, unless some are out already.
   // The part ends if another reader has had them.
   void Take(size_t size);
-  // These two use up what has been taken.
+  // Moves bytes straight from the pipe, while none are taken. Returns how many.
   int64_t CopyOut(MutableBytes to);
+  // Adds to what is taken some bytes that CopyOut has moved in vain.
+  void Keep(Bytes bytes);
+  // Uses up what has been taken.
   void Skip(size_t size) { taken_ = taken_.subspan(size); }
 
  private:
@@ -55,18 +58,15 @@ class PipePart {
   Bytes taken_;
 };
 
-struct PipeStatus {
-  int64_t flags;     // F_GETFL
-  int64_t capacity;  // F_GETPIPE_SZ
-};
-
 // These two wait as splice does with these `flags`, and return a count or
 // -errno. They are cancellation points.
 
 // How many bytes there are to read; 0 at the end.
-int64_t AwaitPipeBytes(int pipe, PipeStatus status, unsigned flags);
-// How many bytes a write is sure to take.
-int64_t AwaitPipeRoom(int pipe, PipeStatus status, unsigned flags);
+int64_t AwaitPipeBytes(int pipe, unsigned flags);
+// How many bytes a write is sure to take. It may stop counting at `wanted`.
+// `capacity` is what F_GETPIPE_SZ has just given.
+int64_t AwaitPipeRoom(int pipe, int64_t capacity, size_t wanted,
+                      unsigned flags);
 
 // For bytes that AwaitPipeRoom has promised room for. It waits only if another
 // writer has taken that room, and gives up only if the pipe has lost its

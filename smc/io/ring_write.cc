@@ -50,59 +50,61 @@ int64_t CopyToRing(const Transport& transport, Source& source, size_t size) {
                                     0);
 }
 
-// A file may be slow, and the progress thread and fork need the socket's lock.
-// Returns 0 if the ring has ended meanwhile.
-int64_t CopyWithoutLock(Call& call, Lease& lease, FilePart& part,
+// A file may be slow, or another splice may hold a pipe's lock, and the
+// progress thread and fork need the socket's. The ring may end meanwhile.
+template <typename Source>
+int64_t CopyWithoutLock(Call& call, Lease& lease, Source& source,
                         size_t size) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   call.socket.tx().mutex.unlock();
-  const int64_t copied = CopyToRing(lease.transport(), part, size);
+  const int64_t copied = CopyToRing(lease.transport(), source, size);
   call.socket.tx().mutex.lock();
   return copied;
 }
 
-// The same goes for a pipe, whose lock another splice may hold.
-void TakeWithoutLock(Call& call, PipePart& part,
-                     size_t size) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  call.socket.tx().mutex.unlock();
-  part.Take(size);
-  call.socket.tx().mutex.lock();
+// A pipe cannot take back `size` bytes that the ring will not carry after all.
+void KeepUncommitted(const Transport& transport, PipePart& part, size_t size) {
+  static_assert(kRingPiece <= PipeBuffer::kSize);
+  const Bytes first = transport.tx().Span(transport.produced(), size);
+  part.Keep(first);
+  part.Keep(transport.tx().Span(transport.produced() + first.size(),
+                                size - first.size()));
 }
 
 // Under the send lock. Writes what fits, and returns 0 or a file's -errno.
 template <typename Source>
 int64_t Fill(Call& call, Lease& lease, Source& source,
              WriteTurn::Writer& writer) {
+  constexpr bool kIsPipe = std::is_same_v<Source, PipePart>;
   Transport& transport = lease.transport();
   while (source.remaining() > 0 && lease.TakesWrites()) {
     if (transport.Room() < source.remaining()) lease.events().Poll();
-    size_t size = std::min({transport.Room(), source.remaining(), kRingPiece});
+    const size_t size =
+        std::min({transport.Room(), source.remaining(), kRingPiece});
     // A short record goes in whole, so that it needs no turn.
     if (size == 0 ||
         (call.total == 0 && transport.Room() < source.remaining() &&
          source.remaining() <= transport.useful_room())) {
       break;
     }
-    if constexpr (std::is_same_v<Source, PipePart>) {
-      if (!writer.TryTake()) break;
-      TakeWithoutLock(call, source, size);
-      size = source.taken().size();
-      if (!lease.TakesWrites() || transport.Room() < size) break;
-    }
     const Source before = source;
     int64_t copied = 0;
     bool usable = true;
-    if constexpr (std::is_same_v<Source, FilePart>) {
+    if constexpr (std::is_same_v<Source, Buffers>) {
+      copied = CopyToRing(transport, source, size);
+    } else {
       if (!writer.TryTake()) break;
       copied = CopyWithoutLock(call, lease, source, size);
-      usable = lease.TakesWrites() && !call.Closed();
-    } else {
-      copied = CopyToRing(transport, source, size);
+      usable = lease.TakesWrites() && (kIsPipe || !call.Closed());
     }
     if (copied < 0) return copied;
     if (copied == 0) break;
     if (!usable || !lease.Commit(copied, (call.flags & MSG_MORE) != 0))
         [[unlikely]] {
-      source = before;
+      if constexpr (kIsPipe) {
+        KeepUncommitted(transport, source, copied);
+      } else {
+        source = before;
+      }
       break;
     }
     call.total += copied;

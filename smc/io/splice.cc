@@ -30,17 +30,10 @@ state::Cause SpliceCause() {
   return state::Cause::Of(state::Cause::Kind::kSystemCall, SYS_splice);
 }
 
-// Null if the kernel refuses the call without moving anything. `wrong_mode` is
-// the access mode of the pipe's other end.
-std::optional<PipeStatus> LookAtPipe(int pipe, size_t size, unsigned flags,
-                                     int wrong_mode) {
-  const PipeStatus status{.flags = sys::Call(SYS_fcntl, pipe, F_GETFL),
-                          .capacity = sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ)};
-  if (size == 0 || (flags & ~kKnownFlags) != 0 || status.capacity < 0 ||
-      (status.flags & O_ACCMODE) == wrong_mode) {
-    return std::nullopt;
-  }
-  return status;
+// Negative if the kernel refuses the call without moving anything.
+int64_t PipeCapacity(int pipe, size_t size, unsigned flags) {
+  if (size == 0 || (flags & ~kKnownFlags) != 0) return -1;
+  return sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ);
 }
 
 // Never reads from another connection that has got the descriptor's number.
@@ -147,8 +140,8 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
     if (socket.generation() == call.generation) call.AfterTcp(count, false);
     return count == 0 ? -call.TakeError() : count;
   }
-  const auto status = LookAtPipe(pipe, size, flags, O_RDONLY);
-  if (!status) return kernel();
+  const int64_t capacity = PipeCapacity(pipe, size, flags);
+  if (capacity < 0) return kernel();
   // Our reads and peeks would move the offset, which splice leaves alone.
   if (socket.tcp().has_peek_offset()) {
     return call.HandBackFor(SpliceCause(), kernel);
@@ -160,10 +153,11 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
   const OnJump on_jump([&buffer] { buffer.Release(); });
   for (int64_t room = 0; call.total < size;) {
     call.Follow();
+    const int64_t unread = CountUnread(call, [] { return 0; });
     // A look at an empty socket would take its error.
-    if (call.total > 0 && CountUnread(call, [] { return 0; }) <= 0) break;
+    if (call.total > 0 && unread <= 0) break;
     if (room <= 0) {
-      room = AwaitPipeRoom(pipe, *status,
+      room = AwaitPipeRoom(pipe, capacity, std::max<int64_t>(unread, 0),
                            call.total > 0 ? SPLICE_F_NONBLOCK : flags);
     }
     if (room == -EPIPE && call.total == 0) {
@@ -206,14 +200,15 @@ int64_t SpliceFromPipe(Call call, int pipe, size_t size, unsigned flags,
       if (socket.generation() == call.generation) call.AfterTcp(count, true);
       return count;
     }
-    const auto status = LookAtPipe(pipe, size, flags, O_WRONLY);
-    if (!status) return kernel();
+    const int64_t mode = sys::Call(SYS_fcntl, pipe, F_GETFL) & O_ACCMODE;
+    if (PipeCapacity(pipe, size, flags) < 0 || mode == O_WRONLY)
+      return kernel();
     // vmsplice would write to a FIFO that is open both ways.
-    if ((status->flags & O_ACCMODE) != O_RDONLY || buffer.bytes().empty()) {
+    if (mode != O_RDONLY || buffer.bytes().empty()) {
       return SendByKernel(call, kernel, SpliceCause());
     }
     blocked.Count();
-    const int64_t available = AwaitPipeBytes(pipe, *status, flags);
+    const int64_t available = AwaitPipeBytes(pipe, flags);
     if (available <= 0) return available;
     call.waited = true;
     PipePart part(pipe, std::min<size_t>(size, available), buffer.bytes());

@@ -5,7 +5,9 @@
 #include <gtest/gtest.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
@@ -43,6 +45,25 @@ class End {
         });
     ASSERT_EQ(count, static_cast<int64_t>(size));
   }
+  // The same through a pipe. `size` is at most what that holds.
+  void Splice(size_t size) {
+    static const std::vector<uint8_t> pattern = [] {
+      std::vector<uint8_t> bytes(128 << 10);
+      for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = ByteAt(i);
+      return bytes;
+    }();
+    std::array<int, 2> ends{};
+    ASSERT_EQ(pipe(ends.data()), 0);
+    ASSERT_EQ(write(ends[1], &pattern[ByteAt(written_)], size),
+              static_cast<ssize_t>(size));
+    close(ends[1]);
+    written_ += size;
+    while (SpliceFromPipe({socket_, fd_, 0}, ends[0], size, 0, [&] {
+             return sys::Call(SYS_splice, ends[0], 0, fd_, 0, size, 0);
+           }) > 0) {
+    }
+    close(ends[0]);
+  }
   // Returns the count or -errno.
   int64_t Read(size_t size, int flags = MSG_WAITALL) {
     std::vector<uint8_t> bytes(size);
@@ -73,6 +94,8 @@ class End {
     return lease != nullptr && lease->steady() &&
            lease->transport().ends_by_message() != mapped;
   }
+  // True while a splice copies to the ring without the socket's lock.
+  bool is_writing() const { return socket_.write_turn().taken(); }
   bool leased() const { return socket_.leased(); }
   uint64_t written() const { return written_; }
   uint64_t read() const { return read_; }
@@ -184,6 +207,26 @@ TEST_P(TransferTest, StreamSurvivesFailingLinks) {
   writer.join();
   reader.join();
   EXPECT_EQ(b_.read(), a_.written());
+}
+
+// A pipe cannot take back what has been moved to a ring that ended meanwhile.
+TEST_P(TransferTest, SpliceSurvivesAHandBackInTheMiddleOfItsCopy) {
+  constexpr size_t kSize = 60'000;
+  for (int round = 0; round < 8; ++round) {
+    ASSERT_NO_FATAL_FAILURE(Upgrade());
+    std::atomic<bool> done = false;
+    std::thread writer([&] {
+      a_.Splice(kSize);
+      done = true;
+    });
+    while (!done && !a_.is_writing()) sys::Relax();
+    a_.FinishHandBack(0);
+    writer.join();
+    a_.Write(kSize);
+    ASSERT_EQ(b_.Read(kSize), kSize);
+    ASSERT_FALSE(HasFailure());
+    ASSERT_EQ(b_.Read(kSize), kSize);
+  }
 }
 
 TEST_P(TransferTest, ShutdownComesAfterTheRingsBytes) {
