@@ -86,6 +86,20 @@ cc_library(
 )
 
 cc_test(
+    name = "entry_test",
+    size = "small",
+    srcs = [
+        "entry.S",
+        "entry_test.cc",
+    ],
+    linkstatic = True,
+    deps = [
+        ":entry",
+        "@gtest",
+    ],
+)
+
+cc_test(
     name = "instruction_test",
     size = "small",
     srcs = ["instruction_test.cc"],

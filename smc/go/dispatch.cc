@@ -25,6 +25,7 @@ using syscalls::Arguments;
 
 // Null has Go's own SYSCALL instruction make the call.
 using Answer = std::optional<int64_t>;
+constexpr int64_t kNoAnswer = INT64_MIN;
 
 constinit const char* preload_path = nullptr;
 // The process that has begun to exit, which a fork child is not.
@@ -157,11 +158,12 @@ void GoDispatch(Frame* frame) {
     threads::AdoptStack();
   }
   Enter(Thread::State::kServing);
-  const Answer answer = Serve(*frame);
+  // Copied whole, the optional would stall on the store of its one-byte flag.
+  const int64_t result = Serve(*frame).value_or(kNoAnswer);
   if (exiting != 0 && exiting == sys::Call(SYS_getpid)) AwaitExit();
   Enter(Thread::State::kPassing);
-  if (!answer) return;
-  frame->number = *answer;
+  if (result == kNoAnswer) return;
+  frame->number = result;
   frame->resume += kSyscallSize;
 }
 

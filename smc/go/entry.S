@@ -85,8 +85,12 @@ function GoEntry
   mov %rcx, %rsp
   FIND_THREAD
   pushq SCRATCH(0)
-  pushfq
-  .irp register, r11, r15, r14, r13, r12, rbp, rbx, r9, r8, r10, rdx, rsi, rdi, rax
+  // This keeps the arithmetic flags, which are all that Go's ABI lets differ.
+  // popfq would take as long as the rest of this function.
+  mov %rax, %rcx
+  lahf
+  seto %al
+  .irp register, rax, r11, r15, r14, r13, r12, rbp, rbx, r9, r8, r10, rdx, rsi, rdi, rcx
   push %\register
   .endr
   sub $256, %rsp
@@ -102,10 +106,12 @@ function GoEntry
   movaps 16 * \index(%rsp), %xmm\index
   .endr
   add $256, %rsp
-  .irp register, rax, rdi, rsi, rdx, r10, r8, r9, rbx, rbp, r12, r13, r14, r15, r11
+  .irp register, rcx, rdi, rsi, rdx, r10, r8, r9, rbx, rbp, r12, r13, r14, r15, r11, rax
   pop %\register
   .endr
-  popfq
+  add $0x7f, %al  // Overflows if seto gave 1.
+  sahf
+  mov %rcx, %rax
   pop %rsp
   FIND_THREAD
 .Lleave:

@@ -30,7 +30,7 @@ struct Frame {
   std::array<int64_t, 6> others;
   // A SYSCALL instruction, which runs next unless this is moved past it.
   uint64_t resume;
-  uint64_t flags;
+  uint64_t flags;  // As seto and lahf leave them in %ax.
   uint64_t stack;
 };
 static_assert(sizeof(Frame) == SMCSOCK_GO_FRAME_SIZE);
