@@ -66,9 +66,11 @@ inline bool MayRefuse(Socket& socket, Lease& lease, int flags) {
       socket.unseen_waiter().watching()) {
     return false;
   }
+  Transport& transport = lease.transport();
+  transport.NoteRefusedRead();
   // Another thread may be in the middle of delivering our CDC.
-  lease.events().PollLocking();
-  return lease.transport().Available() == 0 && lease.steady();
+  if (!transport.IsUpToDate()) lease.events().PollLocking();
+  return transport.Available() == 0 && lease.steady();
 }
 
 // Returns the count, -EAGAIN, or 0 if it did nothing.

@@ -104,7 +104,7 @@ size_t Transport::FetchMore(size_t known) {
   if (known == 0 && following() && IsCatchingUp()) {
     for (int i = 0; i < kGatheringPauses; ++i) sys::Relax();
   }
-  link_->Poll();
+  if (!IsUpToDate()) link_->Poll();
   return Available();
 }
 
@@ -152,6 +152,7 @@ void Transport::OnCdc(Bytes message) {
   if (unread > 0 &&
       consumed + unread > announced_.load(std::memory_order_relaxed)) {
     PrefetchInput();
+    if (asks_header_) __builtin_prefetch(&rx_.header->produced);
     announced_.store(consumed + unread, std::memory_order_release);
     news |= kNewData;
   }

@@ -161,6 +161,17 @@ class Transport : private linkgroup::Subscriber {
     if (following()) LoadProduced();
     return Known();
   }
+  // A reader that reads until it is refused looks at the link twice for each
+  // message, and so keeps taking a line from the peer's other connections. On
+  // mapped rings it can look at its own header first.
+  void NoteRefusedRead() {
+    if (!posts_data_ && !asks_header_) asks_header_ = true;
+  }
+  // True only if the link can have no bytes and no end for the reader.
+  bool IsUpToDate() const {
+    return asks_header_ && rx_.header->produced == consumed_ + Known() &&
+           !rx_.header->end.Load();
+  }
   // For the reader: like Available, and polls if `wanted` are not there yet.
   size_t Fetch(size_t wanted) {
     const size_t known = Known();
@@ -317,6 +328,7 @@ class Transport : private linkgroup::Subscriber {
   alignas(kCacheLine) Relaxed<uint64_t> consumed_;
   Relaxed<uint64_t> reported_;
   bool shares_cursor_ = false;
+  Relaxed<bool> asks_header_;
   std::atomic<uint64_t> announced_{0};  // By CDC; set under the link's lock.
   std::atomic<uint64_t> seen_{0};       // In the header.
   // Not 0 while the writer coalesces. Each such spell has its own number.

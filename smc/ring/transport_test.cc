@@ -309,6 +309,31 @@ TEST_P(MappedTransportTest, ARingInAnEpollSetIsNotWatched) {
   EXPECT_FALSE(reader->following());
 }
 
+TEST_P(MappedTransportTest, ARefusedReaderSkipsTheLinkOnlyIfItMissesNothing) {
+  const auto [writer, reader] = Open();
+  const auto [other_writer, other_reader] = Open();
+  reader->NoteRefusedRead();
+  ASSERT_EQ(other_writer.Write(1), 1U);
+  EXPECT_EQ(reader->Fetch(kSize), 0U);
+  EXPECT_EQ(other_reader->Known(), 0U);
+
+  for (const size_t total : {10U, 20U}) {
+    ASSERT_EQ(writer.Write(10), 10U);
+    EXPECT_EQ(reader->Fetch(kSize), total);
+    EXPECT_TRUE(reader->IsUpToDate());
+  }
+  ASSERT_TRUE(writer->EndWriting(/*offer_resend=*/false));
+  EXPECT_FALSE(reader->IsUpToDate());
+}
+
+// Only the reader itself moves that header's cursor.
+TEST_P(RdmaTransportTest, ARefusedReaderStillAsksTheLink) {
+  const auto [writer, reader] = Open();
+  reader->NoteRefusedRead();
+  ASSERT_EQ(writer.Write(10), 10U);
+  EXPECT_EQ(reader->Fetch(kSize), 10U);
+}
+
 TEST_P(RdmaTransportTest, OwnSendsWakeNoSleeper) {
   const auto [writer, reader] = Open();
   linkgroup::Link& link = writer.link();

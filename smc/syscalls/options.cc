@@ -205,11 +205,11 @@ int64_t GetSockOpt(int fd, int level, int name, void* value, socklen_t* size,
   if (KeepAlive::Concerns(level, name)) {
     return GetKeepAlive(call, level, name, value, size, real);
   }
-  if (IsPathMtu(level, name)) return GetPathMtu(call, name, value, size, real);
   if (const Use use = served::OfGetting(level, name); use != Use::kServed) {
     return call.HandBackFor(Cause::Of(Cause::Kind::kGetOption, name, level),
                             real, NeedOf(use), Reason::kSocketOption);
   }
+  if (IsPathMtu(level, name)) return GetPathMtu(call, name, value, size, real);
   if (level == IPPROTO_TCP && name == TCP_INFO) {
     const int64_t error = real();
     if (error == 0) AddRingBytes(call, value, *size);
