@@ -46,9 +46,7 @@ StreamReader::Status StreamReader::Inspect() const {
   Sample sample{.resend_from = header.resend_from.Load(),
                 .end = header.LoadEnd(),
                 .waived = (outcome & RingHeader::kWaived) != 0};
-  // A cut comes after every byte has landed, though perhaps before its CDC.
-  sample.produced =
-      sample.end && sample.end->cut ? sample.end->end : header.produced.load();
+  sample.produced = header.produced;
   const std::optional<uint64_t> start = header.start.Load();
   const uint64_t consumed = header.consumed;
   status.position = consumed & ~RingHeader::kFinished;
@@ -156,7 +154,8 @@ void StreamReader::InspectEndedRing(const Sample& sample, Status& status) {
   // They cannot be discarded from behind bytes that are still to be read.
   if (!status.reached_ring) status.queued_duplicates = 0;
 
-  const bool follows_on = tcp_next <= landed || landed >= end;
+  // On RDMA, word of a cut may come before the CDC of the ring's last bytes.
+  const bool follows_on = landed >= end || (!cut && tcp_next <= landed);
   const uint64_t repeats_end = std::min(landed, resend_end);
   if (follows_on)
     status.after_ring = Excess(tcp_last, std::max(repeats_end, tcp_next));

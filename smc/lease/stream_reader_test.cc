@@ -130,6 +130,20 @@ TEST_F(StreamReaderTest, AfterACutTheRingFillsTheGapInTcp) {
   EXPECT_EQ(tcp_.state.queued, 25U);
 }
 
+// Only a CDC proves that an adapter has placed the bytes before it.
+TEST_F(StreamReaderTest, ACutDoesNotVouchForTheRingsBytes) {
+  header_.EndWriting(50, /*offer_resend=*/true);
+  header_.cut.Store(10);
+  tcp_.state.queued = 10 + 25;
+  EXPECT_EQ(rdma_.Update().readable(), 30U);
+  ASSERT_TRUE(rdma_.Consume(0, 30));
+  const StreamReader::Status status = rdma_.Update();
+  EXPECT_EQ(status.readable(), 0U);
+  EXPECT_TRUE(status.awaits_link && !status.complete && !status.lost);
+  header_.produced = 50;
+  EXPECT_EQ(rdma_.Update().readable(), 20U + 25);
+}
+
 TEST_F(StreamReaderTest, AReadAcrossTheGapBehindOurBackResets) {
   header_.EndWriting(30, /*offer_resend=*/true);
   header_.cut.Store(10);
