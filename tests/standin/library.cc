@@ -191,7 +191,10 @@ ssize_t WriteCm(int fd, const void* data, size_t size) {
   return reply.error == 0 ? static_cast<ssize_t>(size) : -1;
 }
 
-ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
+ibv_fork_status ibv_is_fork_initialized() {
+  return std::getenv("STANDIN_NO_COPY_ON_FORK") != nullptr ? IBV_FORK_DISABLED
+                                                           : IBV_FORK_UNNEEDED;
+}
 
 ibv_device** ibv_get_device_list(int* count) {
   const int socket = Connect(kNode);

@@ -34,7 +34,8 @@ uint32_t CurrentTimestamp(const ConnectionEnd& end) {
 }
 
 Reason CheckTimestamp(const ConnectionEnd& end, uint32_t openers) {
-  if (openers == 0 || end.socket == nullptr) return Reason::kNone;
+  if (end.socket == nullptr) return Reason::kNone;
+  if (openers == 0) return Reason::kUnproven;
   const syn::LockedRecord record(*end.socket);
   if (!record) return Reason::kShutdown;
   syn::FetchSaved(*end.socket, *record);

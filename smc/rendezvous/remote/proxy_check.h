@@ -16,7 +16,7 @@ namespace smcsock::remote {
 
 // What the opener's next segment would carry, or 0 if that cannot be compared.
 uint32_t CurrentTimestamp(const ConnectionEnd& end);
-// For the acceptor: kUnproven, or kNone if the SYN fits or is unknown.
+// For the acceptor: kNone if the SYN fits, and otherwise kUnproven.
 Reason CheckTimestamp(const ConnectionEnd& end, uint32_t openers);
 
 }  // namespace smcsock::remote

@@ -57,6 +57,12 @@ def queues_need_locked_memory(site: Site) -> None:
     check(site.fabric.refused_pins == 0, "the limit was found only by reaching it")
 
 
+@case()
+def no_copy_on_fork(site: Site) -> None:
+    """Where fork would share pinned pages, nothing is pinned."""
+    Stream(site, STANDIN_NO_COPY_ON_FORK="1").stays_on_tcp("kernel", "kernel")
+
+
 RELAY = """
 import ctypes, socket, sys, threading
 def copy(source, target):
@@ -82,9 +88,7 @@ copy(server, client)
 """
 
 
-@case()
-def transparent_proxy(site: Site) -> None:
-    """A proxy that keeps the client's address and port is not bypassed, though RDMA could."""
+def stream_through_proxy(site: Site) -> None:
     a, b, port = site.a, site.b, 7800
     # Each host sends that port to a namespace that takes every address for its own. Those add no
     # offset to their timestamps, since on one kernel it would be the client's.
@@ -109,3 +113,16 @@ def transparent_proxy(site: Site) -> None:
     proxy = site.start(["nsenter", "--target", sides[0], "--net", *relay])
     proxy.wait_for(lambda: "listening" in proxy.stdout, "the proxy")
     Stream(site, port=port).stays_on_tcp("unproven", None)
+
+
+@case()
+def transparent_proxy(site: Site) -> None:
+    """A proxy that keeps the client's address and port is not bypassed, though RDMA could."""
+    stream_through_proxy(site)
+
+
+@case()
+def transparent_proxy_without_timestamps(site: Site) -> None:
+    """Nor is it bypassed for a client that has no timestamps to compare."""
+    site.b.shell("echo 0 >/proc/sys/net/ipv4/tcp_timestamps")
+    stream_through_proxy(site)
