@@ -40,7 +40,7 @@ class Port:
 
     def __post_init__(self) -> None:
         if self.profile.infiniband:
-            self.gid = ipaddress.IPv6Address(f"fe80::2:c903:0:{self.index}").packed
+            self.gid = ipaddress.IPv6Address(f"{self.profile.subnet}::2:c903:0:{self.index}").packed
             self.gids = [GidEntry(self.gid, INFINIBAND, "", 0)]
         else:
             self.gid = mapped(self.address)

@@ -18,7 +18,8 @@ class Profile:
     # What posting to a queue pair in ERR returns.
     send_in_error: int = 0
     receive_in_error: int = 0
-    infiniband: bool = False  # As a virtual function, which needs a GRH.
+    infiniband: bool = False
+    subnet: str = "fec0"  # The prefix of InfiniBand's GIDs.  # As a virtual function, which needs a GRH.
     iwarp: bool = False
 
 
@@ -32,6 +33,7 @@ PROFILES = {
     "erdma": Profile("erdma_", 96, 8192, 32, 32, 32, -errno.EIO, -errno.EIO),
 }
 IWARP = replace(IRDMA, iwarp=True)
+DEFAULT_SUBNET = replace(MLX5, infiniband=True, subnet="fe80")
 
 # What the administrator has set for every path. None of it is a default.
 TRAFFIC_CLASS = 96

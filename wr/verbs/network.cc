@@ -31,8 +31,10 @@ Gid Overlay(Gid gid, const sockaddr* address) {
 int NetworkBits(const Gid& gid) {
   constexpr int kSubnetPrefix = 64;
   const auto address = std::bit_cast<in6_addr>(gid);
-  int bits =
-      IN6_IS_ADDR_V4MAPPED(&address) ? CommonBits(gid, gid) : kSubnetPrefix;
+  // Separate InfiniBand fabrics share the default prefix, which is link-local.
+  int bits = IN6_IS_ADDR_V4MAPPED(&address) || IN6_IS_ADDR_LINKLOCAL(&address)
+                 ? CommonBits(gid, gid)
+                 : kSubnetPrefix;
   ifaddrs* list = nullptr;
   {
     const PrivateFd::SlowOpening opening;

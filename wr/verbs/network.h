@@ -8,7 +8,8 @@
 namespace smcsock::wr::verbs {
 
 // How many leading bits of one of this host's GIDs name its network: those of
-// the IP subnet on RoCE, and those of the subnet prefix on InfiniBand.
+// the IP subnet on RoCE, and those of the subnet prefix on InfiniBand. All of
+// them if the network cannot be told.
 int NetworkBits(const Gid& gid);
 
 }  // namespace smcsock::wr::verbs

@@ -73,6 +73,18 @@ def listed_devices(site: Site) -> None:
     stream.stays_on_tcp(None, "no_rdma_device")
 
 
+@case(profile=profiles.DEFAULT_SUBNET)
+def default_subnet_prefix(site: Site) -> None:
+    """Ports that have it may be on different fabrics, so a second one must be listed."""
+    unlisted = Stream(site, connections=2)
+    unlisted.await_rdma()
+    listed = Stream(site, SMCSOCK_RDMA_DEVICES=",".join(port.name for port in site.a.ports))
+    listed.await_links(0, 1)
+    check(len(unlisted.server.links()) == 1, f"links: {unlisted.server.links()}")
+    listed.finish()
+    unlisted.finish()
+
+
 @case()
 def pair_that_never_works(site: Site) -> None:
     """It is tried three times, and smcctl says why it failed. A port that comes up is tried anew."""
