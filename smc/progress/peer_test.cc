@@ -119,8 +119,7 @@ class LateConfirmTest : public PeerTest {
   // An adapter would fail the link for a write to a ring that has been freed.
   void Revoke() {
     const size_t before = RegisteredByServer();
-    peers_.now += ClcExchange::kNegotiationTime;
-    server().Maintain(peers_.now);
+    server().Maintain(peers_.now + ClcExchange::kNegotiationTime);
     EXPECT_EQ(RegisteredByServer(), before);
   }
   void ExpectOnlyTheFirstLease() {
@@ -145,7 +144,12 @@ TEST_P(LateConfirmTest, RingOutlastsTheLeaseThatTheClientHasBegun) {
 }
 
 TEST_P(LateConfirmTest, ClientWithoutALeaseLetsTheRingGo) {
+  // Its new ring must be confirmed first, and the Decline comes before that.
+  client().FreeSpareRings(peers_.now);
   Revoke();
+  TestPeers::Deliver(peers_.server, peers_.client);
+  peers_.Turn();
+  ASSERT_EQ(peers_.OutcomeOf(second_.opener), Reason::kNoAnswer);
   ExpectOnlyTheFirstLease();
 }
 

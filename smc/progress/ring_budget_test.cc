@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "base/settings.h"
 #include "base/sys.h"
@@ -58,6 +59,17 @@ TEST_F(RingBudgetTest, IsNeverAboveTheDefault) {
   EXPECT_EQ(Limit(), 2 * kMebibyte);
   Write("/sys/fs/cgroup/memory.max", "max");
   EXPECT_EQ(Limit(), Settings().ring_budget);
+}
+
+// The kernel is the judge of whether this process has the capability.
+TEST_F(RingBudgetTest, TheCapabilityLiftsTheLimitOnPinning) {
+  const rlimit locked{16 << 10, 16 << 10};
+  ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &locked), 0);
+  const std::vector<char> bytes(64 << 10);
+  if (sys::Call(SYS_mlock, bytes.data(), bytes.size()) != 0) {
+    GTEST_SKIP() << "needs CAP_IPC_LOCK in the first user namespace";
+  }
+  EXPECT_GT(CurrentRingBudget(0, root_).pinned_limit, size_t{1} << 40);
 }
 
 TEST_F(RingBudgetTest, NoUserMayPinWithoutTheCapability) {

@@ -16,6 +16,7 @@ import importlib
 import mmap
 import os
 import pickle
+import select
 import signal
 import socket
 import struct
@@ -200,8 +201,11 @@ def setuid() -> None:
 def writer_killed() -> None:
     """Stands in for the case of that name: the bytes that landed, and then a reset."""
     end, peer = harness.connect()
+    peer.send(1000)
+    harness.equal(harness.poll(end, select.POLLIN), select.POLLIN)  # So these have landed.
     peer.start(send_and_die, 2000)  # More could move to TCP, for a larger ring.
     peer.wait(-signal.SIGKILL)
+    end.expect(1000)
     with harness.fails(errno.ECONNRESET):
         end.drain()
 

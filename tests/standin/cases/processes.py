@@ -33,6 +33,29 @@ listener = socket.create_server(("127.0.0.1", 0))
 os.setuid(os.getuid())
 print("loaded" if "libibverbs" in open("/proc/self/maps").read() else "not loaded")
 """
+# Has a context on a device that smcsock leaves alone. It opens that before or after its traffic.
+USE_VERBS = f"""
+import ctypes, os, socket, sys, time
+def open_device():
+    verbs = ctypes.CDLL("libibverbs.so.1")
+    verbs.ibv_get_device_list.restype = ctypes.POINTER(ctypes.c_void_p)
+    verbs.ibv_open_device.restype = verbs.ibv_alloc_pd.restype = ctypes.c_void_p
+    return verbs, ctypes.c_void_p(verbs.ibv_open_device(
+        ctypes.c_void_p(verbs.ibv_get_device_list(None)[2])))
+if sys.argv[2] == "before":
+    verbs, context = open_device()
+with socket.create_connection((sys.argv[1], {PORT})) as connection:
+    while not os.path.exists(sys.argv[3] + "/upgraded"):
+        connection.sendall(b"x")
+        assert connection.recv(1) == b"x"
+    if sys.argv[2] == "after":
+        verbs, context = open_device()
+    print("opened", flush=True)
+while not os.path.exists(sys.argv[3] + "/idle"):
+    time.sleep(0.01)
+assert verbs.ibv_dealloc_pd(ctypes.c_void_p(verbs.ibv_alloc_pd(context))) == 0
+assert verbs.ibv_close_device(context) == 0
+"""
 
 
 def python(script: str, *arguments: str) -> Command:
@@ -70,6 +93,35 @@ def peers_share_contexts(site: Site) -> None:
     check(all(x["failed_links"][0]["reason_code"] == "port_down" for x in groups), str(groups))
     with open(f"/proc/{server.pid}/maps") as maps:
         check("librdmacm" not in maps.read(), "librdmacm, which the program may use, is loaded")
+
+
+def use_verbs(site: Site, when: str) -> None:
+    server = start_echo(site)
+    client = site.b.start(python(USE_VERBS, site.a.address, when, str(site.folder)))
+    await_links(site, server, [2])
+    (site.folder / "upgraded").touch()
+    client.wait_for(lambda: "opened" in client.stdout, "its own context")
+
+    def only_its_own_is_left() -> None:
+        with site.changed() as fabric:
+            held = [x.port for x in fabric.contexts.values() if x.client.pid == client.pid]
+        check(held == [site.b.ports[2]], f"contexts: {[port.name for port in held]}")
+
+    eventually(only_its_own_is_left, PATIENCE)
+    (site.folder / "idle").touch()
+    client.finish()
+
+
+@case()
+def verbs_before_ours(site: Site) -> None:
+    """A context that the program has opened itself outlasts ours."""
+    use_verbs(site, "before")
+
+
+@case()
+def verbs_after_ours(site: Site) -> None:
+    """So does one that it opens while we have the library loaded."""
+    use_verbs(site, "after")
 
 
 @case()

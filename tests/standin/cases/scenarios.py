@@ -34,25 +34,25 @@ def ending(site: Site) -> None:
     run_scenarios(site, "ending")
 
 
-@case()
+@case(quick=True, every_profile=True)
 def processes(site: Site) -> None:
     """Fork, exec and setuid keep every byte."""
     run_scenarios(site, "processes")
 
 
-@case(every_profile=True)
+@case(quick=True, every_profile=True)
 def data(site: Site) -> None:
     """The ways to read and write."""
     run_scenarios(site, "data")
 
 
-@case()
+@case(quick=True, every_profile=True)
 def readiness(site: Site) -> None:
     """select, poll and epoll; plain peers and small buffers."""
     run_scenarios(site, "readiness", "peers")
 
 
-@case()
+@case(quick=True, every_profile=True)
 def faults(site: Site) -> None:
     """No call waits for a stopped peer, and a dead one's bytes stay readable."""
     run_scenarios(site, "stopped_peer", "readable")
