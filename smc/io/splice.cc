@@ -153,7 +153,9 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
   const OnJump on_jump([&buffer] { buffer.Release(); });
   for (int64_t room = 0; call.total < size;) {
     call.Follow();
-    const int64_t unread = CountUnread(call, [] { return 0; });
+    // While its bytes come from TCP, one step takes all that it can.
+    const int64_t unread =
+        CountUnread(call, [&] { return call.total == 0 ? capacity : 0; });
     // A look at an empty socket would take its error.
     if (call.total > 0 && unread <= 0) break;
     if (room <= 0) {
