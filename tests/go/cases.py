@@ -90,8 +90,10 @@ def profile(subject: Subject) -> None:
     file = subject.folder / "profile"
     file.write_bytes(run([subject.program(), "profile"]).stdout)
     top = subject.build.go("tool", "pprof", "-top", "-cum", "-symbolize=none", file)
-    share = re.search(r"([\d.]+)% +main\.profile$", top, re.MULTILINE)
-    check(share and float(share[1]) > 50, top)
+    found = re.findall(r"([\d.]+)% +(main\.profile|runtime\.schedule)$", top, re.MULTILINE)
+    shares = {name: float(share) for share, name in found}
+    # An idle thread of Go's scheduler waits in the library too, and may spin there.
+    check(shares.get("main.profile", 0) > (100 - shares.get("runtime.schedule", 0)) / 2, top)
 
 
 def children(subject: Subject) -> None:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import SkipTest
 
-from tests.support import artifacts
+from tests.support import artifacts, conda
 
 SOURCES = Path(__file__).with_name("src")
 DEBIAN = "debian"
@@ -39,15 +37,8 @@ def find(release: str) -> Path:
     """The `go` command of that release, which is fetched if need be."""
     if release == DEBIAN:
         return Path("/usr/bin/go")
-    prefix = cache() / release
-    go = prefix / "go/bin/go"
-    if not go.exists():
-        if not shutil.which("micromamba"):
-            raise SkipTest("needs micromamba, which fetches this release from conda-forge")
-        package = f"go={release.removeprefix('go').replace('_', '.')}"
-        options = ["--quiet", "--yes", "--no-deps", "--channel", "conda-forge"]
-        subprocess.run(["micromamba", "create", *options, "--prefix", prefix, package], check=True)
-    return go
+    package = f"go={release.removeprefix('go').replace('_', '.')}"
+    return conda.fetch(cache() / release, "go/bin/go", "--no-deps", package)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@ py_library(
     name = "support",
     srcs = [
         "artifacts.py",
+        "conda.py",
         "netns.py",
         "processes.py",
         "runner.py",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import shlex
 import signal
 import subprocess
@@ -94,10 +95,14 @@ class Process:
 
     def finish(self, timeout: float = PATIENCE) -> str:
         """Waits for the program to succeed, and returns its stdout."""
-        try:
-            status = self.popen.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise TimeoutError(f"still running after {timeout:g} s: {self.describe()}") from None
+        # Popen's own wait polls, which would round every timed run up to 50 ms.
+        if self.running():
+            with open(os.pidfd_open(self.pid), "rb", buffering=0) as ended:
+                poller = select.poll()
+                poller.register(ended, select.POLLIN)
+                if not poller.poll(timeout * 1000):
+                    raise TimeoutError(f"still running after {timeout:g} s: {self.describe()}")
+        status = self.popen.wait()
         if status != 0:
             raise ChildProcessError(f"exit status {status}: {self.describe()}")
         return self.stdout

@@ -39,7 +39,7 @@ def fetch_copies(stage: Stage, protocol: str, port: int, rounds: int) -> int:
 def nats(stage: Stage) -> int:
     port = new_port()
     stage.serve(["nats-server", "--addr", HOST, "--port", port], port)
-    return fetch_copies(stage, "nats", port, 5000)
+    return fetch_copies(stage, "nats", port, 20000)
 
 
 def etcd(stage: Stage) -> int:
@@ -49,7 +49,7 @@ def etcd(stage: Stage) -> int:
     options += [f"--{name}-peer-urls={peers}" for name in ("listen", "initial-advertise")]
     server = stage.serve(["etcd", *options, f"--initial-cluster=default={peers}"], port)
     server.wait_for(lambda: "serving insecure client requests" in server.stderr, "a leader")
-    return fetch_copies(stage, "etcd", port, 1500)
+    return fetch_copies(stage, "etcd", port, 5000)
 
 
 def load_through(stage: Stage, port: int) -> int:

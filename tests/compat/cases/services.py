@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tests.compat.case import SOURCES, Case
 from tests.programs.stage import HOST, KB, Stage, check_equal, digest, new_port
-from tests.support import netns
+from tests.support import conda, netns
 from tests.support.processes import Command, wait_until
 
 PYTHON = [sys.executable, "-I"]
-ROUNDS = 3000
+ROUNDS = 15000  # Enough that starting the client counts for little.
 ROWS = 100
 SIZE = 16 * KB
 BOOT_SECONDS = 300  # RabbitMQ loads its code for minutes on a busy machine.
@@ -27,6 +27,14 @@ def echo(stage: Stage, client: Command) -> int:
 
 def grpc(stage: Stage) -> int:
     port, program = new_port(), [*PYTHON, str(SOURCES / "grpc_echo.py")]
+    stage.serve([*program, "server", port], port)
+    return echo(stage, [*program, "client", port])
+
+
+def flight(stage: Stage) -> int:
+    packages = "python=3.12", "pyarrow-core", "libarrow-flight"
+    python = conda.fetch(Path.home() / ".cache/smcsock/flight", "bin/python", *packages)
+    port, program = new_port(), [str(python), "-I", str(SOURCES / "flight_echo.py")]
     stage.serve([*program, "server", port], port)
     return echo(stage, [*program, "client", port])
 
@@ -85,6 +93,7 @@ def mariadb(stage: Stage, *settings: str) -> int:
 
 CASES = [
     Case("grpc", "gRPC", "Unary calls of 16 kB, with the C core", grpc, True, rated=True),
+    Case("flight", "Arrow Flight", "An exchange of 16 kB batches", flight, True, rated=True),
     Case(
         "mariadb",
         "MariaDB",
