@@ -238,7 +238,8 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      }},
     {"SMCSOCK_SPIN", "auto, off, or a time up to 1s, such as 50us", "auto",
      "How long a call may spin before it sleeps. With auto, it spins only "
-     "while that costs less than sleeping and no other task wants the core.",
+     "while that costs less than sleeping, and leaves the core to any task "
+     "that wants it.",
      [](std::string_view& text, Settings& s) {
        return ParseSpin(text, s.spin_nanos);
      }},

@@ -3,8 +3,8 @@
 // Each thread keeps an account. A spin that ends its wait earns the sleep that
 // it has saved, and every spin pays for its own time. So spinning as a whole
 // costs no more CPU than sleeping would have, apart from a small allowance for
-// finding out that it has begun to pay. No thread spins while another task
-// wants its core.
+// finding out that it has begun to pay. A thread leaves its core to any task
+// that wants it, and then sleeps, unless that was a scheduler's brief turn.
 //
 // It reads no clock and makes no system call. Spinner does both for it.
 
