@@ -88,7 +88,8 @@ def reload(stage: Stage) -> int:
 
 def splice(stage: Stage) -> int:
     haproxy = Haproxy(stage, "mode tcp", "option splice-request", "option splice-response")
-    file = stage.random_file("large", 100 * MB)
+    # Each of the two connections has moved up to 10 MB by the time that it is upgraded.
+    file = stage.random_file("large", 400 * MB)
     stage.measure_from_here()
     size = web.download(stage, web.url(haproxy.port, file), file)
     check(haproxy.info("PipesUsed") + haproxy.info("PipesFree") > 0, "HAProxy did not splice")
@@ -101,7 +102,7 @@ CASES = [
     Case(
         "haproxy-splice",
         "HAProxy",
-        "100 MB by `splice`, in a `chroot`",
+        "400 MB by `splice`, in a `chroot`",
         splice,
         must_accelerate=True,
         rated=True,
