@@ -13,7 +13,8 @@ def replica(stage: Stage, diskless: str) -> int:
     common = ["--enable-debug-command", "yes", "--rdbcompression", "no"]
     sync = ["--repl-diskless-sync", diskless, "--repl-diskless-sync-delay", "0"]
     primary, copy = redis.Redis(stage, *common, *sync), redis.Redis(stage, *common)
-    primary.ask("debug", "populate", 50_000, "seed", 1000)
+    # On busy cores, up to 20 MB of the sync have passed by the time that it is upgraded.
+    primary.ask("debug", "populate", 250_000, "seed", 1000)
     copy.ask("replicaof", HOST, primary.port)
     copy.wait_for_info("replication", "master_link_status", "up")
     stage.run(primary.benchmark(redis.REQUESTS, "-t", "set", "-d", "1000"))
