@@ -81,11 +81,12 @@ void Transport::Grow(size_t size, size_t expected) {
 }
 
 std::optional<uint64_t> Transport::EndWriting(bool offer_resend) {
-  // First, since the reader goes on reading and reporting.
-  const uint64_t least = acknowledged();
+  // It may lie before what has been acknowledged: a reader that has sealed the
+  // ring still reads a write that was under way.
   const uint64_t from = ChooseResendStart(offer_resend);
-  return least <= from && from <= produced() ? std::optional(from)
-                                             : std::nullopt;
+  return from <= produced() && produced() - from <= tx_.size
+             ? std::optional(from)
+             : std::nullopt;
 }
 
 bool Transport::IsCatchingUp() {

@@ -411,6 +411,28 @@ TEST_P(TransportTest, RefusesToResendFromBeyondTheEnd) {
   EXPECT_EQ(writer->EndWriting(/*offer_resend=*/true), std::nullopt);
 }
 
+TEST_P(MappedTransportTest, ResendsFromASealThatTheReaderHasSincePassed) {
+  const auto [writer, reader] = Open();
+  reader.header().resend_from.Store(0);
+  ASSERT_EQ(writer.Write(300), 300U);  // It had begun before the seal.
+  reader.Poll();
+  ASSERT_EQ(reader.Read(kSize), 300U);
+  writer.Poll();
+  ASSERT_EQ(writer->acknowledged(), 300U);
+  EXPECT_EQ(writer->EndWriting(/*offer_resend=*/true), 0U);
+}
+
+TEST_P(MappedTransportTest, RefusesToResendWhatHasBeenOverwritten) {
+  const auto [writer, reader] = Open();
+  ASSERT_EQ(writer.Write(kSize), kSize);
+  reader.Poll();
+  ASSERT_EQ(reader.Read(kSize), kSize);
+  writer.Poll();
+  ASSERT_EQ(writer.Write(1), 1U);
+  reader.header().resend_from.Store(0);
+  EXPECT_EQ(writer->EndWriting(/*offer_resend=*/true), std::nullopt);
+}
+
 TEST_P(TransportTest, ARelativesReadSpoilsOursUntilWeResynchronise) {
   const auto [writer, reader] = Open();
   ASSERT_EQ(writer.Write(300), 300U);

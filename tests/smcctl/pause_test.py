@@ -82,7 +82,7 @@ class PauseTest(puppet.Test):
             self.succeed("resume", "--pid", pids)
         client("stopping = True")
         client.wait_for(lambda: client("len(finished + failures)") == 4, "the load to end")
-        self.assertEqual(client("failures"), [])
+        self.assertEqual(client("failures"), [], client.stderr + server.stderr)
         stream = dict(each for each in client("finished") if isinstance(each, tuple))
         self.assertEqual(stream["read"], stream["written"])
         stats = listing("stats", "--pid", f"{server.pid},{client.pid}")
@@ -90,7 +90,8 @@ class PauseTest(puppet.Test):
         self.assertGreaterEqual(stats["hand_backs"]["paused"], 100)
 
     def test_a_hundred_cycles_under_load_on_both_transports(self):
-        ends = [[self.puppet(SMCSOCK_MAP_RINGS=mapped) for _ in "ab"] for mapped in ("on", "off")]
+        settings = [{"SMCSOCK_MAP_RINGS": each, "SMCSOCK_LOG": "error"} for each in ("on", "off")]
+        ends = [[self.puppet(**each) for _ in "ab"] for each in settings]
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda pair: self.cycle(*pair), ends))
 
