@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class Case:
     cause: str = ""
     # Whether its work is timed, with the library and without. Set-up must not count.
     rated: bool = False
+    # Runs first, since the workload's namespace has no network.
+    download: Callable[[], object] | None = None
 
 
 def repeat_transfer(stage: Stage, client: Command, file: Path | None = None) -> int:

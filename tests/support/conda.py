@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-import subprocess
 from pathlib import Path
 from unittest import SkipTest
+
+from tests.support import processes
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "smcsock"
+DOWNLOAD_SECONDS = 600
 
 
 def fetch(prefix: Path, program: str, *packages: str) -> Path:
@@ -13,6 +18,6 @@ def fetch(prefix: Path, program: str, *packages: str) -> Path:
     if not (prefix / program).exists():
         if not shutil.which("micromamba"):
             raise SkipTest("needs micromamba, which fetches its programs from conda-forge")
-        options = ["--quiet", "--yes", "--channel", "conda-forge"]
-        subprocess.run(["micromamba", "create", *options, "--prefix", prefix, *packages], check=True)
+        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
+        processes.run([*create, "--prefix", prefix, *packages], DOWNLOAD_SECONDS)
     return prefix / program

@@ -31,10 +31,13 @@ def grpc(stage: Stage) -> int:
     return echo(stage, [*program, "client", port])
 
 
-def flight(stage: Stage) -> int:
+def python_with_flight() -> Path:
     packages = "python=3.12", "pyarrow-core", "libarrow-flight"
-    python = conda.fetch(Path.home() / ".cache/smcsock/flight", "bin/python", *packages)
-    port, program = new_port(), [str(python), "-I", str(SOURCES / "flight_echo.py")]
+    return conda.fetch(conda.CACHE / "flight", "bin/python", *packages)
+
+
+def flight(stage: Stage) -> int:
+    port, program = new_port(), [str(python_with_flight()), "-I", str(SOURCES / "flight_echo.py")]
     stage.serve([*program, "server", port], port)
     return echo(stage, [*program, "client", port])
 
@@ -93,7 +96,15 @@ def mariadb(stage: Stage, *settings: str) -> int:
 
 CASES = [
     Case("grpc", "gRPC", "Unary calls of 16 kB, with the C core", grpc, True, rated=True),
-    Case("flight", "Arrow Flight", "An exchange of 16 kB batches", flight, True, rated=True),
+    Case(
+        "flight",
+        "Arrow Flight",
+        "An exchange of 16 kB batches",
+        flight,
+        must_accelerate=True,
+        rated=True,
+        download=python_with_flight,
+    ),
     Case(
         "mariadb",
         "MariaDB",
