@@ -67,10 +67,8 @@ void PipeBuffer::Release() {
   slot_in_use[std::exchange(slot_, -1)].store(false, std::memory_order_release);
 }
 
-void PipePart::Take(size_t size) {
-  if (!taken_.empty()) return;
-  taken_ =
-      buffer_.first(CopyOut(buffer_.first(std::min(size, buffer_.size()))));
+void PipePart::Take() {
+  if (taken_.empty()) taken_ = buffer_.first(CopyOut(buffer_));
 }
 
 int64_t PipePart::CopyOut(MutableBytes to) {

@@ -41,9 +41,9 @@ class PipePart {
 
   size_t remaining() const { return in_pipe_ + taken_.size(); }
   Bytes taken() const { return taken_; }
-  // Takes up to `size` bytes out, without waiting, unless some are out already.
+  // Takes a buffer's worth out, without waiting, unless some are out already.
   // The part ends if another reader has had them.
-  void Take(size_t size);
+  void Take();
   // Moves bytes straight from the pipe, while none are taken. Returns how many.
   int64_t CopyOut(MutableBytes to);
   // Adds to what is taken some bytes that CopyOut has moved in vain.

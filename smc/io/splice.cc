@@ -96,7 +96,7 @@ int64_t ContinueOnTcp(Call& call, PipePart& part) {
   if (events == 0) return -EAGAIN;
   if (events != POLLOUT) return -EPIPE;
   const size_t before = call.total;
-  part.Take(SIZE_MAX);
+  part.Take();
   SendTaken(call, part);
   return static_cast<int64_t>(call.total - before);
 }
