@@ -252,16 +252,17 @@ void LinkGroup::DropFailedLinks() {
       continue;
     }
     const uint8_t number = it->link->number();
-    // After the channel has closed, that is how the peer normally leaves.
     const LinkFailure cause = it->link->failure();
-    if (!channel_closed_) {
+    // A peer that leaves takes its links with it, which is no error.
+    const bool peer_left = channel_closed_ || cause == LinkFailure::kPeerGone;
+    if (!peer_left) {
       SMCSOCK_LOG(kError, "link %d failed: %s", number,
                   wr::Describe(cause).text);
     }
     failed_links_.push_back({number, it->link->domain()->device.get(), cause});
     if (failed_links_.size() > kFailuresKept) failed_links_.pop_front();
     // A link that was never connected may only have had a slow peer.
-    if (proven_.empty() && it->connected && !channel_closed_ &&
+    if (proven_.empty() && it->connected && !peer_left &&
         cause != LinkFailure::kClosed) {
       GiveUpPath(Reason::kLinkFailed);
       return Shutdown();

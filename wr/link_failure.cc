@@ -28,6 +28,8 @@ FailureWords Describe(LinkFailure failure) {
       return {"protocol", "the peer broke the protocol"};
     case LinkFailure::kPacketLoss:
       return {"packet_loss", "it keeps losing packets"};
+    case LinkFailure::kPeerGone:
+      return {"peer_gone", "the peer process is gone"};
   }
   return {"unknown", "a reason from a later release"};
 }

@@ -111,6 +111,7 @@ enum class LinkFailure : uint8_t {
   kPeerDeleted,
   kProtocol,
   kPacketLoss,
+  kPeerGone,
 };
 
 struct QpAttr {

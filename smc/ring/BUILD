@@ -37,6 +37,21 @@ cc_library(
         ":liveness",
         "//linkgroup:link",
         "//smc/mailbox",
+        "//wr:provider",
+    ],
+)
+
+cc_test(
+    name = "link_events_test",
+    size = "small",
+    srcs = ["link_events_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":link_events",
+        ":liveness",
+        "//linkgroup:test_groups",
+        "//wr:provider",
+        "@gtest",
     ],
 )
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "smc/mailbox/mailbox.h"
+#include "wr/types.h"
 
 namespace smcsock {
 namespace {
@@ -25,7 +26,7 @@ class Events final : public EventSource::Impl {
     while (link_->PollLocking() && died && --last_polls_ > 0) {
     }
     if (!died) return;
-    link_->Fail();
+    link_->Fail(wr::LinkFailure::kPeerGone);
     told_of_death_ = true;
   }
   bool PollInBackground() override {
