@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/allocator.h"
+#include "base/log.h"
 #include "base/private_fd.h"
 #include "base/settings.h"
 #include "base/signal_deferral.h"
@@ -85,6 +86,8 @@ Reason BeginAttempt(Candidate& candidate) {
   if (upgrades_suspended != 0) return suspension_reason;
   if (MemoryIsShort()) return Reason::kNoMemory;
   if (FindsCrowd(candidate)) {
+    SMCSOCK_LOG(kDebug, "fd %d waits for more traffic: the cores are crowded",
+                socket.fd());
     socket.trigger().Reconsider();
     return Reason::kNone;
   }
