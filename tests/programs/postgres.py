@@ -9,7 +9,9 @@ from tests.programs.stage import HOST, Stage, check, check_copy, check_equal, ne
 from tests.support.processes import Command
 
 CLIENTS = 4
-TRANSACTIONS = 1000
+# On crowded cores a connection may spend 2,560 calls on TCP before its upgrade, which is about
+# 180 transactions. The run must outweigh that, and its headers.
+TRANSACTIONS = 5000
 # The five statements of pgbench's built-in script are longer than this.
 TRANSACTION_BYTES = 350
 ROWS = 40_000
