@@ -54,7 +54,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kIoUring, "io_uring", "the process uses io_uring or kernel AIO"},
     {kSandbox, "sandbox", "the process changed its user, namespace or sandbox"},
     {kStalled, "stalled", "the reader stopped reading"},
-    {kResizing, "resizing", "changing to a larger ring"},
+    {kResizing, "resizing", "changing to a ring of another size"},
     {kIdle, "idle", "idle, so it gave its rings back"},
     {kShutdown, "shutdown", "the connection is shut down or closing"},
     {kForeignIo, "foreign_io", "something uses the socket without libc"},

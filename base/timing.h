@@ -46,6 +46,8 @@ inline constexpr Nanos kIdleLease = 3 * kSecond;
 inline constexpr Nanos kIdleLargeLease = 600 * kMillisecond;
 // Or after this, when a busy connection lacks a ring.
 inline constexpr Nanos kIdleWhenShort = 250 * kMillisecond;
+// Then large rings that have not been needed for this long are given up too.
+inline constexpr Nanos kOversizedWhenShort = kSecond;
 // A lease of this age sends keep-alive probes, at this interval.
 inline constexpr Nanos kKeepAliveAge = 500 * kMillisecond;
 inline constexpr Nanos kKeepAliveInterval = kSecond;

@@ -57,7 +57,7 @@ class Ring {
   // Whether the peer has been told of it, and whether it has agreed.
   bool announced = false;
   bool confirmed = false;
-  // The peer may still write to it, so it is freed rather than reused.
+  // It is freed rather than reused, as when the peer may still write to it.
   bool spoiled = false;
 
  private:

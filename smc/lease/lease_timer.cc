@@ -25,7 +25,8 @@ LeaseTimer::LeaseTimer(Lease& lease, Nanos now)
       stall_detector_(lease.transport().ends_by_message() ? 2 * timing::kStall
                                                           : timing::kStall),
       began_(now),
-      last_active_(now) {}
+      last_active_(now),
+      last_heavy_use_(now) {}
 
 void LeaseTimer::Evict(Reason reason, Nanos now) {
   if (evicted_at_ == 0) evicted_at_ = now;
@@ -50,6 +51,7 @@ Nanos LeaseTimer::Tick(Nanos now) {
   busy_ticks_ = busy ? std::min(busy_ticks_ + 1, timing::kTicksBeforeSlow) : 0;
   busy |= WatchReader(now);
   if (busy) last_active_ = now;
+  if (!transport.TakeLightUse()) last_heavy_use_ = now;
   state::family::Report(record);
   busy |= WatchSwitch(now);
   busy |= WatchWriter(now);

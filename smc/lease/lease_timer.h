@@ -30,6 +30,8 @@ class LeaseTimer {
   bool IsIdleSince(Nanos time) const {
     return !lease_.ticking_ && last_active_ <= time;
   }
+  // Whether the smallest rings would have served, as of the last tick.
+  bool IsLightlyUsedSince(Nanos time) const { return last_heavy_use_ <= time; }
 
  private:
   // Each returns whether it needs the next tick.
@@ -44,6 +46,7 @@ class LeaseTimer {
   StallDetector stall_detector_;
   const Nanos began_;
   Nanos last_active_;
+  Nanos last_heavy_use_;
   Nanos evicted_at_ = 0;
   Nanos awaited_since_ = 0;
   uint64_t last_traffic_ = 0;

@@ -73,7 +73,7 @@ void ControlPlane::Wait(Nanos deadline, Mutex& held) {
 
 bool ControlPlane::ForwardReport(Nanos now) {
   const PeerReport report = peers_.TakeReport();
-  if (report.short_of_rings) scheduler_.HandBackIdleLeases(now);
+  if (report.short_of_rings) scheduler_.ReclaimRings(now);
   bool searching = false;
   for (const UpgradeOutcome& outcome : report.outcomes) {
     searching |= searches_.OnOutcome(outcome, now);

@@ -58,6 +58,8 @@ ExchangeDriver::~ExchangeDriver() {
   if (lease_ != nullptr) {
     context_.leases.Remove(lease_->id());
     ring_->spoiled |= !lease_->RingIsReusable();
+    // Otherwise the connection would find them in the pool, and take them back.
+    if (lease_->ended_as_oversized()) ring_->spoiled = staging_->spoiled = true;
   }
   ReturnRings();
 }

@@ -104,15 +104,16 @@ void LeaseScheduler::ServeRequests(ownership::RequestBox& requests, Nanos now) {
   }
 }
 
-void LeaseScheduler::HandBackIdleLeases(Nanos now) {
+void LeaseScheduler::ReclaimRings(Nanos now) {
   if (now < next_eviction_) return;
   next_eviction_ = now + kTick;
   const auto& places = peers_.leases().places();
   size_t wanted = std::max<size_t>(places.size() / 4, 2);
   for (auto it = places.begin(); it != places.end() && wanted > 0; ++it) {
-    if (ticking_.contains(it->first)) continue;
-    wanted -= peers_.WithLease(it->first, [now](LeaseHandle& lease) {
-      return lease.EndIfIdle(now - timing::kIdleWhenShort);
+    const bool is_ticking = ticking_.contains(it->first);
+    wanted -= peers_.WithLease(it->first, [&](LeaseHandle& lease) {
+      return (!is_ticking && lease.EndIfIdle(now - timing::kIdleWhenShort)) ||
+             lease.EndIfOversized(now - timing::kOversizedWhenShort);
     });
   }
 }

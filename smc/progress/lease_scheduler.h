@@ -25,8 +25,9 @@ class LeaseScheduler {
   void OnTcpEvent(LeaseId id, Nanos now);
   // Serves other processes that want a socket back on TCP.
   void ServeRequests(ownership::RequestBox& requests, Nanos now);
-  // Ends some idle leases, so that busy connections can have their rings.
-  void HandBackIdleLeases(Nanos now);
+  // Ends some leases that are idle or larger than they need be, so that busy
+  // connections can have their memory.
+  void ReclaimRings(Nanos now);
 
   void TickIfDue(Nanos now);
   // Keeps the ticks going for a while, since inline leases count on them.

@@ -73,7 +73,10 @@ cc_library(
     srcs = ["rdma_transport.cc"],
     hdrs = ["rdma_transport.h"],
     visibility = ["//smc:above_ring"],
-    deps = [":transport"],
+    deps = [
+        ":transport",
+        "//base:settings",
+    ],
 )
 
 cc_library(

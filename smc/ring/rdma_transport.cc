@@ -4,6 +4,8 @@
 #include <array>
 #include <cstddef>
 
+#include "base/settings.h"
+
 namespace smcsock {
 
 Reason RdmaTransport::ConnectTx(std::shared_ptr<linkgroup::Ring> staging) {
@@ -75,7 +77,19 @@ bool RdmaTransport::Write(size_t size, bool announce) {
     return false;
   }
   shown_ = shown;
+  NoteUse(from + size, acknowledged());
   return true;
+}
+
+bool RdmaTransport::HoldsLargeRing() const {
+  return std::max(receive_ring().size(), staging_->size()) > kMinRingSize;
+}
+
+// Traffic that takes more than half of a ring would soon find it full.
+void RdmaTransport::NoteUse(uint64_t produced, uint64_t consumed) {
+  if (produced > consumed + kMinRingSize / 2) {
+    used_heavily_.store(true, std::memory_order_relaxed);
+  }
 }
 
 bool RdmaTransport::PostWithCdc(std::span<const wr::RdmaWrite> writes,
@@ -168,8 +182,9 @@ void RdmaTransport::OnAnnounced(const Ending& ending) {
 
 // The header is where a StreamReader looks, in a fork child too.
 uint32_t RdmaTransport::AfterCdc(Coalescing /*coalescing*/) {
-  rx_.header->produced.store(announced_.load(std::memory_order_relaxed),
-                             std::memory_order_release);
+  const uint64_t announced = announced_.load(std::memory_order_relaxed);
+  rx_.header->produced.store(announced, std::memory_order_release);
+  NoteUse(announced, reported_);
   return 0;
 }
 

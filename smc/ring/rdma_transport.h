@@ -28,6 +28,10 @@ class RdmaTransport final : public Transport {
   bool Push() override;
   bool WritesLanded() override;
   bool ReportProgress() override;
+  bool HoldsLargeRing() const override;
+  bool TakeLightUse() override {
+    return !used_heavily_.exchange(false, std::memory_order_relaxed);
+  }
 
   bool ends_by_message() const override { return true; }
   bool Cut(uint64_t position) override;
@@ -50,6 +54,8 @@ class RdmaTransport final : public Transport {
   bool Post(std::span<const wr::RdmaWrite> writes, uint64_t produced,
             bool changed);
   bool NotePosted(std::optional<uint64_t> posted, uint64_t consumed);
+  // The cursors are those that a ring's writer knows of.
+  void NoteUse(uint64_t produced, uint64_t consumed);
   wr::RdmaWrite DataWrite(MutableBytes piece) const;
   wr::RdmaWrite HeaderWrite(size_t offset, std::span<uint64_t> words) const;
 
@@ -57,6 +63,7 @@ class RdmaTransport final : public Transport {
   uint64_t shown_ = 0;  // How far the reader has been told to read.
   // The count of work requests that covers all of ours.
   std::atomic<uint64_t> last_post_{0};
+  std::atomic<bool> used_heavily_{false};  // For TakeLightUse.
   // For ReportProgress.
   uint64_t reported_at_last_tick_ = 0;
   uint64_t reported_tcp_read_ = 0;

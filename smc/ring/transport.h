@@ -233,6 +233,14 @@ class Transport : private linkgroup::Subscriber {
   // for itself. Returns whether that is still to be done.
   virtual bool ReportProgress() { return false; }
 
+  // Memory. Rings that are mapped take it only as they fill, so both are false.
+
+  // Whether this end holds more than the smallest rings.
+  virtual bool HoldsLargeRing() const { return false; }
+  // For each tick. Whether the smallest rings would have served both directions
+  // since the last call.
+  virtual bool TakeLightUse() { return false; }
+
   // Ending.
 
   // True if the peer learns of our ring's start and end from messages, which
@@ -298,6 +306,7 @@ class Transport : private linkgroup::Subscriber {
   // acknowledged(): the writer may not have posted the later bytes yet.
   wr::Message MakeCdc(uint64_t produced, uint64_t consumed,
                       Coalescing coalescing, bool changed);
+  const linkgroup::Ring& receive_ring() const { return *ring_; }
   size_t WindowAt(uint64_t acknowledged) const {
     const size_t window = acknowledged == 0 ? first_window_ : window_;
     uint64_t end = acknowledged + window;

@@ -245,6 +245,27 @@ TEST_P(RdmaTransportTest, TellsAFullSendQueueFromALackOfCredit) {
   EXPECT_EQ(writer->queue_full_since(), 0);
 }
 
+TEST_P(RdmaTransportTest, BothEndsTellHeavyUseFromManySmallMessages) {
+  const Connection connection = Open();
+  const auto [writer, reader] = connection;
+  for (size_t i = 0; i < 2 * kSize; ++i) {
+    WriteAndRead(connection);
+    writer.Poll();
+  }
+  EXPECT_TRUE(writer->TakeLightUse());
+  EXPECT_TRUE(reader->TakeLightUse());
+
+  // It is over before the next tick.
+  ASSERT_EQ(writer.Write(kSize * 3 / 4), kSize * 3 / 4);
+  reader.Poll();
+  ASSERT_EQ(reader.Read(kSize), kSize * 3 / 4);
+  writer.Poll();
+  for (const End* end : {&writer, &reader}) {
+    EXPECT_FALSE((*end)->TakeLightUse());
+    EXPECT_TRUE((*end)->TakeLightUse());
+  }
+}
+
 TEST_P(RdmaTransportTest, ATickReportsNothingWhileRepliesDo) {
   const auto [client, server] = Open();
   ASSERT_TRUE(server->Start(0, kSize));

@@ -55,6 +55,7 @@ cc_library(
         "//base:clock",
         "//base:private_fd",
         "//base:reason",
+        "//base:settings",
         "//base:timing",
         "//linkgroup:link",
         "//linkgroup:outbox",

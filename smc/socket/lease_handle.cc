@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/private_fd.h"
+#include "base/settings.h"
 #include "base/timing.h"
 #include "smc/ring/mapped_transport.h"
 #include "smc/ring/rdma_transport.h"
@@ -132,6 +133,18 @@ bool LeaseHandle::EndIfIdle(Nanos since) {
     return false;
   Run(false,
       [&] { lease_->driver().Want(Lease::Need::kEndLazily, Reason::kIdle); });
+  return true;
+}
+
+bool LeaseHandle::EndIfOversized(Nanos since) {
+  if (finished() || ended_as_oversized_ || settings().ring_size != 0 ||
+      !transport_->HoldsLargeRing() || !timer_->IsLightlyUsedSince(since)) {
+    return false;
+  }
+  ended_as_oversized_ = true;
+  Run(false, [&] {
+    lease_->driver().Want(Lease::Need::kEndLazily, Reason::kResizing);
+  });
   return true;
 }
 

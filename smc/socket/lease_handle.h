@@ -82,6 +82,9 @@ class LeaseHandle {
   // Starts a hand-back unless it has had traffic after `since`. Returns whether
   // it did.
   bool EndIfIdle(Nanos since);
+  // The same for large rings, unless they have been needed after `since`.
+  bool EndIfOversized(Nanos since);
+  bool ended_as_oversized() const { return ended_as_oversized_; }
 
   bool finished() const { return lease_->finished(); }
   // What it has saved, in calls. See ServiceHistory.
@@ -125,6 +128,7 @@ class LeaseHandle {
   std::optional<LeaseTimer> timer_;
   uint64_t inode_ = 0;
   Nanos first_asked_ = 0;
+  bool ended_as_oversized_ = false;
 };
 
 }  // namespace smcsock

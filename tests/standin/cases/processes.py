@@ -27,6 +27,26 @@ while True:
     assert connection.recv(1) == b"x"
     time.sleep(0.005)
 """
+# One connection has large messages while the file "large" exists. Others join it after "crowd".
+ASK_IN_CROWD = f"""
+import os, socket, sys, time
+def connect():
+    made = socket.create_connection((sys.argv[1], {PORT}))
+    made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return made
+def ask(connection, size):
+    message = os.urandom(size)
+    connection.sendall(message)
+    assert connection.recv(size, socket.MSG_WAITALL) == message
+first, others = connect(), []
+while True:
+    ask(first, 64 << 10 if os.path.exists(sys.argv[2] + "/large") else 1)
+    if not others and os.path.exists(sys.argv[2] + "/crowd"):
+        others = [connect() for _ in range(int(sys.argv[3]))]
+    for other in others:
+        ask(other, 1)
+    time.sleep(0.005)
+"""
 LISTEN_AND_SETUID = """
 import os, socket
 listener = socket.create_server(("127.0.0.1", 0))
@@ -161,6 +181,31 @@ def past_the_limit(site: Site) -> None:
             check(fabric.pinned_by(end.process.pid) < limit, "nothing is left for the application")
     check(site.fabric.refused_pins == 0, "the limit was found only by reaching it")
     stream.finish()
+
+
+@case()
+def large_rings_give_way(site: Site) -> None:
+    """A busy connection whose messages have become small leaves its memory to others."""
+    count = 41  # With the smallest rings, that many fit into the limit.
+    server = start_echo(site)
+    (site.folder / "large").touch()
+    command = python(ASK_IN_CROWD, site.a.address, str(site.folder), str(count - 1))
+    client = site.b.start(command, locked=LOCKED_MEMORY // 4)
+
+    def has_large_ring() -> None:
+        sizes = [each["sent"]["ring_size"] for each in site.b.smcctl("connections", client)]
+        check(max(sizes, default=0) >= 256 << 10, f"ring sizes: {sizes}")
+
+    def reasons() -> Counter[str]:
+        return Counter(x.get("reason_code", "rdma") for x in site.b.smcctl("connections", client))
+
+    eventually(has_large_ring, PATIENCE)
+    await_links(site, server, [2])
+    (site.folder / "crowd").touch()
+    eventually(lambda: check(reasons()["locked_memory"], "no connection lacks memory"), PATIENCE)
+    (site.folder / "large").unlink()
+    eventually(lambda: check((found := reasons()) == {"rdma": count}, str(found)), 2 * PATIENCE)
+    check("idle" not in client.stderr, "a busy connection was evicted")
 
 
 @case(every_profile=True)
