@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from tests.lab.guests import Job
-from tests.lab.hosts import Host, case, check, eventually
+from tests.lab.hosts import SMCCTL, Host, Json, case, check, eventually
 from tests.lab.streams import Stream
 
 CONNECTIONS = 200
@@ -26,6 +26,18 @@ def descriptors(host: Host, job: Job) -> list[str]:
     return sorted(target for number, _, target in rows if int(number) > 2)
 
 
+def link_groups(*hosts: Host) -> list[list[Json]]:
+    """Looks at all hosts at once, at a low priority.
+
+    A guest has one core. If a look takes half of that from one stream alone, the other floods it
+    with packets, its reader stalls, and the connections rightly go back to TCP.
+    """
+    # Each job is a session, so the nice value of its process alone would change nothing.
+    script = f"echo 8 >/proc/self/autogroup; exec {SMCCTL} linkgroups --json"
+    looks = [Job(host.guest, ["sh", "-ec", script]) for host in hosts]
+    return [json.loads(look.finish()) for look in looks]
+
+
 @case()
 def many_connections(a: Host, b: Host) -> None:
     """200 connections share one link group, and closing them returns every QP, region and fd."""
@@ -33,11 +45,9 @@ def many_connections(a: Host, b: Host) -> None:
     stream = Stream(a, b, CONNECTIONS)
 
     def all_in_one_group() -> None:
-        for host in a, b:
-            sizes = [group["connections"] for group in host.link_groups()]
-            check(sizes == [CONNECTIONS], f"groups of {sizes} connections")
+        sizes = [[group["connections"] for group in groups] for groups in link_groups(a, b)]
+        check(sizes == [[CONNECTIONS]] * 2, f"groups of {sizes} connections")
 
-    # Each look takes a guest's one core for about a second, and its streams fall behind.
     eventually(all_in_one_group, pause=5)
     stream.await_two_links()
     check((rdma_objects(a) - before[a])["qp"] == 2, "queue pairs grow with connections")
