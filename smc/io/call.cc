@@ -52,6 +52,18 @@ void Call::KeepError(int error) const {
   if (!Closed()) socket.tcp().KeepError(error);
 }
 
+int64_t Call::FailRead(int error) const {
+  // Our reset shows as any of these, by the state that it found the socket in.
+  // Unlike the others, ENOTCONN is still there for the next call.
+  if (error == ECONNRESET || error == EPIPE ||
+      (error == ENOTCONN && total == 0)) {
+    const SignalDeferral deferral;
+    const Lock lock(socket.tx().mutex);
+    if (!Closed() && socket.tcp().TakeReset()) error = ECONNRESET;
+  }
+  return FailKeeping(error);
+}
+
 int64_t Call::Transfer(int64_t system_call, Buffers& buffers, size_t limit,
                        int message_flags, bool& whole) const {
   const int64_t count = buffers.Transfer(limit, whole, [&](msghdr& message) {

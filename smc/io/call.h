@@ -116,6 +116,8 @@ struct Call {
       KeepError(error);
     return Fail(error);
   }
+  // The same for the error of a read in the kernel. Hold no lock.
+  int64_t FailRead(int error) const;
 
   // Waits for the lease. Returns the call's result if that ends it; otherwise
   // the caller leaves its SignalDeferral, so that handlers run, and tries

@@ -70,8 +70,9 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
   if (const int rare = flags & ~served::kReceiveFlags) [[unlikely]] {
     // These two do not read the stream.
     if ((rare & (MSG_OOB | MSG_ERRQUEUE)) != 0) return kernel();
-    return call.HandBackFor(
-        state::Cause::Of(state::Cause::Kind::kReceiveFlags, rare), kernel);
+    return ReceiveByKernel(
+        call, buffers, kernel,
+        state::Cause::Of(state::Cause::Kind::kReceiveFlags, rare));
   }
   BlockedCall blocked(socket);
   for (;;) {
@@ -105,22 +106,25 @@ int64_t Receive(Call call, Buffers buffers, KernelCall kernel) {
   }
 }
 
+int64_t ReceiveByKernel(const Call& call, const Buffers& buffers,
+                        KernelCall kernel, state::Cause cause) {
+  const int64_t count = call.HandBackFor(cause, kernel);
+  if (count < 0) return call.FailRead(static_cast<int>(-count));
+  return count > 0 || buffers.remaining() == 0 ? count : -call.TakeError();
+}
+
 int64_t EndTcpRead(const Call& call, Buffers buffers, int64_t result) {
   const bool was_leased = call.socket.leased();
   call.AfterTcp(result, false);
-  // What tcp::Reset leaves on a connection that had ended before.
-  if (result == -EPIPE) return call.FailKeeping(ECONNRESET);
-  if (result == -ENOTCONN && call.total == 0) {
-    if (const int error = call.TakeError()) return -error;
-  }
-  if (result < 0) return call.FailKeeping(static_cast<int>(-result));
+  if (result < 0) return call.FailRead(static_cast<int>(-result));
   if (call.total > 0) return static_cast<int64_t>(call.total);
   if (buffers.remaining() == 0) return 0;
   // The lease may just have turned this end of stream into a reset.
   if (was_leased && (sys::PollNow(call.fd, 0) & POLLERR) != 0) {
     const int64_t again = ReadTcpNow(call, buffers, SIZE_MAX);
-    if (again == -EPIPE) return -ECONNRESET;
-    if (again != 0) return again == -EBADF ? 0 : again;
+    if (again == -EBADF) return 0;
+    if (again < 0) return call.FailRead(static_cast<int>(-again));
+    if (again > 0) return again;
   }
   return -call.TakeError();
 }

@@ -285,7 +285,7 @@ std::optional<int64_t> ReadFromLease(Call& call, Buffers& buffers) {
   if (to_gather != 0) return Gather(call, *held, to_gather, epoch);
   if (stop == Stop::kShutDown) return call.total;
   if (error == EBADF && call.Closed()) return std::nullopt;
-  if (stop == Stop::kFailed) return call.FailKeeping(error);
+  if (stop == Stop::kFailed) return call.FailRead(error);
   return RetryOrWait(call, *held, buffers, stop, epoch);
 }
 

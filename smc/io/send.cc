@@ -167,6 +167,7 @@ int64_t SendByKernel(const Call& call, KernelCall kernel, state::Cause cause) {
                          0);
           if (call.Closed()) return -EBADF;
         }
+        if (const int error = call.TakeError()) return -error;
         const int64_t count = kernel();
         // What comes on the error queue later shows only on the kernel's
         // socket.
@@ -196,7 +197,7 @@ int64_t SendFile(Call call, int file, off_t* offset, size_t size,
   if (size <= kTcpPiece || socket.pinned()) {
     if (!call.Claim()) return -EBADF;
     if (Gate::Pass pass(socket.tx().gate);
-        pass && !socket.write_turn().taken()) {
+        pass && !socket.write_turn().taken() && !socket.tcp().has_error()) {
       const int64_t count = pass.Use(kernel);
       call.AfterTcp(count, true);
       return count;

@@ -36,6 +36,14 @@ int64_t PipeCapacity(int pipe, size_t size, unsigned flags) {
   return sys::Call(SYS_fcntl, pipe, F_GETPIPE_SZ);
 }
 
+// The result of a splice from the socket, given the kernel's.
+int64_t AfterKernelSplice(const Call& call, int64_t count) {
+  // Its EPIPE may be the pipe's.
+  if (count < 0 && count != -EPIPE)
+    return call.FailRead(static_cast<int>(-count));
+  return count == 0 ? -call.TakeError() : count;
+}
+
 // Never reads from another connection that has got the descriptor's number.
 int64_t ReceiveInto(const Call& call, MutableBytes to, int flags) {
   Call part = call;
@@ -135,16 +143,19 @@ int64_t SpliceToPipe(Call call, int pipe, size_t size, unsigned flags,
                      KernelCall kernel) {
   Socket& socket = call.socket;
   if (!call.Claim()) return -EBADF;
-  if (Gate::Pass pass(socket.rx().gate); pass && !socket.leased()) {
+  // A socket that has failed is read apart from the pipe, so that its error
+  // cannot be taken for the pipe's.
+  if (Gate::Pass pass(socket.rx().gate);
+      pass && !socket.leased() && !socket.tcp().has_error()) {
     const int64_t count = pass.Use(kernel);
     if (socket.generation() == call.generation) call.AfterTcp(count, false);
-    return count == 0 ? -call.TakeError() : count;
+    return AfterKernelSplice(call, count);
   }
   const int64_t capacity = PipeCapacity(pipe, size, flags);
   if (capacity < 0) return kernel();
   // Our reads and peeks would move the offset, which splice leaves alone.
   if (socket.tcp().has_peek_offset()) {
-    return call.HandBackFor(SpliceCause(), kernel);
+    return AfterKernelSplice(call, call.HandBackFor(SpliceCause(), kernel));
   }
   BlockedCall blocked(socket);
   const bool may_block = call.MayBlock() && call.StartTimeout(POLLIN);

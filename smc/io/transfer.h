@@ -29,6 +29,9 @@ int64_t SendByKernel(const Call& call, KernelCall kernel,
 int64_t SendFile(Call call, int file, off_t* offset, size_t size,
                  KernelCall kernel);
 int64_t Receive(Call call, Buffers buffers, KernelCall kernel);
+// For a receive that no ring can serve: hands back, and calls `kernel`.
+int64_t ReceiveByKernel(const Call& call, const Buffers& buffers,
+                        KernelCall kernel, state::Cause cause);
 // The result of a receive whose last read on TCP gave `result`, and no bytes.
 int64_t EndTcpRead(const Call& call, Buffers buffers, int64_t result);
 

@@ -216,7 +216,7 @@ void HandBackFromVforkChild(Socket& socket, int fd, Reason reason) {
   while (!(claimed = ownership::TryClaim(fd, kWish))) {
     ownership::AwaitClaim(fd, kWish, reason);
   }
-  if (claimed->broken) tcp::Reset(fd);
+  if (claimed->broken) ownership::Reset(fd);
   // A lease that is left only reads a tail, and no thread looks after it.
   if (claimed->locked) FinishHandBack(socket, Need::kEndNow, reason, Now());
 }

@@ -59,8 +59,10 @@ int64_t Preadv2(Socket& socket, int fd, const iovec* pieces, size_t count,
                 off_t offset, int flags, KernelCall real) {
   if (offset != kNoOffset) return real();
   const std::optional<int> known = MessageFlags(flags);
-  return known ? ReadVector({socket, fd, *known}, pieces, count, real)
-               : Call(socket, fd, 0).HandBackFor(CauseOf(SYS_preadv2), real);
+  if (known || !Buffers::Valid(pieces, count))
+    return ReadVector({socket, fd, known.value_or(0)}, pieces, count, real);
+  return ReceiveByKernel({socket, fd, 0}, Buffers(std::span(pieces, count)),
+                         real, CauseOf(SYS_preadv2));
 }
 
 }  // namespace smcsock::syscalls

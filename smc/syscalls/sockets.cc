@@ -56,6 +56,7 @@ int64_t Connect(int fd, const sockaddr* address, socklen_t size,
         state::Cause::Of(state::Cause::Kind::kSystemCall, SYS_connect));
     Pin(*socket, Reason::kRareCall, /*everywhere=*/true,
         Socket::Need::kDiscard);
+    socket->tcp().ForgetErrors();
   }
   const Nanos began = syn::Enabled() ? Now() : 0;
   const int64_t result = real();

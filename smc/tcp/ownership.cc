@@ -40,6 +40,7 @@ constexpr off_t kWishEverythingByte = 5;
 constexpr off_t kPinByte = 6;
 constexpr off_t kSendHazardByte = 7;
 constexpr off_t kReceiveHazardByte = 8;
+constexpr off_t kResetByte = 9;
 // POSIX, for writing. The offset from here is a descriptor with a tail.
 constexpr off_t kFirstTailByte = 16;
 // OFD: the mark, whose offset names the owner's RequestBox.
@@ -235,6 +236,15 @@ bool HasOwner(int fd, Wish wish) {
 }
 
 void Pin(int fd) { SetLock(fd, F_OFD_SETLK, F_RDLCK, kPinByte); }
+
+bool Reset(int fd) {
+  SetLock(fd, F_OFD_SETLK, F_RDLCK, kResetByte);
+  return tcp::Reset(fd);
+}
+
+bool WasReset(int fd) { return FindLock(fd, kResetByte).has_value(); }
+
+void ForgetReset(int fd) { SetLock(fd, F_OFD_SETLK, F_UNLCK, kResetByte); }
 
 bool TryLockInput(int fd) {
   const int64_t result = SetLock(fd, F_SETLK, F_WRLCK, kInputByte);

@@ -85,6 +85,11 @@ bool HasOwner(int fd, Wish wish);
 // Forbids upgrades for as long as the socket lasts.
 void Pin(int fd);
 
+// Like tcp::Reset, and every holder can tell that the reset was ours.
+bool Reset(int fd);
+bool WasReset(int fd);
+void ForgetReset(int fd);
+
 // See TcpInput::TryLock.
 [[nodiscard]] bool TryLockInput(int fd);
 void UnlockInput(int fd);

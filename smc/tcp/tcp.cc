@@ -269,16 +269,17 @@ void WakeWatchers(int fd) {
 }
 
 bool Reset(int fd) {
+  const bool had_error = (sys::PollNow(fd, 0) & POLLERR) != 0;
   const sockaddr nowhere{.sa_family = AF_UNSPEC};
   sys::Call(SYS_connect, fd, &nowhere, sizeof nowhere);
-  // After both FINs there is no error to report. ENOTCONN must then stand in
-  // for it, or the stream would seem to have ended well.
   if ((sys::PollNow(fd, 0) & POLLERR) == 0) return false;
-  // Fails, but marks the socket as a received reset would: reads after the
-  // error then give 0 rather than ENOTCONN.
-  sys::Call(SYS_shutdown, fd, SHUT_RDWR);
-  return true;
+  EndAfterReset(fd);
+  // An earlier error stays in place of ours, and may be EPIPE.
+  return !had_error;
 }
+
+// The call fails, but marks the socket as a received reset would.
+void EndAfterReset(int fd) { sys::Call(SYS_shutdown, fd, SHUT_RDWR); }
 
 Blocking GetBlocking(int fd) {
   return {(sys::Call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0,

@@ -62,8 +62,12 @@ void Push(int fd);
 void WakeWatchers(int fd);
 
 // Aborts the connection for every holder of the socket. Returns whether the
-// kernel will report that to them as an error.
+// kernel will report ECONNRESET to one of them. If it has no error to report,
+// as after both FINs, reads give ENOTCONN until EndAfterReset. Otherwise the
+// stream would seem to have ended well to a holder without the library.
 bool Reset(int fd);
+// Makes reads give the end of the stream, as they do after a reset's error.
+void EndAfterReset(int fd);
 
 struct Blocking {
   bool nonblocking = false;

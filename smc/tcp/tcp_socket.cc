@@ -44,6 +44,7 @@ int TcpSocket::TakeError() {
   const int error = has_error() ? error_.exchange(0) : 0;
   if (error == 0) return 0;
   const bool taken = sys::GetIntOption(fd_, SOL_SOCKET, SO_ERROR) == 0;
+  if (ownership::WasReset(fd_)) tcp::EndAfterReset(fd_);
   // A fork relative may have had it, and an error is reported only once.
   return kernel_has_error_ && taken ? 0 : error;
 }
@@ -54,7 +55,22 @@ void TcpSocket::KeepError(int error) {
 }
 
 void TcpSocket::Reset() {
-  if (IsIntact() && !tcp::Reset(fd_)) KeepError(ECONNRESET);
+  if (!IsIntact()) return;
+  // First, so that a write waits for the lock instead of taking an EPIPE.
+  error_ = ECONNRESET;
+  kernel_has_error_ = ownership::Reset(fd_);
+}
+
+bool TcpSocket::TakeReset() {
+  if (!ownership::WasReset(fd_)) return false;
+  error_ = ECONNRESET;
+  TakeError();
+  return true;
+}
+
+void TcpSocket::ForgetErrors() {
+  error_ = 0;
+  ownership::ForgetReset(fd_);
 }
 
 void TcpSocket::NoteRepeated(uint64_t from, uint64_t to) {

@@ -42,10 +42,16 @@ class TcpSocket final : public TcpInput {
   int TakeError();
   bool has_error() const { return error_.load() != 0; }
   void KeepError(int error);
-  // Aborts the connection, so that the application gets ECONNRESET.
-  void Reset();
+  // For a socket that is to become another connection.
+  void ForgetErrors();
 
   // The rest needs the socket's send lock.
+
+  // Aborts the connection, so that the application gets ECONNRESET.
+  void Reset();
+  // Whether that has been done, here or by another holder. If so, the caller
+  // reports it, and later calls find the end of the stream.
+  bool TakeReset();
 
   KeepAlive& keep_alive() { return keep_alive_; }
   // These offsets of the stream repeat bytes that the peer has already.

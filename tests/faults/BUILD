@@ -49,6 +49,7 @@ PARTS = {
         "deaths",
         "interruptions",
         "relatives",
+        "resets",
         "slow_file",
         "stopped_peer",
     ],
