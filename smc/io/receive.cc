@@ -2,6 +2,8 @@
 #include <cerrno>
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
+#include "base/signal_deferral.h"
 #include "base/sys.h"
 #include "smc/io/blocked_call.h"
 #include "smc/io/call.h"
@@ -55,11 +57,14 @@ int64_t ReceiveNothing(Call call, KernelCall kernel) {
   const int skipped = (call.flags & MSG_PEEK) != 0 ? std::max(offset, 0) : 0;
   if (CountUnread(call, [] { return 0; }) > skipped) return 0;
   if (offset >= 0) SetPeekOffset(call, skipped);
+  const auto restore = [&] {
+    if (offset >= 0 && !call.Closed()) SetPeekOffset(call, offset);
+  };
+  const absl::Cleanup on_return = restore;
+  const OnJump on_jump(restore);
   char byte = 0;
   call.flags = (call.flags & ~MSG_WAITALL) | MSG_PEEK;
-  const int64_t result = Receive(call, {&byte, 1}, kernel);
-  if (offset >= 0 && !call.Closed()) SetPeekOffset(call, offset);
-  return std::min<int64_t>(0, result);
+  return std::min<int64_t>(0, Receive(call, {&byte, 1}, kernel));
 }
 
 }  // namespace

@@ -104,6 +104,40 @@ static void jump_out_of_splice(void) {
   close_and_connect_again(loop.in);
 }
 
+static void* receive_nothing(void* fd) {
+  return (void*)recv((int)(intptr_t)fd, &(char){0}, 0, 0);
+}
+
+static void expect_peek_offset(int fd, int wanted) {
+  int offset = -1;
+  CHECK(getsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &offset,
+                   &(socklen_t){sizeof offset}) == 0);
+  CHECK(offset == wanted);
+}
+
+static void leave_empty_recv(void) {
+  pid_t peer;
+  const int offset = 10, fd = warm(start_echo(&peer)).in;
+  // The option ends a lease, unless the end has to wait for the peer.
+  CHECK(kill(peer, SIGSTOP) == 0 && waitpid(peer, NULL, WUNTRACED) == peer);
+  if (setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof offset) != 0)
+    skip("this kernel has no SO_PEEK_OFF for TCP");
+  context = "cancelled";
+  pthread_t thread = start_thread(receive_nothing, (void*)(intptr_t)fd);
+  usleep(SOON_US);
+  CHECK(pthread_cancel(thread) == 0 && pthread_join(thread, NULL) == 0);
+  expect_peek_offset(fd, offset);
+  context = "left by a jump";
+  on_alarm(jump, 0);
+  if (sigsetjmp(escape, 1) == 0) {
+    pthread_detach(start_thread(interrupt_sleep, NULL));
+    receive_nothing((void*)(intptr_t)fd);
+    CHECK(!"recv returned");
+  }
+  expect_peek_offset(fd, offset);
+  CHECK(kill(peer, SIGCONT) == 0);
+}
+
 static void* read_for_ever(void* fd) {
   return (void*)read((int)(intptr_t)fd, &(char){0}, 1);
 }
@@ -142,6 +176,7 @@ int main(int argc, char** argv) {
       SCENARIO(close_in_handler),
       SCENARIO(fork_in_handler),
       SCENARIO(jump_out_of_splice),
+      SCENARIO(leave_empty_recv),
       SCENARIO(read_outlives_descriptor),
       {0}};
   return run_alone(scenarios, argc, argv);

@@ -26,3 +26,9 @@ def jump_out_of_splice():
 def read_outlives_descriptor():
     """Nor does a thread that stays blocked in a read of a closed descriptor."""
     run_alone("interruptions", "read_outlives_descriptor")
+
+
+@stalling_case
+def leave_empty_recv():
+    """An empty recv that is cancelled, or left by a jump, leaves SO_PEEK_OFF as it was."""
+    run_alone("interruptions", "leave_empty_recv")

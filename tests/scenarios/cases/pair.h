@@ -78,10 +78,10 @@ static inline struct loop connect_to_self(void) {
   return (struct loop){client, accept_once(listener)};
 }
 
-static inline struct loop connect_to_echo(void) {
+static inline struct loop start_echo(pid_t* process) {
   struct sockaddr_in address;
   int listener = listen_on(&address);
-  if (fork() == 0) {
+  if ((*process = fork()) == 0) {
     closefrom(3);
     int fd = dial(&address);
     char data[MESSAGE];
@@ -92,6 +92,10 @@ static inline struct loop connect_to_echo(void) {
   }
   int fd = accept_once(listener);
   return (struct loop){fd, fd};
+}
+
+static inline struct loop connect_to_echo(void) {
+  return start_echo(&(pid_t){0});
 }
 
 typedef ssize_t transfer(int fd, char* data, size_t size);
