@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 
-from tests.lab.hosts import check, eventually
+from tests.lab.hosts import Json, check, eventually
 from tests.standin.hosts import LOCKED_MEMORY, Site, case
 from tests.standin.streams import PATIENCE, Stream
 from tests.support.processes import Command, Process
@@ -162,6 +162,10 @@ def setuid_loads_nothing(site: Site) -> None:
     check(output == "not loaded\n", output)
 
 
+def count_reasons(connections: list[Json]) -> Counter[str]:
+    return Counter(each.get("reason_code", "rdma") for each in connections)
+
+
 @case()
 def past_the_limit(site: Site) -> None:
     """Busy connections that find no locked memory leave the others on RDMA."""
@@ -169,7 +173,7 @@ def past_the_limit(site: Site) -> None:
     stream = Stream(site, connections=30, locked=limit)
 
     def settled() -> Counter[str]:
-        reasons = Counter(each.get("reason_code", "rdma") for each in stream.client.connections())
+        reasons = count_reasons(stream.client.connections())
         check(reasons["rdma"] >= 10 and reasons["locked_memory"], f"{reasons}")
         return reasons
 
@@ -197,7 +201,7 @@ def large_rings_give_way(site: Site) -> None:
         check(max(sizes, default=0) >= 256 << 10, f"ring sizes: {sizes}")
 
     def reasons() -> Counter[str]:
-        return Counter(x.get("reason_code", "rdma") for x in site.b.smcctl("connections", client))
+        return count_reasons(site.b.smcctl("connections", client))
 
     eventually(has_large_ring, PATIENCE)
     await_links(site, server, [2])
