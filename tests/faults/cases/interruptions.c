@@ -173,11 +173,8 @@ static void close_in_handler(void) {
 
 int main(int argc, char** argv) {
   static const struct scenario scenarios[] = {
-      SCENARIO(close_in_handler),
-      SCENARIO(fork_in_handler),
-      SCENARIO(jump_out_of_splice),
-      SCENARIO(leave_empty_recv),
-      SCENARIO(read_outlives_descriptor),
-      {0}};
+      SCENARIO(close_in_handler),         SCENARIO(fork_in_handler),
+      SCENARIO(jump_out_of_splice),       SCENARIO(leave_empty_recv),
+      SCENARIO(read_outlives_descriptor), {0}};
   return run_alone(scenarios, argc, argv);
 }
