@@ -12,7 +12,7 @@ from itertools import product
 from harness import (
     LOOPBACK, MAPPED, Child, End, connect, equal, fails, libc, needs_library, poll, skip, variant,
 )  # fmt: skip
-from rings import SMALL, leave_unread, stalling_case, stop
+from rings import SMALL, stalling_case, stop, with_unread
 
 # TCP ignores this flag, and no ring serves it.
 MSG_RST = 0x1000
@@ -73,13 +73,14 @@ ENDINGS = peer_fin, both_fins, peer_reset
 def give_to_stdio(end):
     libc.fdopen.restype = ctypes.c_void_p
     assert libc.fdopen(end.fileno(), b"r")
+    # On the RDMA transport the reset may have come first, and left the tail to be read.
+    end.expect(end.unread())
 
 
 def lose_unread_bytes(ending):
     """Only the dead writer could have put the ring's bytes into the kernel."""
     needs_library()
-    end, peer = connect()
-    leave_unread(end, peer, SMALL)
+    end, peer = with_unread(SMALL)
     stop(peer)
     ending(end, peer)
     return end
@@ -88,8 +89,6 @@ def lose_unread_bytes(ending):
 def reset_for_stdio(ending):
     end = lose_unread_bytes(ending)
     give_to_stdio(end)
-    # On the RDMA transport the reset may have come first, and left the tail to be read.
-    end.check(end.read(end.unread()))
     return end
 
 
@@ -170,7 +169,6 @@ def in_a_relative():
             end = lose_unread_bytes(ending)
             child = Child(read_later, end, read)
             give_to_stdio(end)
-            end.read(end.unread())
             os.kill(child.pid, signal.SIGUSR1)
             child.join()
             end.close()
