@@ -139,6 +139,20 @@ cc_library(
 )
 
 cc_test(
+    name = "link_test",
+    size = "small",
+    srcs = ["link_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":link",
+        ":test_groups",
+        "//base:bytes",
+        "//wr:messenger",
+        "@gtest",
+    ],
+)
+
+cc_test(
     name = "link_group_test",
     size = "small",
     srcs = ["link_group_test.cc"],

@@ -43,17 +43,6 @@ def resolved_path(site: Site) -> None:
     eventually(lambda: check(not site.fabric.contexts, "a context is still open"), PATIENCE)
 
 
-@case(quick=True)
-def solicited_only(site: Site) -> None:
-    """A thread that sleeps arms its queue for solicited completions only."""
-    # Fewer connections would rest between their calls, and never have to wait.
-    stream = Stream(site, connections=12, SMCSOCK_SPIN="off")
-    stream.await_rdma(16 << 10)
-    armings = site.fabric.armings
-    eventually(lambda: check(armings[True] > armings[False] + 10, f"armed {armings}"), PATIENCE)
-    stream.finish()
-
-
 @case()
 def traffic_class_setting(site: Site) -> None:
     """SMCSOCK_RDMA_TOS overrides the traffic class, and the service level follows."""

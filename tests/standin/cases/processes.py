@@ -115,6 +115,21 @@ def peers_share_contexts(site: Site) -> None:
         check("librdmacm" not in maps.read(), "librdmacm, which the program may use, is loaded")
 
 
+@case(quick=True)
+def solicited_only(site: Site) -> None:
+    """A thread that sleeps until a message comes arms its queue for solicited completions only."""
+    # Single bytes never fill the send queue. A full one makes a thread wake for its own sends.
+    server = start_echo(site)
+    client = site.b.start(python(ASK, site.a.address), SMCSOCK_SPIN="off")
+    await_links(site, server, [2])
+    armings = site.fabric.armings
+    with site.changed():
+        armings.clear()
+    client.wait_for(lambda: armings[True] + armings[False] >= 200, "200 armings")
+    # If the machine stalls, a hand-back may wait for its last writes.
+    check(armings[False] < 20, f"armed {armings}")
+
+
 def use_verbs(site: Site, when: str) -> None:
     server = start_echo(site)
     client = site.b.start(python(USE_VERBS, site.a.address, when, str(site.folder)))
