@@ -38,6 +38,13 @@ uint64_t Link::Arrivals() {
   return messenger_->counters().receive_completions;
 }
 
+uint64_t Link::ArrivalsCoveringWrites() {
+  if (mapped_) return 0;
+  const Lock lock(mutex_);
+  // Writes that went without a message are followed by the scan.
+  return messenger_->counters().messages_sent + (owes_scan_ ? 1 : 0);
+}
+
 bool Link::PollLocked() {
   if (withheld_) [[unlikely]] {
     return false;

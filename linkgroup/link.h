@@ -72,6 +72,9 @@ class Link {
 
   // Moves on whenever a message has come.
   uint64_t Arrivals();
+  // What the peer's Arrivals must reach before our writes so far are sure to be
+  // in its memory. Our own completions show only that its adapter has them.
+  uint64_t ArrivalsCoveringWrites();
 
   // Whether a write would be taken. OnScan tells when that changes to true.
   bool HasRoom() const { return has_room_; }

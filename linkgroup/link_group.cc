@@ -422,7 +422,10 @@ LinkGroup::LinkEntry* LinkGroup::Find(const Link& link) {
 
 RingPool::Acquired LinkGroup::AcquireRing(LinkEntry& entry, size_t size,
                                           Ring::Use use) {
-  RingPool::Acquired acquired = entry.pool.Acquire(size, use);
+  // The message that makes a free ring reusable may be waiting.
+  if (!entry.link->mapped()) entry.link->Poll();
+  RingPool::Acquired acquired =
+      entry.pool.Acquire(size, use, entry.link->Arrivals());
   Ring* ring = acquired.ring.get();
   if (ring == nullptr || use != Ring::Use::kReceive ||
       std::exchange(ring->announced, true)) {

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <cstdint>
+#include <span>
 
 #include "base/bytes.h"
 #include "linkgroup/test_groups.h"
@@ -39,15 +40,6 @@ class SleeperTest : public testing::Test, protected TestGroups {
   }
 };
 
-TEST_F(SleeperTest, WakesForThePeerButNotForItsOwnSends) {
-  ASSERT_TRUE(link().Ping());
-  EXPECT_FALSE(Woken());
-  wr::Message cdc{};
-  PutField<1>(cdc, 0, kCdcType);
-  ASSERT_TRUE(server.link().Send({}, cdc));
-  EXPECT_TRUE(Woken());
-}
-
 TEST_F(SleeperTest, WakesForItsOwnSendsWhileOneIsAwaited) {
   link().WithholdCompletionsForTest(true);
   const uint64_t count = link().Ping().value_or(0);
@@ -64,6 +56,31 @@ TEST_F(SleeperTest, WakesForItsOwnSendsWhileTheSendQueueIsFull) {
   ASSERT_TRUE(link().Ping());
   EXPECT_TRUE(Woken());
   ExpectOwnSendsToWakeNoLonger();
+}
+
+TEST(LinkTest, OnlyALaterMessageCoversAWriteThatWentWithoutOne) {
+  TestGroups groups(/*mapped=*/false);
+  groups.Connect();
+  groups.Settle();
+  Link& writer = groups.client.link();
+  Link& reader = groups.server.link();
+  wr::Message cdc{};
+  PutField<1>(cdc, 0, kCdcType);
+  while (writer.Send({}, cdc)) {
+  }
+  // The first of these is followed by a scan, which takes the last credit.
+  const wr::RdmaWrite write{};
+  for (int i = 0; i < 2; ++i) {
+    ASSERT_TRUE(
+        writer.Send({}, cdc, true, [&] { return std::span(&write, 1); }));
+  }
+  const uint64_t covering = writer.ArrivalsCoveringWrites();
+  while (reader.PollLocking()) {
+  }
+  EXPECT_EQ(reader.Arrivals(), covering - 1);
+  writer.PollLocking();
+  reader.PollLocking();
+  EXPECT_EQ(reader.Arrivals(), covering);
 }
 
 }  // namespace

@@ -70,11 +70,13 @@ Reason ReasonForError(int error) {
   }
 }
 
-RingPool::Acquired RingPool::Acquire(size_t size, Ring::Use use) {
+RingPool::Acquired RingPool::Acquire(size_t size, Ring::Use use,
+                                     uint64_t arrivals) {
   const bool pins = domain_->device->info().pins_memory;
   for (;; size /= 2) {
     const auto match = std::ranges::find_if(free_, [&](const auto& ring) {
-      return ring->CanStartAt(size) && ring->use() == use && !ring->spoiled;
+      return ring->CanStartAt(size) && ring->use() == use && !ring->spoiled &&
+             ring->reusable_at <= arrivals;
     });
     if (match != free_.end()) {
       std::shared_ptr<Ring> ring = std::move(*match);

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -59,6 +60,8 @@ class Ring {
   bool confirmed = false;
   // It is freed rather than reused, as when the peer may still write to it.
   bool spoiled = false;
+  // Until the link has had this many arrivals, a write may yet land in it.
+  uint64_t reusable_at = 0;
 
  private:
   friend class RingPool;
@@ -89,8 +92,9 @@ class RingPool {
     Reason reason = Reason::kNone;
   };
   // A ring with a zeroed header. It is smaller than `size` when the budget runs
-  // low, so that a few bulk streams cannot crowd out everyone else.
-  Acquired Acquire(size_t size, Ring::Use use);
+  // low, so that a few bulk streams cannot crowd out everyone else. `arrivals`
+  // is the link's count.
+  Acquired Acquire(size_t size, Ring::Use use, uint64_t arrivals = 0);
   // Only once neither end will touch it again.
   void Release(std::shared_ptr<Ring> ring);
   // Takes out the oldest free ring if there are more than `keep`, or if they

@@ -116,6 +116,7 @@ void Messenger::Post(std::span<const RdmaWrite> writes, Message* message,
   };
   const auto send = [&] {
     --credits_;
+    ++counters_.messages_sent;
     reported_ = reposted_;
     PutField<2>(*message, kCreditOffset, reported_);
     return request(Opcode::kSend, {message->data(), kMessageSize}, false);

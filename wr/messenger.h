@@ -60,6 +60,7 @@ class Messenger {
   struct Counters {
     uint64_t posts = 0;
     uint64_t work_requests = 0;
+    uint64_t messages_sent = 0;
     uint64_t send_completions = 0;
     uint64_t receive_completions = 0;
   };

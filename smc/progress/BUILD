@@ -420,6 +420,7 @@ cc_test(
         ":peer",
         ":test_peers",
         "//base:settings",
+        "//smc/protocol:cdc",
         "//smc/protocol:notice",
         "//smc/socket:hand_back",
         "//smc/state:publisher",

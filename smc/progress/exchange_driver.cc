@@ -95,7 +95,10 @@ bool ExchangeDriver::OnNotice(const Notice& notice) {
     lease.OnNotice(notice);
     return true;
   });
-  if (notice.type == Notice::Type::kRelease) exchange_.OnRelease();
+  if (notice.type == Notice::Type::kRelease) {
+    if (ring_ != nullptr) ring_->reusable_at = notice.arrivals;
+    exchange_.OnRelease();
+  }
   return true;
 }
 
@@ -363,7 +366,9 @@ void ExchangeDriver::SendClc(Clc::Type type) const {
 }
 
 void ExchangeDriver::SendRelease() const {
-  Send({.type = Notice::Type::kRelease, .id = wire_id_});
+  Send({.type = Notice::Type::kRelease,
+        .id = wire_id_,
+        .arrivals = link_->ArrivalsCoveringWrites()});
 }
 
 }  // namespace smcsock

@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "smc/progress/test_peers.h"
+#include "smc/protocol/cdc.h"
 #include "smc/protocol/notice.h"
 #include "smc/socket/hand_back.h"
 #include "smc/state/publisher.h"
@@ -151,6 +152,50 @@ TEST_P(LateConfirmTest, ClientWithoutALeaseLetsTheRingGo) {
   peers_.Turn();
   ASSERT_EQ(peers_.OutcomeOf(second_.opener), Reason::kNoAnswer);
   ExpectOnlyTheFirstLease();
+}
+
+// The server has the client's Release, but not the last message before it on
+// the link. On an adapter, the writes before that may not have landed.
+class EarlyReleaseTest : public PeerTest {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(peers_.Upgrade(first_), Reason::kNone);
+    ASSERT_EQ(peers_.Upgrade(second_), Reason::kNone);
+    // The client sends no Release while anyone holds its lease.
+    auto held = second_.opener.ShareLease();
+    HandBack(second_);
+    ASSERT_EQ(server().exchanges().size(), 2U);
+
+    SecondLink(server()).WithholdCompletionsForTest(true);
+    wr::Message cdc = Cdc{}.Encode();
+    ASSERT_TRUE(SecondLink(client()).Send({}, cdc));
+    held.reset();
+    Pass(100 * kMillisecond);
+    peers_.Settle();
+    ASSERT_EQ(server().exchanges().size(), 1U);
+  }
+  static linkgroup::Link& SecondLink(const Peer& peer) {
+    return *peer.group().links().back().link;
+  }
+  bool NextProposalTakesANewRing() {
+    const uint64_t registered = state::header().ring_bytes;
+    EXPECT_EQ(client().Propose(second_.End(true), peers_.now), Reason::kNone);
+    peers_.Turn();
+    TestPeers::Deliver(peers_.client, peers_.server);
+    peers_.Turn();
+    return state::header().ring_bytes > registered;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Rdma, EarlyReleaseTest, testing::Values(false));
+
+TEST_P(EarlyReleaseTest, RingIsNotReusedBeforeTheMessageHasCome) {
+  EXPECT_TRUE(NextProposalTakesANewRing());
+}
+
+TEST_P(EarlyReleaseTest, RingIsReusedOnceItHas) {
+  SecondLink(server()).WithholdCompletionsForTest(false);
+  EXPECT_FALSE(NextProposalTakesANewRing());
 }
 
 TEST_P(PeerTest, ClosesOnAnyFirstMessageButHello) {

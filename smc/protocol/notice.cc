@@ -5,8 +5,9 @@
 namespace smcsock {
 namespace {
 
-// All start with type (1) and id (8). Three more bytes follow, then zeros, an
-// Ending's four numbers, a four-tuple, or a four-tuple and a CLC message.
+// All start with type (1) and id (8). Three more bytes follow, then zeros, a
+// Release's number, an Ending's four, a four-tuple, or a four-tuple and a CLC
+// message.
 constexpr size_t kBodyOffset = 12;
 constexpr size_t kPlainSize = kBodyOffset + 8;
 constexpr size_t kEndingSize = kBodyOffset + 32;
@@ -59,6 +60,8 @@ std::optional<Notice> Notice::Decode(Bytes bytes) {
     if (bytes.size() < kEndingSize) return std::nullopt;
     notice.ending = DecodeEnding(bytes);
     notice.reason = static_cast<Reason>(GetField<1>(bytes, 10));
+  } else if (notice.type == Type::kRelease) {
+    notice.arrivals = GetField<8>(bytes, kBodyOffset);
   }
   return notice;
 }
@@ -83,6 +86,8 @@ linkgroup::ControlMessage Notice::Encode() const {
     EncodeEnding(ending, out);
     PutField<1>(out, 10, reason);
     message.size = kEndingSize;
+  } else if (type == Type::kRelease) {
+    PutField<8>(out, kBodyOffset, arrivals);
   }
   return message;
 }

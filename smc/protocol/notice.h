@@ -69,6 +69,10 @@ struct Notice {
   // kEnding.
   Ending ending;
   Reason reason = Reason::kNone;
+
+  // kRelease: after how many messages on the link the sender's writes have
+  // landed.
+  uint64_t arrivals = 0;
 };
 
 }  // namespace smcsock

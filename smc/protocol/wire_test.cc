@@ -222,6 +222,9 @@ TEST(NoticeTest, Layouts) {
                     .ending = {.start = 0, .end = 0x0404, .resent = true},
                     .reason = Reason{6}},
              Layout(44, {{0, "15"}, {8, "030106"}, {19, "01"}, {34, "0405"}}));
+  ExpectWire(
+      Notice{.type = Notice::Type::kRelease, .id = 3, .arrivals = 0x0405},
+      Layout(20, {{0, "16"}, {8, "03"}, {18, "0405"}}));
 }
 
 TEST(NoticeTest, CarriesAClcMessageWhole) {
