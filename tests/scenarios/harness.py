@@ -523,12 +523,14 @@ def accelerated(
     within *= SLOWDOWN
     deadline = time.monotonic() + within
     while True:
+        # On a busy machine one round can outlast the deadline, with the upgrade in its middle.
+        is_last = time.monotonic() > deadline
         before = loopback_bytes()
         traffic()
         seen = loopback_bytes() - before
         if seen < payload // 32 + noise or not CHECKING:
             return
-        if time.monotonic() > deadline:
+        if is_last:
             raise Failure(f"not accelerated within {within} s: {seen} bytes on lo for {payload}")
         time.sleep(0.002)
 
