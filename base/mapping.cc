@@ -51,18 +51,19 @@ Mapping Mapping::Shared(int fd, size_t size, size_t offset) {
 }
 
 Mapping Mapping::Untrusted(int fd, size_t size) {
+  return IsSafeToMap(fd, size) ? Shared(fd, size) : Mapping();
+}
+
+bool IsSafeToMap(int fd, size_t size) {
   const int64_t seals = sys::Call(SYS_fcntl, fd, F_GET_SEALS);
   struct stat status{};
   struct statfs filesystem{};
   // Huge pages are refused because a punched hole may fault with SIGBUS.
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 ||
-      sys::Call(SYS_fstatfs, fd, &filesystem) < 0 ||
-      filesystem.f_type != TMPFS_MAGIC ||
-      sys::Call(SYS_fstat, fd, &status) < 0 ||
-      static_cast<size_t>(status.st_size) < size) {
-    return {};
-  }
-  return Shared(fd, size);
+  return seals >= 0 && (seals & F_SEAL_SHRINK) != 0 &&
+         sys::Call(SYS_fstatfs, fd, &filesystem) == 0 &&
+         filesystem.f_type == TMPFS_MAGIC &&
+         sys::Call(SYS_fstat, fd, &status) == 0 &&
+         static_cast<size_t>(status.st_size) >= size;
 }
 
 bool ResizeFile(int fd, size_t size) {

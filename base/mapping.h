@@ -29,8 +29,7 @@ class Mapping {
   // A second view of shared pages, which fork children do inherit.
   [[nodiscard]] static Mapping Inheritable(void* pages, size_t size);
   [[nodiscard]] static Mapping Shared(int fd, size_t size, size_t offset = 0);
-  // Maps a memfd from a peer, provided that touching it can never fault: it is
-  // ordinary shared memory, at least this large, and sealed against shrinking.
+  // Maps a memfd from a peer, provided that it IsSafeToMap.
   [[nodiscard]] static Mapping Untrusted(int fd, size_t size);
 
   explicit operator bool() const { return !bytes_.empty(); }
@@ -43,6 +42,10 @@ class Mapping {
 
   std::span<std::byte> bytes_;
 };
+
+// Whether touching a mapping of the file can never fault: it is ordinary shared
+// memory, at least this large, and sealed against shrinking.
+[[nodiscard]] bool IsSafeToMap(int fd, size_t size);
 
 // Sets a file's size, without raising SIGXFSZ when RLIMIT_FSIZE is lower.
 [[nodiscard]] bool ResizeFile(int fd, size_t size);

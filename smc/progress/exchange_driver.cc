@@ -82,6 +82,12 @@ void ExchangeDriver::ReturnRings() {
 
 bool ExchangeDriver::OnNotice(const Notice& notice) {
   if (notice.type == Notice::Type::kClc) {
+    // A ring's memory is granted once, so a peer that could not map it then
+    // would decline it for ever.
+    if (ring_ != nullptr && notice.clc.type == Clc::Type::kDecline &&
+        notice.clc.reason == Reason::kNoMemory) {
+      ring_->spoiled = true;
+    }
     const ClcExchange::Verdict verdict = exchange_.OnClc(notice.clc);
     if (verdict == ClcExchange::Verdict::kTaken) peer_terms_ = notice;
     return verdict != ClcExchange::Verdict::kViolation;

@@ -3,6 +3,7 @@
 #include "wr/shm/device.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -153,6 +154,16 @@ TEST_F(Shm, RefusesMalformedGrants) {
   EXPECT_EQ(Admit({.kind = Kind::kQueue, .size = 1024}), EPROTO);
   EXPECT_EQ(Admit({.kind = Kind::kRegion, .size = 1}), 0);
   EXPECT_EQ(Admit({.kind = Kind::kRegion, .size = 1}), EPROTO);  // Twice.
+}
+
+// EPROTO would reset every connection with that peer.
+TEST_F(Shm, DoesNotBlameThePeerForOurLackOfAddressSpace) {
+  const auto admit = [this] {
+    const rlimit none{};
+    setrlimit(RLIMIT_AS, &none);
+    return Admit({.kind = Kind::kRegion, .size = kPageSize});
+  };
+  EXPECT_EXIT(_exit(admit()), testing::ExitedWithCode(ENOMEM), "");
 }
 
 TEST_F(Shm, RefusesADoorbellThatIsNoSocketOrComesTwice) {

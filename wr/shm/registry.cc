@@ -133,9 +133,9 @@ int Registry::AdmitMemory(Table<Admitted> Registry::* table, size_t limit,
   // A descriptor is lost on the way when we have no room for it.
   if (!fd) return EMFILE;
   if (mappings >= kMaxMappings) return ENOMEM;
-  errno = 0;
-  Mapping mapping = Mapping::Untrusted(fd.get(), size);
-  if (!mapping) return errno == ENOMEM ? ENOMEM : EPROTO;
+  if (!IsSafeToMap(fd.get(), size)) return EPROTO;
+  Mapping mapping = Mapping::Shared(fd.get(), size);
+  if (!mapping) return ENOMEM;
   return Insert(table, limit, body.key,
                 std::make_shared<const Admitted>(body, std::move(mapping)));
 }

@@ -1,10 +1,12 @@
 """Running out of what acceleration needs."""
 
+import resource
 import subprocess
+import time
 
 from harness import (
-    BURST, MESSAGE, PATIENCE, SLOWDOWN, End, Peer, accelerated, ask_others, case, dial_others,
-    join_peers, needs_library, run_alone, skip, stays_on_tcp,
+    BURST, KB, MESSAGE, PATIENCE, SLOWDOWN, End, Peer, accelerated, ask_others, case, dial_others,
+    join_peers, loopback_bytes, needs_library, run_alone, skip, stays_on_tcp,
 )  # fmt: skip
 
 
@@ -20,6 +22,46 @@ def memory():
     if SLOWDOWN > 1:
         skip("a sanitizer aborts when it cannot map memory")
     run_alone("shortages", "memory")
+
+
+@case
+def no_room_for_a_ring():
+    """A process that cannot map a ring of its peer's keeps the leases that it has with that peer."""
+    needs_library()
+    if SLOWDOWN > 1:
+        skip("a sanitizer aborts when it cannot map memory")
+    for short in range(2):
+        peers = server, client = Peer(), Peer()
+        with client.doing(dial_others, server.listen(), 6):
+            server.call(accept_others, 6)
+
+        def round_trips(count):
+            with server.doing(use_some, count, End.answer):
+                client.call(use_some, count, End.ask)
+
+        accelerated(lambda: round_trips(1), 2 * BURST * MESSAGE)
+        peers[short].call(leave_address_space, 512 * KB)
+        # Briefly, since each upgrade that fails makes the next one wait longer.
+        until = time.monotonic() + 0.3
+        while time.monotonic() < until:
+            before = loopback_bytes()
+            round_trips(6)
+        assert loopback_bytes() - before > 2 * BURST * MESSAGE, "every connection found a ring"
+        accelerated(lambda: round_trips(1), 2 * BURST * MESSAGE)
+        peers[short].call(leave_address_space, None)
+        accelerated(lambda: round_trips(6), 2 * BURST * MESSAGE, within=PATIENCE)
+
+
+def use_some(first, count, verb):
+    for end in first.others[:count]:
+        verb(end, BURST, MESSAGE)
+
+
+def leave_address_space(_, room):
+    with open("/proc/self/statm") as sizes:
+        used = int(sizes.read().split()[0]) * resource.getpagesize()
+    soft = resource.RLIM_INFINITY if room is None else used + room
+    resource.setrlimit(resource.RLIMIT_AS, (soft, resource.RLIM_INFINITY))
 
 
 @case
