@@ -43,9 +43,11 @@ constexpr off_t kReceiveHazardByte = 8;
 constexpr off_t kResetByte = 9;
 // POSIX, for writing. The offset from here is a descriptor with a tail.
 constexpr off_t kFirstTailByte = 16;
+// OFD. The offset from here is the address of a deleted epoll registration.
+constexpr off_t kFirstDeletedByte = kEndOfFreeBytes;
 // OFD: the mark, whose offset names the owner's RequestBox.
 constexpr off_t kFirstMark = heirs::kEndOfBytes;
-static_assert(kEndOfFreeBytes <= heirs::kFirstByte);
+static_assert(kFirstDeletedByte + (off_t{1} << 57) <= heirs::kFirstByte);
 
 using RequestBytes = std::array<std::byte, 9>;
 
@@ -236,6 +238,15 @@ bool HasOwner(int fd, Wish wish) {
 }
 
 void Pin(int fd) { SetLock(fd, F_OFD_SETLK, F_RDLCK, kPinByte); }
+
+void SetDeleted(int fd, const void* registration, bool deleted) {
+  SetLock(fd, F_OFD_SETLK, deleted ? F_RDLCK : F_UNLCK,
+          kFirstDeletedByte + sys::Word(registration));
+}
+
+bool IsDeleted(int fd, const void* registration) {
+  return FindLock(fd, kFirstDeletedByte + sys::Word(registration)).has_value();
+}
 
 bool Reset(int fd) {
   SetLock(fd, F_OFD_SETLK, F_RDLCK, kResetByte);

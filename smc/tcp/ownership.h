@@ -23,7 +23,7 @@ enum class OwnerId : uint64_t {};
 
 // None of our locks lies in this range.
 inline constexpr int64_t kFirstFreeByte = 1 << 20;
-inline constexpr int64_t kEndOfFreeBytes = int64_t{1} << 59;
+inline constexpr int64_t kEndOfFreeBytes = int64_t{1} << 58;
 
 // What another holder waits for.
 enum class Wish : uint8_t { kNothing, kWritesEnded, kEverything };
@@ -89,6 +89,11 @@ void Pin(int fd);
 bool Reset(int fd);
 bool WasReset(int fd);
 void ForgetReset(int fd);
+
+// Whether a holder has deleted an epoll registration of a pinned socket. Fork
+// relatives know it by the same address.
+void SetDeleted(int fd, const void* registration, bool deleted);
+bool IsDeleted(int fd, const void* registration);
 
 // See TcpInput::TryLock.
 [[nodiscard]] bool TryLockInput(int fd);

@@ -221,6 +221,7 @@ cc_library(
         "//smc/socket:fd_table",
         "//smc/state:publisher",
         "//smc/tcp",
+        "//smc/tcp:ownership",
     ],
 )
 

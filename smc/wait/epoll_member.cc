@@ -7,6 +7,7 @@
 #include "base/sys.h"
 #include "smc/socket/fd_table.h"
 #include "smc/state/publisher.h"
+#include "smc/tcp/ownership.h"
 #include "smc/tcp/tcp.h"
 
 namespace smcsock {
@@ -128,8 +129,21 @@ bool EpollMember::AddToKernel() {
   // Any other error means that a process that shares the set has added it, or
   // that the set has been closed.
   const int error = ControlKernel(EPOLL_CTL_ADD, &trigger_.event());
+  if (std::exchange(changed_while_shared_, false) && error == -EEXIST) {
+    ControlKernel(EPOLL_CTL_MOD, &trigger_.event());
+  }
+  // A relative notes its deletion before it makes it, so we ask after adding.
+  if (error == 0 && DeletedByRelative()) {
+    ControlKernel(EPOLL_CTL_DEL, nullptr);
+    registered_ = false;
+    return true;
+  }
   in_kernel_ = error != -ENOSPC && error != -ENOMEM;
   return in_kernel_;
+}
+
+bool EpollMember::DeletedByRelative() const {
+  return SharesEndingLease() && ownership::IsDeleted(socket_.fd(), this);
 }
 
 bool EpollMember::RetryKernel() {
@@ -184,6 +198,7 @@ void EpollMember::ResetAfterFork() {
     armed_at_fork_ = in_kernel_ = registered_ && !trigger_.spent();
   }
   refused_ = false;
+  changed_while_shared_ = false;
   ForgetList();
   trigger_.ForgetWritable();
   kernel_edge_ = 0;
@@ -225,6 +240,8 @@ std::optional<int> EpollMember::Control(int operation,
   core_.mutex().AssertHeld();
   Lease* lease = socket_.watchers().lease();
   const bool deleting = operation == EPOLL_CTL_DEL;
+  const bool deleted = DeletedByRelative();
+  if (deleted) registered_ = false;
   const bool only_ours = registered_ && !in_kernel_;
   int result = lease != nullptr || only_ours ? Validate(operation, event) : 0;
   if (result != 0) return result;
@@ -232,10 +249,12 @@ std::optional<int> EpollMember::Control(int operation,
       !TakeFromKernel(*lease)) {
     return std::nullopt;
   }
-  // A relative that has taken the socket over may have put it back.
-  if (lease_ != nullptr && lease_->tx_ended() && socket_.shared()) {
-    ControlKernel(EPOLL_CTL_DEL, nullptr);
+  if ((changes_parents_ || deleted) && operation != EPOLL_CTL_MOD) {
+    ownership::SetDeleted(socket_.fd(), this, deleting);
   }
+  // A relative that has taken the socket over may have put it back.
+  changed_while_shared_ = SharesEndingLease();
+  if (changed_while_shared_) ControlKernel(EPOLL_CTL_DEL, nullptr);
   const bool served = lease_ != nullptr || refused_;
   if (!served) {
     // A process that shares the set may have put it back in the kernel's.
@@ -258,7 +277,7 @@ std::optional<int> EpollMember::Control(int operation,
 }
 
 uint32_t EpollMember::Pending() {
-  if (!registered_ || trigger_.spent()) return 0;
+  if (!registered_ || trigger_.spent() || DeletedByRelative()) return 0;
   const auto traffic = [this] { return Traffic(); };
   if (lease_ == nullptr) [[unlikely]] {
     const uint32_t readiness = sys::PollNow(fd_, trigger_.Wanted(UINT16_MAX));

@@ -62,14 +62,22 @@ class EpollMember final : public Registration, private EpollCore::Member {
   // about to use the set. Makes up for an owner that did not put it back.
   void Confirm();
   // Whether it was registered before a fork, so that our parent has it too.
-  // Only the first call says so.
-  bool TakeInherited() { return std::exchange(inherited_, false); }
+  // Only the first call says so, and the caller then pins the socket.
+  bool TakeInherited() {
+    changes_parents_ |= inherited_;
+    return std::exchange(inherited_, false);
+  }
 
  private:
   uint32_t Pending() override;
   bool Report(uint32_t pending, epoll_event& out) override;
   bool RetryKernel() override;
 
+  // Whether a relative may be using the socket while our lease ends.
+  bool SharesEndingLease() const {
+    return lease_ != nullptr && lease_->tx_ended() && socket_.shared();
+  }
+  bool DeletedByRelative() const;
   int Validate(int operation, const epoll_event* event) const;
   int ControlKernel(int operation, const epoll_event* event);
   // Returns false if the kernel has no room for it.
@@ -93,6 +101,9 @@ class EpollMember final : public Registration, private EpollCore::Member {
   Lease* lease_ = nullptr;   // Set while the ready list serves its lease.
   bool registered_ = false;  // As the application sees it.
   bool inherited_ = false;
+  bool changes_parents_ = false;  // Since TakeInherited said so.
+  // The kernel's set may hold a relative's older copy of it.
+  bool changed_while_shared_ = false;
   bool unconfirmed_ = false;
   bool armed_at_fork_ = false;  // While the parent's lease served it.
   EpollTrigger trigger_;

@@ -47,6 +47,7 @@ PARTS = {
     "probes": ["keepalive"],
     "processes": [
         "deaths",
+        "inherited_sets",
         "interruptions",
         "relatives",
         "resets",
