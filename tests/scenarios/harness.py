@@ -141,19 +141,19 @@ def eventually(probe: Callable[[], object], wanted: object) -> None:
 
 
 @contextmanager
-def woken() -> Iterator[None]:
+def woken(timeout: float = PATIENCE) -> Iterator[None]:
     """The wait in the block must end before its timeout, at which it would look once more."""
     start = time.monotonic()
     yield
-    if time.monotonic() - start >= PATIENCE:
-        raise Failure(f"not woken within {PATIENCE:g} s")
+    if time.monotonic() - start >= timeout:
+        raise Failure(f"not woken within {timeout:g} s")
 
 
 def poll(file: Any, events: int, timeout: float = PATIENCE) -> int:
     """Returns what poll() reports for one descriptor."""
     poller = select.poll()
     poller.register(file, events)
-    with woken():
+    with woken(max(timeout, PATIENCE)):
         return sum(revents for _, revents in poller.poll(timeout * 1000))
 
 
