@@ -147,6 +147,7 @@ cc_test(
         ":link",
         ":test_groups",
         "//base:bytes",
+        "//base:sys",
         "//wr:messenger",
         "@gtest",
     ],

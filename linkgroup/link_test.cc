@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/bytes.h"
+#include "base/sys.h"
 #include "linkgroup/test_groups.h"
 #include "wr/messenger.h"
 
@@ -26,10 +27,7 @@ class SleeperTest : public testing::Test, protected TestGroups {
   }
 
   Link& link() { return client.link(); }
-  bool Woken() {
-    pollfd channel{link().channel_fd(), POLLIN, 0};
-    return poll(&channel, 1, 0) == 1;
-  }
+  bool Woken() { return sys::PollNow(link().channel_fd(), POLLIN) != 0; }
   // Lets the completions through, after which the link awaits none.
   void ExpectOwnSendsToWakeNoLonger() {
     link().WithholdCompletionsForTest(false);
